@@ -17,7 +17,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 results: .venv/.dev  ## Remake results/
-	$(BIN)/python -m sim.results
+	$(BIN)/python -m sim.studies results
 
 .venv/.base: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,4 @@
-# Run it with `python -m sim scenario.yaml`. docs/scenarios.md and docs/workloads.md explain
+# Run it with `python -m sim scenario.yaml`. docs/reference/scenarios.md and docs/reference/workloads.md explain
 # every key, and `--set sessions.idle.count=1000` changes one without editing the file.
 description: Who is woken for nothing when 8 notifiers overlap beside 100 idle listeners?
 

@@ -25,8 +25,8 @@ class Cost(NamedTuple):
 
 
 def measure_here(idle: int, duration: str) -> Cost:
+    from sim.notify.timed import run_workload
     from sim.scenario import load
-    from sim.timed import run_workload
 
     sessions = {
         "idle": {"count": idle, "setup": "LISTEN idle_:client_id"},

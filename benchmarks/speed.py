@@ -13,10 +13,10 @@ import sys
 from statistics import median
 from time import perf_counter
 
-from sim.calibrate.timing import Listeners, pgbench
+from sim.notify.timed import run_workload
 from sim.scenario import load
 from sim.server import Cluster
-from sim.timed import run_workload
+from sim.server.calibrate.timing import Listeners, pgbench
 
 LISTENERS = 1000
 COMMITS = 400

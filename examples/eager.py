@@ -1,4 +1,4 @@
-"""A tempting change to PostgreSQL 19, and a wrong one. See docs/own-design.md."""
+"""A tempting change to PostgreSQL 19, and a wrong one. See docs/guides/own-design.md."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""The idea of eager.py, made safe. See docs/own-design.md."""
+"""The idea of eager.py, made safe. See docs/guides/own-design.md."""
 
 from dataclasses import replace
 

@@ -10,33 +10,31 @@ The names in `__all__` are the public interface. Each is imported when first use
 
 from __future__ import annotations
 
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "sim.runner": ("run",),
-    "sim.check.api": ("check", "hunt"),
-    "sim.trace.replay": ("replay",),
-    "sim.result": ("Result", "load_result"),
+    "sim.api.simulation": ("run",),
+    "sim.api.searching": ("check", "hunt"),
+    "sim.api.replaying": ("replay",),
+    "sim.api.result": ("Result", "load_result"),
     "sim.report.diagram": ("draw",),
     "sim.report.accuracy": ("Accuracy",),
-    "sim.errors": ("InputError", "NoVerdict"),
-    "sim.protocols.registry": ("derive", "load_plugin", "protocol"),
+    "sim.base.errors": ("InputError", "NoVerdict"),
+    "sim.notify.protocols.registry": ("derive", "load_plugin", "protocol"),
     # The parts that a plugin builds a protocol from.
-    "sim.protocols.protocol": ("Protocol",),
-    "sim.machine.state": ("Batch", "Slot"),
-    "sim.protocols.positions": ("Positions",),
-    "sim.protocols.schemes": (
+    "sim.notify.protocols.protocol": ("Protocol",),
+    "sim.notify.machine.state": ("Batch", "Slot"),
+    "sim.notify.protocols.positions": ("Positions",),
+    "sim.notify.protocols.schemes": (
         "AdvisoryPos", "Direct", "DonePos", "Hybrid", "IsAdvancing", "PerEntry", "SkipRanges",
     ),
-    "sim.protocols.watermark": ("Watermark",),
-    "sim.protocols.targets": ("ByChannel", "Targets"),
-    "sim.protocols.laggards": ("Laggards",),
-    "sim.protocols.signals": ("Signals", "WakeupPending"),
+    "sim.notify.protocols.watermark": ("Watermark",),
+    "sim.notify.protocols.targets": ("ByChannel", "Targets"),
+    "sim.notify.protocols.laggards": ("Laggards",),
+    "sim.notify.protocols.signals": ("Signals", "WakeupPending"),
 }  # fmt: skip
 
 __all__ = [
@@ -47,15 +45,18 @@ __all__ = [
 ]  # fmt: skip
 
 if TYPE_CHECKING:
-    from sim.check.api import check, hunt
-    from sim.errors import InputError, NoVerdict
-    from sim.machine.state import Batch, Slot
-    from sim.protocols.laggards import Laggards
-    from sim.protocols.positions import Positions
-    from sim.protocols.protocol import Protocol
-    from sim.protocols.registry import derive, load_plugin
-    from sim.protocols.registry import resolve as protocol
-    from sim.protocols.schemes import (
+    from sim.api.replaying import replay
+    from sim.api.result import Result, load_result
+    from sim.api.searching import check, hunt
+    from sim.api.simulation import run
+    from sim.base.errors import InputError, NoVerdict
+    from sim.notify.machine.state import Batch, Slot
+    from sim.notify.protocols.laggards import Laggards
+    from sim.notify.protocols.positions import Positions
+    from sim.notify.protocols.protocol import Protocol
+    from sim.notify.protocols.registry import derive, load_plugin
+    from sim.notify.protocols.registry import resolve as protocol
+    from sim.notify.protocols.schemes import (
         AdvisoryPos,
         Direct,
         DonePos,
@@ -64,43 +65,19 @@ if TYPE_CHECKING:
         PerEntry,
         SkipRanges,
     )
-    from sim.protocols.signals import Signals, WakeupPending
-    from sim.protocols.targets import ByChannel, Targets
-    from sim.protocols.watermark import Watermark
+    from sim.notify.protocols.signals import Signals, WakeupPending
+    from sim.notify.protocols.targets import ByChannel, Targets
+    from sim.notify.protocols.watermark import Watermark
     from sim.report.accuracy import Accuracy
     from sim.report.diagram import draw
-    from sim.result import Result, load_result
-    from sim.runner import run
-    from sim.trace.replay import replay
 
 
-class _CallableCheck(ModuleType):
-    """`sim.check` is both a function and a package, and Python binds the name to the package."""
-
-    @property
-    def __wrapped__(self) -> Any:  # for help() and inspect.signature
-        return import_module("sim.check.api").check
-
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        return self.__wrapped__(*args, **options)
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home), "resolve" if name == "protocol" else name)
+    raise AttributeError(f"module 'sim' has no attribute {name!r}")
 
 
-class _Package(ModuleType):
-    def __getattr__(self, name: str) -> Any:
-        if name == "check":
-            return import_module("sim.check")
-        for home, names in _HOMES.items():
-            if name in names:
-                return getattr(import_module(home), "resolve" if name == "protocol" else name)
-        raise AttributeError(f"module 'sim' has no attribute {name!r}")
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "check" and type(value) is ModuleType:
-            value.__class__ = _CallableCheck
-        super().__setattr__(name, value)
-
-    def __dir__(self) -> list[str]:
-        return [*__all__, "__version__"]
-
-
-sys.modules[__name__].__class__ = _Package
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -220,23 +220,8 @@ ApplyListens(b) ==                              \* AtCommit_Notify
   /\ UNCHANGED <<bounds, helper, output>>
 
 ChooseTargets(b) ==                             \* SignalBackends (Q)
-  LET before == proc[b].txn.before
-      after == proc[b].txn.after
-  IN
   /\ At(b, "ChooseTargets")
-  /\ \E chosen \in {{l \in Interested(b) : /\ ~slot[l].wakeupPending
-                                           /\ HasUnread(slot[l], after)}} :
-     \E others \in {{l \in Bystanders \ chosen : ~slot[l].wakeupPending}} :
-     \E lagging \in {{l \in others : NeedsWaking(slot[l], before, after)}} :
-     \E passed \in {[l \in Backend |->
-                       IF l \in chosen THEN OnChosen(slot[l])
-                       ELSE IF l \in others THEN PassOver(slot[l], before, after)
-                       ELSE slot[l]]} :
-     \E targets \in {chosen \cup LaggardsToWake(others, lagging, passed)} :
-       /\ slot' = [l \in Backend |-> IF l \in targets THEN Pending(passed[l])
-                                                      ELSE passed[l]]
-       /\ helper' = (helper \/ (Laggards = "helper" /\ lagging # {}))
-       /\ Becomes(b, AfterSignals([proc[b] EXCEPT !.targets = targets]))
+  /\ Choose(b, LAMBDA targets : Becomes(b, AfterSignals([proc[b] EXCEPT !.targets = targets])))
   /\ UNCHANGED <<bounds, listeners, several, output>>
 
 (* In any order: the real one comes from a hash table. *)

@@ -52,6 +52,25 @@ Pending(s) ==
   IF Signals \in {"wakeup-pending", "latency-target"}
     THEN [s EXCEPT !.wakeupPending = TRUE] ELSE s
 
+(* What ChooseTargets does to shared memory.  Then(targets) says the rest. *)
+Choose(b, Then(_)) ==
+  LET before == proc[b].txn.before
+      after == proc[b].txn.after
+  IN
+  \E chosen \in {{l \in Interested(b) : /\ ~slot[l].wakeupPending
+                                        /\ HasUnread(slot[l], after)}} :
+  \E others \in {{l \in Bystanders \ chosen : ~slot[l].wakeupPending}} :
+  \E lagging \in {{l \in others : NeedsWaking(slot[l], before, after)}} :
+  \E passed \in {[l \in Backend |->
+                    IF l \in chosen THEN OnChosen(slot[l])
+                    ELSE IF l \in others THEN PassOver(slot[l], before, after)
+                    ELSE slot[l]]} :
+  \E targets \in {chosen \cup LaggardsToWake(others, lagging, passed)} :
+    /\ slot' = [l \in Backend |-> IF l \in targets THEN Pending(passed[l])
+                                                   ELSE passed[l]]
+    /\ helper' = (helper \/ (Laggards = "helper" /\ lagging # {}))
+    /\ Then(targets)
+
 (* The slot of b on registering at pos, or on unregistering with pos = 0. *)
 ResetSlot(b, pos) ==
   [NewSlot(pos) EXCEPT !.wakeupPending = slot[b].wakeupPending /\ ~ResetOnRegister]

@@ -7,10 +7,10 @@ from collections import Counter
 import pytest
 
 import sim
-from sim.aio import figures
 from sim.aio.schema import Costs, Workload
+from sim.base.units import parse_duration
 from sim.server import Cluster
-from sim.units import parse_duration
+from sim.studies import aio_figures as figures
 from tests.server import servers
 
 SHORT = {"model": "aio", "protocols": ["idle-mask"], "duration": "10ms", "warmup": "2ms"}

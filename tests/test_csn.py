@@ -3,8 +3,8 @@
 import pytest
 
 import sim
-from sim.csn import figures
 from sim.csn.schema import Costs
+from sim.studies import csn_figures as figures
 
 
 def run(protocol, **keys):

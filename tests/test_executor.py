@@ -9,10 +9,10 @@ import psutil
 import pytest
 
 import sim
-from sim.errors import InputError, NoVerdict
-from sim.executor import run_tasks
-from sim.journal import digest
-from sim.protocols import registry
+from sim.base.errors import InputError, NoVerdict
+from sim.base.executor import run_tasks
+from sim.base.journal import digest
+from sim.notify.protocols import registry
 
 SWEEP = {
     "protocols": ["pg18", "pg19"],
@@ -144,7 +144,7 @@ def test_a_bad_address_is_bad_input():
 
 UNGUARDED = """
 import subprocess, sys, pathlib
-from sim.executor import run_tasks
+from sim.base.executor import run_tasks
 
 def slow(number):
     child = subprocess.Popen(["sleep", "60"])

@@ -3,8 +3,9 @@
 import pytest
 
 import sim
-from sim.machine.machine import Machine
-from sim.machine.state import Entry, Geometry, Notification, Transaction
+from sim.notify.machine.machine import Machine
+from sim.notify.machine.state import Entry, Geometry, Transaction
+from sim.sql.statement import Notification
 
 
 def commit(machine, backend, *payloads, listen=()):

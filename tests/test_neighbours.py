@@ -6,11 +6,11 @@ from functools import cache
 import pytest
 
 import sim
-from sim.check import graphs
-from sim.check.tlc import run_tlc
 from sim.neighbours import manifest, mechanisms, owner, search
 from sim.neighbours.machine import Move
 from sim.neighbours.traces import trace_of
+from sim.search import graphs
+from sim.search.tlc import run_tlc
 
 
 def model(protocol, situation, **bounds):

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import sim
-from sim.protocols.catalog import BUNDLED
+from sim.notify.protocols.catalog import BUNDLED
 from sim.report import safety
 from sim.report.scenes import Axis, scenes
 from sim.report.style import LOOKS, look

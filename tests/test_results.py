@@ -7,10 +7,10 @@ from dataclasses import fields
 from pathlib import Path
 
 import sim
-from sim.check import manifest
-from sim.results import __main__ as command
-from sim.results import calibration, race, wakeups
-from sim.timed import figures
+from sim.notify.timed import figures
+from sim.studies import calibration, race, wakeups
+from sim.studies import results as command
+from sim.studies import verdicts as manifest
 
 RESULTS = Path(__file__).parent.parent / "results"
 

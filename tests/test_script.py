@@ -5,9 +5,9 @@ from random import Random
 import pytest
 
 import sim
-from sim.machine.machine import Machine
-from sim.machine.session import Session
-from sim.machine.steps import IDLE
+from sim.notify.machine.machine import Machine
+from sim.notify.machine.session import Session
+from sim.notify.machine.steps import IDLE
 from sim.sql import parse
 
 PAGE = "SELECT pg_notify('c', repeat('x', 7990) || i) FROM generate_series(1, {}) i"

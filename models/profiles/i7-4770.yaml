@@ -1,4 +1,4 @@
-# Made by `python -m sim.timed.refit` from the fit rows of models/figures.csv.
+# Made by `python -m sim.studies refit` from the fit rows of models/figures.csv.
 format: 1
 description: "Core i7-4770; its 4 second threads count as slow cores"
 cores: 8

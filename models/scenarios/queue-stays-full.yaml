@@ -1,6 +1,6 @@
 description: >-
   One transaction too large for the queue is refused, and so is every NOTIFY after it,
-  though nobody listens. The two changes of docs/full-queue.md let it recover.
+  though nobody listens. The two changes of docs/findings/full-queue.md let it recover.
 protocols:
   - pg18
   - pg19

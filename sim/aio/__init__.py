@@ -1,4 +1,4 @@
-"""The I/O worker queue of PostgreSQL 18: `model: aio`. See docs/aio.md."""
+"""The I/O worker queue of PostgreSQL 18: `model: aio`. See docs/reference/aio.md."""
 
 from __future__ import annotations
 

@@ -19,9 +19,9 @@ from typing import Any, Final
 
 from sim.aio.monitor import Monitor
 from sim.aio.protocols import Protocol
-from sim.check.tla import Record
 from sim.neighbours.machine import NO_ARG, Machine, Move, Options, some
 from sim.neighbours.mechanism import bound
+from sim.search.tla import Record
 
 SUBMIT: Final = "Submit"
 CONSUME: Final = "Consume"

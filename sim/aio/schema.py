@@ -1,4 +1,4 @@
-"""The keys of a scenario with `model: aio`. docs/aio.md explains each."""
+"""The keys of a scenario with `model: aio`. docs/reference/aio.md explains each."""
 
 from __future__ import annotations
 
@@ -7,9 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from sim.aio import machine
-from sim.scenario.fields import At, Count, Duration, Strict
-from sim.timed.profile import Cores
-from sim.timed.schema import MAX_REPLICATIONS, Span
+from sim.scenario.fields import MAX_REPLICATIONS, At, Cores, Count, Duration, Span, Strict
 
 PAGES_PER_IO = 16  # io_combine_limit
 _MOST_IOS = 10**8  # an hour's work
@@ -17,7 +15,7 @@ Positive = Annotated[Count, Field(ge=1)]
 
 
 class Costs(Strict):
-    """Nanoseconds. The first three are fitted, by sim.aio.figures; the rest are assumed."""
+    """Nanoseconds. The first three are fitted, by sim.studies aio-figures; the rest are assumed."""
 
     read: Span = 19_200
     completion: Duration = 19_200

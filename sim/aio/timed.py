@@ -10,13 +10,13 @@ from sim.aio import MECHANISM
 from sim.aio.machine import ASLEEP, CONSUME, IDLE, PERFORM, SET_LATCH, SUBMIT, Queue
 from sim.aio.protocols import Protocol
 from sim.aio.schema import Costs, Workload
+from sim.engine.kernel import SLEEP, Clock, Hardware, Kernel, Work, stream
+from sim.engine.locks import LWLock
+from sim.engine.stats import average, interval
 from sim.neighbours import workload_of
 from sim.neighbours.machine import Machine
 from sim.neighbours.mechanism import Model
 from sim.neighbours.traces import explain
-from sim.timed.kernel import SLEEP, Clock, Hardware, Kernel, Work, stream
-from sim.timed.locks import LWLock
-from sim.timed.stats import average, interval
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario

@@ -1,1 +1,1 @@
-"""Searching small models: exhaustively with TLC, and at random with Hypothesis."""
+"""Only commands of earlier releases, which forward to sim.studies."""

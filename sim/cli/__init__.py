@@ -7,16 +7,18 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
-from sim.errors import InputError, NoVerdict
+from sim.base.errors import InputError, NoVerdict
 
 COMMANDS = {
     "check": "model-check protocols with TLC",
     "hunt": "search for schedules that break a protocol; needs no Java",
     "replay": "step through a saved trace",
     "list": "show protocols, situations, properties, scenarios and profiles",
+    "import": "make a scenario of a server's logs, or observe a scenario's effects",
+    "capacity": "find how many times its load a workload can grow",
     "calibrate": "make a cost profile of this machine from a real server",
     "report": "redraw the HTML report of a saved result",
 }
@@ -28,10 +30,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:], "--help"]
     command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "simulate"
-    if argv is None:
+    return guarded(
+        lambda: import_module(f"sim.cli.{command}").main(arguments), own_process=argv is None
+    )
+
+
+def guarded(command: Callable[[], int], *, own_process: bool) -> int:
+    """Run a command, and turn each way of failing into a message and an exit status."""
+    if own_process:
         _prepare_process()
     try:
-        status = import_module(f"sim.cli.{command}").main(arguments)
+        status = command()
         sys.stdout.flush()
         return int(status)
     except InputError as error:
@@ -62,7 +71,7 @@ def _prepare_process() -> None:
 def _crashed(error: Exception) -> int:
     import traceback
 
-    from sim.protocols.registry import plugin_error
+    from sim.notify.protocols.registry import plugin_error
 
     if blamed := plugin_error(error):
         return _fail(f"error: {blamed}", BAD_INPUT)
@@ -72,7 +81,7 @@ def _crashed(error: Exception) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    from sim.text import printable
+    from sim.base.text import printable
 
     print("notifysim: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     return status

@@ -10,10 +10,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from sim.base.errors import InputError
+from sim.base.files import write_atomically
+from sim.base.progress import progress
+from sim.base.text import grid, printable
 from sim.cli import common
-from sim.errors import InputError
-from sim.files import write_atomically
-from sim.text import grid, printable
 
 _DESCRIPTION = """\
 Time small workloads on a throw-away server and fit a cost profile to them.
@@ -44,19 +45,19 @@ def main(argv: list[str]) -> int:
     args = parser.parse_args(argv)
     out = _destination(args.out)
 
-    from sim.calibrate import probes
-    from sim.calibrate.fitting import fit_profile, predict
-    from sim.calibrate.timing import time_probes
-    from sim.executor import local_cores
+    from sim.base.executor import local_cores
+    from sim.notify.timed.profile import Profile
     from sim.server import Cluster
-    from sim.timed.profile import Profile
+    from sim.server.calibrate import probes
+    from sim.server.calibrate.fitting import fit_profile, predict
+    from sim.server.calibrate.timing import time_probes
 
     cores = local_cores()
     stages, checks = probes.stages(cores), probes.checks()
     every = [*dict.fromkeys(probe for stage in stages for probe in stage.probes), *checks]
     with Cluster(args.server) as cluster:
         build = cluster.build
-        with common.progress(len(every) * args.rounds, "timing") as tick:
+        with progress(len(every) * args.rounds, "timing") as tick:
             timed = time_probes(cluster, every, args.rounds, tick)
     rates = {probe: median(each) for probe, each in timed.items()}
 
@@ -67,7 +68,7 @@ def main(argv: list[str]) -> int:
         cores=cores,
         socket_buffer=8192 if system == "Darwin" else Profile.socket_buffer,
     )
-    with common.progress(len(stages), "fitting") as tick:
+    with progress(len(stages), "fitting") as tick:
         profile = fit_profile(profile, stages, rates, build.protocol, tick)
     write_atomically(out, _HEADER + profile.text())
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sim.check import api
+from sim.api import searching as api
 from sim.cli import common, searching
 
 

@@ -5,18 +5,15 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sim.errors import InputError
+from sim.base.errors import InputError
 
 if TYPE_CHECKING:
-    from sim.result import Result
-
-_SECONDS_BETWEEN_LINES = 10
+    from sim.api.result import Result
 
 
 def parser(prog: str, description: str, epilog: str | None = None) -> argparse.ArgumentParser:
@@ -62,7 +59,7 @@ def positive(text: str) -> int:
 
 def load_plugins(args: argparse.Namespace) -> None:
     """Call it first: it also refuses an --out that could not be written after a long run."""
-    from sim.protocols.registry import load_plugin
+    from sim.notify.protocols.registry import load_plugin
 
     if getattr(args, "out", None) is not None:
         _check_writable(args.out)
@@ -101,37 +98,3 @@ def emit(result: Result, args: argparse.Namespace) -> int:
     finally:
         print(result.to_json() if args.json else result)
     return result.exit_status
-
-
-@contextmanager
-def progress(total: int, label: str) -> Iterator[Callable[[], None]]:
-    """A bar on a terminal's stderr, or a line now and then in a log. Call once per task."""
-    if sys.stderr.isatty():
-        from rich import progress as bars
-        from rich.console import Console
-
-        columns = (
-            bars.SpinnerColumn("line"),
-            bars.TextColumn("{task.description}", markup=False),
-            bars.BarColumn(),
-            bars.MofNCompleteColumn(),
-            bars.TimeElapsedColumn(),
-        )
-        console = Console(stderr=True)
-        with bars.Progress(
-            *columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=4
-        ) as bar:
-            task = bar.add_task(label, total=total)
-            yield lambda: bar.advance(task)
-        return
-
-    done, last = 0, time.monotonic()
-
-    def tick() -> None:
-        nonlocal done, last
-        done += 1
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES and done < total:
-            last = time.monotonic()
-            print(f"{label}: {done} of {total}", file=sys.stderr)
-
-    yield tick

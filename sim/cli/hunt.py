@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from sim.check import api
-from sim.check.hunt import EXAMPLES
+from sim.api import searching as api
 from sim.cli import common, searching
+from sim.search.hunt import EXAMPLES
 
 
 def main(argv: list[str]) -> int:

@@ -6,10 +6,10 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+from sim.base.errors import InputError, unknown
+from sim.base.files import bundled, read_text
+from sim.base.text import wrap
 from sim.cli import common
-from sim.errors import InputError, unknown
-from sim.files import bundled, read_text
-from sim.text import wrap
 
 Entries = list[dict[str, str]]
 _INDENT = 20
@@ -26,8 +26,8 @@ def _protocols() -> Entries:
 
 
 def _situations() -> Entries:
-    from sim.check.situations import SITUATIONS
     from sim.neighbours import mechanisms
+    from sim.notify.situations import SITUATIONS
 
     by_model = {"notify": SITUATIONS} | {m.name: m.situations for m in mechanisms().values()}
     return [
@@ -38,8 +38,8 @@ def _situations() -> Entries:
 
 
 def _properties() -> Entries:
-    from sim.machine.monitor import PROPERTIES
     from sim.neighbours import mechanisms
+    from sim.notify.machine.monitor import PROPERTIES
 
     by_model = {"notify": PROPERTIES} | {m.name: m.properties for m in mechanisms().values()}
     return [

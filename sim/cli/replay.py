@@ -6,11 +6,11 @@ import json
 import sys
 from pathlib import Path
 
+from sim.api.export import SUFFIXES, export
+from sim.api.replaying import replay
+from sim.base.errors import NoVerdict
+from sim.base.files import write_atomically
 from sim.cli import common
-from sim.errors import NoVerdict
-from sim.files import write_atomically
-from sim.trace.export import SUFFIXES, export
-from sim.trace.replay import replay
 
 
 def main(argv: list[str]) -> int:

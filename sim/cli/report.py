@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from sim.api.result import load_result
+from sim.base.errors import InputError
+from sim.base.files import write_atomically
+from sim.base.text import printable
 from sim.cli import common
-from sim.errors import InputError
-from sim.files import write_atomically
 from sim.report import html
-from sim.result import load_result
-from sim.text import printable
 
 
 def main(argv: list[str]) -> int:

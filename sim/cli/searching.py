@@ -7,10 +7,10 @@ from dataclasses import fields
 from typing import Any
 
 from sim import neighbours
-from sim.check.situations import SITUATIONS, Bounds
+from sim.base.errors import InputError
+from sim.base.units import parse_duration
 from sim.cli import common
-from sim.errors import InputError
-from sim.units import parse_duration
+from sim.notify.situations import SITUATIONS, Bounds
 
 
 def add_flags(parser: argparse.ArgumentParser, time_limit: float | None) -> None:

@@ -8,8 +8,8 @@ from difflib import get_close_matches
 from os.path import exists
 
 from sim import __version__
+from sim.base.errors import InputError
 from sim.cli import BAD_INPUT, COMMANDS, common
-from sim.errors import InputError
 
 _DESCRIPTION = """\
 Simulate PostgreSQL's LISTEN/NOTIFY queue under several designs, compare them,
@@ -71,7 +71,7 @@ def main(argv: list[str]) -> int:
     args = parser.parse_args(argv)
     common.load_plugins(args)
 
-    from sim.runner import simulate
+    from sim.api.simulation import simulate
     from sim.scenario.overrides import read_assignment
 
     with common.stdout_kept_clean():

@@ -1,4 +1,4 @@
-"""Snapshots on a hot standby: `model: csn`. See docs/csn.md."""
+"""Snapshots on a hot standby: `model: csn`. See docs/reference/csn.md."""
 
 from __future__ import annotations
 

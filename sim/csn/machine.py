@@ -18,12 +18,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
-from sim.check.tla import Record
 from sim.csn.monitor import Monitor
 from sim.csn.protocols import Protocol
 from sim.csn.slru import Slru
 from sim.neighbours.machine import NO_ARG, Machine, Move, Options, some
 from sim.neighbours.mechanism import bound
+from sim.search.tla import Record
 
 PRIMARY, STARTUP, READER = "primary", "startup", "reader"
 ASSIGN_XID: Final = "AssignXid"

@@ -1,4 +1,4 @@
-"""The keys of a scenario with `model: csn`. docs/csn.md explains each."""
+"""The keys of a scenario with `model: csn`. docs/reference/csn.md explains each."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from sim.csn.machine import BUFFERS, MOST, Bounds
-from sim.scenario.fields import At, Count, Duration, Strict
-from sim.timed.schema import Span
+from sim.scenario.fields import At, Count, Duration, Span, Strict
 
 _MOST_XIDS = 100_000
 _MOST_SUBTRANSACTIONS = 20_000
@@ -23,7 +22,7 @@ REAL = Bounds(xids=MOST, snapshots=MOST, checks=MOST, page_size=1024, subxid_cac
 
 
 class Costs(Strict):
-    """Nanoseconds. The first three are fitted, by sim.csn.figures; the rest are assumed."""
+    """Nanoseconds. The first three are fitted, by sim.studies csn-figures; the rest are assumed."""
 
     row: Span = 40
     lookup: Duration = 12

@@ -18,11 +18,11 @@ from sim.csn import MECHANISM
 from sim.csn import machine as m
 from sim.csn.protocols import Protocol
 from sim.csn.schema import REAL, Costs, Workload
+from sim.engine.kernel import Clock, Hardware, Kernel, Work, stream
 from sim.neighbours import workload_of
 from sim.neighbours.machine import Machine
 from sim.neighbours.mechanism import Model
 from sim.neighbours.traces import explain
-from sim.timed.kernel import Clock, Hardware, Kernel, Work, stream
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario

@@ -8,11 +8,11 @@ from contextlib import suppress
 from random import Random
 from typing import Any
 
-from sim.check.toolchain import cache_dir
 from sim.neighbours.machine import Machine, Move
 from sim.neighbours.mechanism import Model
 from sim.neighbours.search import entry
 from sim.neighbours.traces import trace_of
+from sim.search.toolchain import cache_dir
 
 _CHOICES = 80  # in a schedule, after which the server settles
 

@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sim.check.api import run_jobs
-from sim.errors import NoVerdict
-from sim.files import bundled, read_json, write_atomically
+from sim.api.searching import run_jobs
+from sim.base.errors import NoVerdict
+from sim.base.files import bundled, read_json, write_atomically
 from sim.neighbours import mechanisms
 from sim.neighbours.mechanism import Mechanism, Model
 from sim.neighbours.search import configuration, survey

@@ -7,15 +7,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from sim.check import config, graphs
-from sim.check.tla import Record, literal
-from sim.check.tlc import Search, State, run_tlc
-from sim.errors import NoVerdict
-from sim.files import bundled
+from sim.base.errors import NoVerdict
+from sim.base.files import bundled
+from sim.core.trace import Trace
 from sim.neighbours.machine import Move
 from sim.neighbours.mechanism import Mechanism, Model
 from sim.neighbours.traces import trace_of
-from sim.trace import Trace
+from sim.notify import spec as config
+from sim.search import graphs
+from sim.search.tla import Record, literal
+from sim.search.tlc import Search, State, run_tlc
 
 
 def library(mechanism: Mechanism) -> list[Path]:

@@ -10,13 +10,14 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from sim.errors import InputError
+from sim.api.replaying import Replay
+from sim.base.errors import InputError
+from sim.core import lanes as text
+from sim.core.trace import Trace
 from sim.neighbours.machine import Machine, Move, Violation, some
 from sim.neighbours.mechanism import Mechanism, Model
+from sim.notify.record import LONGEST_COMPLETE, SHORT_RUN
 from sim.scenario.fields import explain as complaint
-from sim.trace import Trace, text
-from sim.trace.record import LONGEST_COMPLETE, SHORT_RUN
-from sim.trace.replay import Replay
 
 _SHOWN = 20  # of a long run
 

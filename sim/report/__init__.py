@@ -1,4 +1,4 @@
-"""Results and traces as pictures and as one HTML page. docs/reports.md describes them."""
+"""Results and traces as pictures and as one HTML page. docs/reference/reports.md describes them."""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from sim.errors import InputError, unknown
+from sim.base.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from sim.report.canvas import Chart
@@ -29,14 +29,14 @@ class Accuracy:
         cls, *, quick: bool = False, machine: str | None = None, jobs: int | None = None
     ) -> Accuracy:
         """Simulate every figure, or with `quick` a few of each benchmark's."""
-        from sim.timed.figures import compare
+        from sim.notify.timed.figures import compare
 
         return cls(compare(quick=quick, machine=machine, jobs=jobs))
 
     @property
     def summary(self) -> list[Row]:
         """The median and the worst error of the predicted rows, per machine and protocol."""
-        from sim.timed.figures import summary
+        from sim.notify.timed.figures import summary
 
         return summary(self.rows)
 

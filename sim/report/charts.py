@@ -8,16 +8,16 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from sim import remarks
-from sim.errors import InputError, unknown
-from sim.repeat import spell
+from sim.base.errors import InputError, unknown
+from sim.base.text import number
 from sim.report import measures as measuring
+from sim.report import remarks
 from sim.report.canvas import Chart, finish, panels, plain, scale, short, stroke
 from sim.report.measures import SERIES, Measure, lookup
 from sim.report.safety import Safety, entrant
 from sim.report.style import Look, look
 from sim.scenario.models import Run
-from sim.text import number
+from sim.scenario.repeat import spell
 
 MOST_FACETS = 6
 _MOST_TICKS = 8

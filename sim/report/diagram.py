@@ -7,11 +7,12 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from sim.errors import InputError
+from sim.base.errors import InputError
+from sim.base.text import printable
+from sim.core import lanes as text
+from sim.core.trace import Move, Trace
 from sim.report.markup import Markup, clipped, join, tag
 from sim.report.scenes import Axis, Scene, has_queue, scenes
-from sim.text import printable
-from sim.trace import Move, Trace, text
 
 MOST_STEPS = 200
 INK, GREY, FAINT = "#1a1a1a", "#5f6670", "#c9ced6"

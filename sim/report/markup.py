@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from html import escape
 
-from sim.text import printable
+from sim.base.text import printable
 
 
 class Markup(str):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 
-from sim.check import summary
-from sim.machine.monitor import PROPERTIES
+from sim.notify.machine.monitor import PROPERTIES
+from sim.report import summary
 from sim.report.markup import Markup, folded, join, table, tag
 from sim.report.safety import Check
 from sim.report.stepper import link

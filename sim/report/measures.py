@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import isfinite
 from typing import Any, NamedTuple
 
-from sim.errors import InputError, unknown
+from sim.base.errors import InputError, unknown
 from sim.scenario.models import Column, Run, model
 
 SERIES = "series."

@@ -7,10 +7,10 @@ from importlib.resources import files
 from typing import Any
 
 from sim import __version__
-from sim.check.summary import conclusion
 from sim.report import comparison, matrix
 from sim.report.markup import Markup, join, tag
 from sim.report.stepper import Case, counterexamples
+from sim.report.summary import conclusion
 
 Section = tuple[str, str, Markup]  # its id, heading and body
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sim.files import bundled, read_json
+from sim.base.files import bundled, read_json
 from sim.scenario.models import Run, model
 
 Check = dict[str, Any]

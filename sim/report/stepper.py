@@ -6,9 +6,9 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from sim.core.trace import Trace
 from sim.report.diagram import Diagram, plain_values
 from sim.report.markup import Markup, join, tag
-from sim.trace import Trace
 
 _MOST_OPEN = 2
 _KEYS = "← and → step, Home and End jump, or click a row."

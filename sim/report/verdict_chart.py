@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sim.check.summary import bounds_text
 from sim.report.canvas import Chart, finish, panels, plain
 from sim.report.safety import Check
+from sim.report.summary import bounds_text
 
 _CELLS = {"holds": ("holds", "#dcecf7"), "violated": ("FAILS", "#f6cdb8")}
 _OPEN = ("?", "#eceef0")

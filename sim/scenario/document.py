@@ -12,8 +12,8 @@ from contextlib import suppress
 from os import PathLike, fspath
 from typing import Any
 
-from sim.errors import InputError
-from sim.files import MIB
+from sim.base.errors import InputError
+from sim.base.files import MIB
 
 MAX_FILE = 4 * MIB
 MAX_DEPTH = 32

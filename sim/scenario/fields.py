@@ -19,14 +19,16 @@ from pydantic import (
     ValidationInfo,
 )
 
-from sim.errors import InputError, unknown
-from sim.files import read_text
+from sim.base.errors import InputError, unknown
+from sim.base.files import read_text
+from sim.base.units import parse_duration
 from sim.scenario.document import MAX_FILE
 from sim.sql import Program, parse
 from sim.sql.template import VARIABLE
-from sim.units import parse_duration
 
 MAX_SESSIONS = 100_000
+MAX_CORES = 4096
+MAX_REPLICATIONS = 1000
 MAX_REPEAT = 100_000
 KeyPath = tuple[str | int, ...]
 
@@ -167,6 +169,8 @@ Rate = Annotated[float, BeforeValidator(parse_rate)]
 Size = Annotated[int, BeforeValidator(parse_size)]
 Name = Annotated[str, BeforeValidator(_name)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
+Cores = Annotated[Count, Field(ge=1, le=MAX_CORES)]
+Span = Annotated[Duration, Field(gt=0)]
 
 
 def describe(value: Any) -> str:

@@ -14,13 +14,13 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from sim.errors import InputError, unknown
-from sim.files import bundled, read_text
-from sim.repeat import portable
+from sim.base.errors import InputError, unknown
+from sim.base.files import bundled, read_text
 from sim.scenario.document import MAX_FILE, Table, line_of, plain, read_yaml
 from sim.scenario.fields import Count, Name, Strict, describe, explain
 from sim.scenario.models import Model, model
 from sim.scenario.overrides import replaced
+from sim.scenario.repeat import portable
 from sim.scenario.scenario import Scenario, Source
 from sim.scenario.settings import Settings
 from sim.scenario.steps import read_steps

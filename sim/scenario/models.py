@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sim.errors import InputError, unknown
+from sim.base.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Run = dict[str, Any]
 #: Each of these modules has a `MODEL`.
-_MODULES = {"notify": "sim.notify", "aio": "sim.aio", "csn": "sim.csn"}
+_MODULES = {"notify": "sim.notify.mechanism", "aio": "sim.aio", "csn": "sim.csn"}
 
 
 class Column(NamedTuple):

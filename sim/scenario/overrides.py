@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sim.errors import InputError, unknown
+from sim.base.errors import InputError, unknown
 from sim.scenario.document import MAX_DEPTH, Items, Table, plain, read_yaml, scalar
 from sim.scenario.fields import KeyPath, describe
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sim.errors import InputError
-from sim.machine.machine import DEFAULT_DATABASE
+from sim.base.errors import InputError
 from sim.scenario.document import line_of
 from sim.scenario.fields import KeyPath
-from sim.scenario.settings import Settings
+from sim.scenario.settings import DEFAULT_DATABASE, Settings
 from sim.sql import Program
 
 
@@ -60,7 +59,7 @@ class Scenario:
     @property
     def fingerprint(self) -> str:
         """Equal for equal inputs, in any process."""
-        from sim.journal import digest
+        from sim.base.journal import digest
 
         return digest(self)
 

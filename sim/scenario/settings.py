@@ -6,16 +6,19 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sim.errors import InputError, unknown
-from sim.machine.state import Geometry
+from sim.base.errors import InputError, unknown
 from sim.scenario.fields import At, Count, Strict, parse_size
 from sim.sql.parser import FLUSHES
+
+BLCKSZ = 8192
+MAX_NOTIFY_QUEUE_PAGES = 1_048_576
+DEFAULT_DATABASE = "postgres"
 
 
 def _pages(value: Any) -> Any:
     """A number counts pages, as in postgresql.conf."""
     if isinstance(value, str) and not value.strip().isdigit():
-        return parse_size(value) // Geometry.page_size
+        return parse_size(value) // BLCKSZ
     return value
 
 
@@ -29,7 +32,7 @@ Pages = Annotated[Count, BeforeValidator(_pages)]
 
 
 class Settings(Strict):
-    max_notify_queue_pages: Annotated[Count, Field(ge=64, le=2**31 - 1)] = Geometry.max_pages
+    max_notify_queue_pages: Annotated[Count, Field(ge=64, le=2**31 - 1)] = MAX_NOTIFY_QUEUE_PAGES
     notify_buffers: Annotated[Pages, Field(ge=16, le=131_072, multiple_of=16)] = 16
     synchronous_commit: Annotated[bool, BeforeValidator(_flushes)] = True
     fsync: bool = True
@@ -47,7 +50,7 @@ class Settings(Strict):
         own = {key.lower(): value for key, value in data.items() if key.lower() in modelled}
         others: dict[str, str] = {}
         for key in (key for key in data if key.lower() not in modelled):
-            from sim.server.settings import HARMLESS, harmless
+            from sim.scenario.harmless import HARMLESS, harmless
 
             if key.lower() not in HARMLESS:
                 raise At(unknown("setting", key, [*modelled, *HARMLESS]), key)
@@ -59,9 +62,6 @@ class Settings(Strict):
 
     def not_modelled(self) -> list[str]:
         return list(self.others)
-
-    def geometry(self) -> Geometry:
-        return Geometry(max_pages=self.max_notify_queue_pages)
 
     def for_server(self) -> dict[str, str]:
         """Those that the scenario sets, as postgresql.conf writes them."""

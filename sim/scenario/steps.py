@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from sim.errors import InputError
+from sim.base.errors import InputError
 from sim.scenario.fields import Name, describe, read_sql
 from sim.scenario.scenario import Source, Step
 from sim.sql.program import MAX_NOTIFICATIONS

@@ -10,15 +10,15 @@ from collections.abc import Generator, Iterator
 from time import monotonic_ns
 from typing import TYPE_CHECKING
 
+from sim.engine.kernel import stream
 from sim.server.client import ROLLBACK, Client
 from sim.server.history import NEVER
 from sim.sql import Disconnect, Sleep, Statement
-from sim.timed.kernel import stream
 
 if TYPE_CHECKING:
+    from sim.notify.timed.schema import Group
     from sim.server.bench import Bench
     from sim.sql import Program
-    from sim.timed.schema import Group
 
 REPLY = -1
 

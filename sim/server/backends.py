@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sim.errors import NoVerdict
+from sim.base.errors import NoVerdict
 from sim.server.client import Client
 from sim.server.cluster import Cluster
 

@@ -9,7 +9,7 @@ from heapq import heappop, heappush
 from time import monotonic_ns
 from typing import TYPE_CHECKING
 
-from sim.errors import NoVerdict
+from sim.base.errors import NoVerdict
 from sim.server.actor import REPLY, Actor
 from sim.server.client import Client
 from sim.server.history import NEVER

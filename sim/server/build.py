@@ -9,7 +9,7 @@ import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sim.errors import InputError
+from sim.base.errors import InputError
 
 OLDEST = (13, 5)  # before it, notifiers signalled from ProcessCompletedNotifies
 

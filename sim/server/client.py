@@ -6,7 +6,7 @@ import select
 import time
 from collections.abc import Iterator, Sequence
 
-from sim.errors import NoVerdict
+from sim.base.errors import NoVerdict
 from sim.server.cluster import Cluster
 from sim.server.history import LAST_TICK, Delivery, History
 from sim.sql import statement as kinds

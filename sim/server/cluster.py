@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from sim.errors import InputError, NoVerdict
+from sim.base.errors import InputError, NoVerdict
 from sim.server.build import Build, environment
 from sim.server.interrupts import exit_on_termination, uninterrupted
 

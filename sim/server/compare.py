@@ -7,7 +7,7 @@ from itertools import zip_longest
 from math import isclose
 from typing import Any, NamedTuple
 
-from sim.text import grid, plural, wrap
+from sim.base.text import grid, plural, wrap
 
 Run = Mapping[str, Any]
 

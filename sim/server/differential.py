@@ -1,13 +1,8 @@
-"""The differential test: generated scripts must do the same on a server and on a model.
-
-python -m sim.server.differential BIN_DIR --scripts 1000
-"""
+"""The differential test: generated scripts must do the same on a server and on a model."""
 
 from __future__ import annotations
 
 import json
-import signal
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -20,17 +15,15 @@ import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.errors import Flaky
 
-from sim.cli import common
-from sim.errors import InputError, NoVerdict
-from sim.protocols.registry import resolve
+from sim.base.errors import NoVerdict
+from sim.base.forward import forward
+from sim.notify.script import run_script
 from sim.scenario import load
-from sim.script import run_script
-from sim.server import Cluster, differences, run_on_server, side_by_side
+from sim.server import Cluster, differences, run_on_server
 from sim.server.strategies import scripts
-from sim.text import plural, wrap
 
 if TYPE_CHECKING:
-    from sim.protocols.protocol import Protocol
+    from sim.notify.protocols.protocol import Protocol
 
 
 @dataclass
@@ -137,44 +130,5 @@ def as_yaml(data: dict[str, Any]) -> str:
     return "\n".join([*lines, "script:", *(f"  - {n}: {quote(sql)}" for n, sql in steps)])
 
 
-def main(argv: list[str]) -> int:
-    parser = common.parser("", "Run generated scripts on a real server and on a model.")
-    parser.prog = "python -m sim.server.differential"
-    parser.add_argument("bin_dir", metavar="BIN_DIR", help="the directory of postgres and initdb")
-    parser.add_argument("--scripts", metavar="N", type=common.positive, default=100)
-    parser.add_argument("--seed", metavar="N", type=int, default=1)
-    parser.add_argument("--protocol", metavar="NAME", help="the model (default: the version's)")
-    common.add_plugin(parser)
-    args = parser.parse_args(argv)
-    # Hypothesis would take SystemExit for a failure to shrink.
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, signal.default_int_handler)
-    try:
-        common.load_plugins(args)
-        cluster = Cluster(args.bin_dir)
-        protocol = resolve(args.protocol or cluster.build.protocol)
-        with cluster, common.progress(args.scripts, "scripts") as tick:
-            found = compare_scripts(
-                cluster, protocol, count=args.scripts, seed=args.seed, tick=tick
-            )
-    except (InputError, NoVerdict) as error:
-        print(error, file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 3
-    except KeyboardInterrupt:
-        return 130
-
-    agreed = plural(len(found.agreed), "different script")
-    print(f"PostgreSQL {cluster.build.version} and {protocol.name} agreed on {agreed}.")
-    if bad := found.disagreement:
-        print(f"They disagree on this one:\n\n{as_yaml(bad.scenario)}\n")
-        print(side_by_side(bad.server_run, bad.model_run))
-        for each in bad.server_run["violations"]:
-            print(*wrap(f"On the server, {each['property']}: {each['message']}"), sep="\n")
-        return 1
-    for what, number in sorted(found.seen.items()):
-        print(f"{number:>10,}  {what}")
-    return 0 if len(found.agreed) == args.scripts else 3
-
-
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    forward("differential")

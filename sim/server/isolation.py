@@ -7,7 +7,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from sim.errors import InputError
+from sim.base.errors import InputError
 from sim.server.client import WRITE, sql_for
 from sim.server.script import script_items
 from sim.sql import Disconnect, Sleep, Statement

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import TYPE_CHECKING, Any
 
-from sim.errors import NoVerdict
+from sim.base.errors import NoVerdict
 from sim.server.backends import TRACING, held, traced_wakeups
 from sim.server.client import Client
 from sim.server.cluster import Cluster

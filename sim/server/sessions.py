@@ -6,16 +6,15 @@ from collections.abc import Mapping
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from sim.errors import InputError, NoVerdict
-from sim.machine.state import Notification
+from sim.base.errors import InputError, NoVerdict
+from sim.scenario.harmless import harmless
 from sim.server.backends import settle, wait_for_exit
 from sim.server.client import ROLLBACK, Client
 from sim.server.cluster import Cluster
 from sim.server.history import LAST_TICK
 from sim.server.properties import OBSERVABLE, Audit
-from sim.server.settings import harmless
 from sim.sql import statement as kinds
-from sim.sql.statement import Statement
+from sim.sql.statement import Notification, Statement
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario

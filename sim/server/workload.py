@@ -10,14 +10,15 @@ from contextlib import contextmanager
 from time import monotonic_ns, process_time_ns
 from typing import TYPE_CHECKING, Any
 
-from sim.protocols.registry import resolve
+from sim.notify.machine.state import Geometry
+from sim.notify.protocols.registry import resolve
+from sim.notify.timed.schema import PROGRAMS, Group, Workload
 from sim.server.backends import TRACING, look, traced_wakeups
 from sim.server.bench import Bench
 from sim.server.cluster import Cluster
 from sim.server.history import NEVER
 from sim.server.sessions import Sessions
 from sim.sql import statement as kinds
-from sim.timed.schema import PROGRAMS, Group, Workload
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario
@@ -102,10 +103,10 @@ def _refuse_endless_handlers(scenario: Scenario, cluster: Cluster) -> None:
     workload: Workload = scenario.workload
     handlers = [keys.on_notify for keys in workload.sessions.values() if keys.on_notify]
     if not workload.duration and any(each.notifications for each in handlers):
-        from sim.machine.machine import Machine
-        from sim.timed.run import drive
+        from sim.notify.machine.machine import Machine
+        from sim.notify.timed.run import drive
 
-        drive(scenario, Machine(resolve(cluster.build.protocol), scenario.settings.geometry()))
+        drive(scenario, Machine(resolve(cluster.build.protocol), Geometry.of(scenario.settings)))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
-from sim.files import MIB
+from sim.base.files import MIB
 from sim.sql.lexer import RESERVED, SqlError
 
 Value = str | int | Decimal | bool | None

@@ -6,12 +6,11 @@ import re
 from collections.abc import Callable
 from itertools import pairwise
 
-from sim.errors import unknown
-from sim.machine.state import Notification
+from sim.base.errors import unknown
 from sim.sql import select
 from sim.sql import statement as kinds
 from sim.sql.lexer import Cursor, SqlError
-from sim.sql.statement import Statement, is_sendable
+from sim.sql.statement import Notification, Statement, is_sendable
 
 _DDL = ("create", "alter", "drop", "truncate", "do", "call")
 _WRITES = ("insert", "update", "delete", "merge")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from random import Random
 from typing import Any
 
-from sim.errors import unknown
+from sim.base.errors import unknown
 from sim.sql.lexer import SqlError
 from sim.sql.pgbench_math import FUNCTIONS, OPERATORS, RANDOM, SEEDED, checked, number, whole
 

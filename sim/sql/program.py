@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
-from sim.errors import InputError, unknown
+from sim.base.errors import InputError, unknown
 from sim.sql import statement as kinds
 from sim.sql.functions import text as sql_text
 from sim.sql.lexer import SqlError, scan

@@ -8,13 +8,12 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from sim.errors import unknown
-from sim.machine.state import Notification
+from sim.base.errors import unknown
+from sim.base.units import parse_duration
 from sim.sql.expression import DivisionByZero, Expression, Expressions, as_text
 from sim.sql.functions import Value, text
 from sim.sql.lexer import RESERVED, Cursor, SqlError, Token
-from sim.sql.statement import QUERY, Statement, is_sendable
-from sim.units import parse_duration
+from sim.sql.statement import QUERY, Notification, Statement, is_sendable
 
 MAX_GENERATED = 100_000
 _ARGUMENTS = {"pg_notify": 2, "pg_notification_queue_usage": 0, "pg_sleep": 1}

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
-from sim.machine.state import Notification
-
 BEGIN: Final = "BEGIN"
 COMMIT: Final = "COMMIT"
 ROLLBACK: Final = "ROLLBACK"
@@ -23,8 +21,21 @@ QUERY: Final = "QUERY"
 #: A zero-length identifier, which the server refuses even in a failed transaction.
 SYNTAX_ERROR: Final = "SYNTAX ERROR"
 
+ENTRY_HEADER = 18  # AsyncQueueEntryEmptySize
 MAX_CHANNEL = 63  # NAMEDATALEN - 1
 MAX_PAYLOAD = 7999  # NOTIFY_PAYLOAD_MAX_LENGTH - 1
+
+
+class Notification(NamedTuple):
+    channel: str
+    payload: str
+    size: int
+
+    @classmethod
+    def of(cls, channel: str, payload: str = "") -> Notification:
+        """With the size that asyncQueueNotificationToEntry gives it."""
+        size = ENTRY_HEADER + len(channel.encode()) + len(payload.encode())
+        return cls(channel, payload, (size + 3) & ~3)
 
 
 class Statement(NamedTuple):

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 
-from sim.machine.state import Notification
 from sim.sql.lexer import SqlError, scan
 from sim.sql.parser import read_statement
 from sim.sql.pgbench import NAME, Variables, spell
-from sim.sql.statement import QUERY, Statement, is_sendable
+from sim.sql.statement import QUERY, Notification, Statement, is_sendable
 
 #: As in pgbench: also inside quotes and comments, but not after a second colon.
 VARIABLE = re.compile(rf"(?<!:):({NAME})")

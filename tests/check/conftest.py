@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from sim.check.hunt import hunt, wide_model
-from sim.protocols.registry import resolve
+from sim.notify.protocols.registry import resolve
+from sim.search.hunt import hunt, wide_model
 
 
 @functools.cache

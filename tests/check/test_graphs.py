@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 
 import sim
-from sim.check import config, graphs, tlc
-from sim.files import bundled
+from sim.base.files import bundled
+from sim.notify import spec as config
+from sim.search import graphs, tlc
 
 
 def tiny(protocol, situation="steady"):

@@ -1,7 +1,7 @@
 import pytest
 
 import sim
-from sim.check import manifest
+from sim.studies import verdicts as manifest
 
 MANIFEST = manifest.load()
 TLC_STEPS = {manifest.key(row): row["trace_steps"] for row in MANIFEST["models"]}

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from sim.check import manifest
-from sim.check.situations import SITUATIONS
-from sim.machine import steps
-from sim.machine.monitor import PROPERTIES
-from sim.protocols.catalog import BUNDLED
+from sim.notify.machine import steps
+from sim.notify.machine.monitor import PROPERTIES
+from sim.notify.protocols.catalog import BUNDLED
+from sim.notify.situations import SITUATIONS
+from sim.studies import verdicts as manifest
 
 MANIFEST = manifest.load()
 ROWS = {manifest.key(row): row for row in MANIFEST["models"] + MANIFEST["variants"]}

@@ -3,10 +3,11 @@
 import pytest
 
 import sim
-from sim.check.matching import first_mismatch
+from sim.notify.machine.state import Geometry
+from sim.notify.matching import first_mismatch
+from sim.notify.record import Recorder
+from sim.notify.timed import drive
 from sim.scenario import load
-from sim.timed import drive
-from sim.trace.record import Recorder
 
 WORKLOAD = {
     "profile": "linux-2core",
@@ -34,7 +35,7 @@ WORKLOAD = {
 
 def recorded(protocol):
     scenario = load(WORKLOAD).points[0]
-    recorder = Recorder(sim.protocol(protocol), scenario.settings.geometry())
+    recorder = Recorder(sim.protocol(protocol), Geometry.of(scenario.settings))
     drive(scenario, recorder)
     return recorder.trace()
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import sim
-from sim.check import graphs
-from sim.protocols import registry
+from sim.notify.protocols import registry
+from sim.search import graphs
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 SMALL = ("--situation", "steady", "--entries", "2")

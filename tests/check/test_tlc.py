@@ -6,12 +6,13 @@ from dataclasses import replace
 import pytest
 
 import sim
-from sim.check import config, tla, toolchain
-from sim.check.manifest import FOLDER
-from sim.check.situations import Model
-from sim.check.summary import verdicts
-from sim.check.survey import survey
-from sim.check.tlc import read_output, run_tlc
+from sim.notify import spec as config
+from sim.notify.situations import Model
+from sim.report.summary import verdicts
+from sim.search import tla, toolchain
+from sim.search.survey import survey
+from sim.search.tlc import read_output, run_tlc
+from sim.studies.verdicts import FOLDER
 
 TINY = ("--situation", "steady", "--entries", "1")
 

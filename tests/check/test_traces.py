@@ -5,8 +5,8 @@ import json
 import pytest
 
 import sim
-from sim.trace import text
-from sim.trace.export import export
+from sim.api.export import export
+from sim.core import lanes as text
 from tests.server.servers import bin_dir
 
 RACE = ("direct", "steady", "NoTruncatedRead")

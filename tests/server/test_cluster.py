@@ -9,10 +9,10 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from sim.errors import InputError, NoVerdict
+from sim.base.errors import InputError, NoVerdict
+from sim.scenario.harmless import harmless
 from sim.server import Cluster, server_protocol
 from sim.server.build import Build
-from sim.server.settings import harmless
 from tests.server.servers import ROOT
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="the other tests run as an ordinary user")

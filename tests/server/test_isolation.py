@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from sim.errors import InputError
-from sim.protocols.registry import resolve
+from sim.base.errors import InputError
+from sim.notify.protocols.registry import resolve
+from sim.notify.script import run_script
 from sim.scenario import load
-from sim.script import run_script
 from sim.server.build import environment
 from sim.server.isolation import isolation_spec
 from tests.server.servers import ROOT

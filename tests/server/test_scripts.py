@@ -4,10 +4,10 @@ import signal
 
 import pytest
 
-from sim.errors import InputError, NoVerdict
-from sim.protocols.registry import resolve
+from sim.base.errors import InputError, NoVerdict
+from sim.notify.protocols.registry import resolve
+from sim.notify.script import run_script
 from sim.scenario import load
-from sim.script import run_script
 from sim.server import backends, differences, run_on_server, side_by_side
 from sim.server.client import Client
 from sim.server.differential import as_yaml, compare_scripts

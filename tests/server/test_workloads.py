@@ -2,12 +2,12 @@
 
 import pytest
 
-from sim.errors import InputError
-from sim.protocols.registry import resolve
+from sim.base.errors import InputError
+from sim.notify.protocols.registry import resolve
+from sim.notify.timed.run import run_workload
 from sim.scenario import load
 from sim.server import backends, differences, run_on_server, side_by_side
 from sim.server.client import Client
-from sim.timed.run import run_workload
 
 WRITERS = """
 \\set n random(1, 3)

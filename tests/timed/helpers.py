@@ -1,5 +1,5 @@
+from sim.notify.timed import run_workload
 from sim.scenario import load
-from sim.timed import run_workload
 
 IDLE = {"count": 100, "setup": "LISTEN idle_:client_id"}
 PING_PONG = {

@@ -6,11 +6,11 @@ from statistics import fmean
 
 import pytest
 
-from sim.timed.kernel import SLEEP, Clock, Hardware, Kernel
-from sim.timed.locks import HeavyweightLock, LWLock, SpinLock
-from sim.timed.stats import Histogram, Series, average, interval
-from sim.timed.storage import Slru
-from sim.timed.thread import Fiber, Thread
+from sim.engine.kernel import SLEEP, Clock, Hardware, Kernel
+from sim.engine.locks import HeavyweightLock, LWLock, SpinLock
+from sim.engine.stats import Histogram, Series, average, interval
+from sim.notify.timed.storage import Slru
+from sim.notify.timed.thread import Fiber, Thread
 
 MS = 10**6
 

@@ -6,13 +6,13 @@ from statistics import median
 
 import pytest
 
-from sim.calibrate import probes
-from sim.calibrate.fitting import fit_profile, predict
-from sim.errors import InputError
-from sim.timed import refit
-from sim.timed.figures import compare, figures, simulate, summary
-from sim.timed.fit import fit, with_costs
-from sim.timed.profile import Profile, load_profile, profile_names
+from sim.base.errors import InputError
+from sim.notify.timed.figures import compare, figures, simulate, summary
+from sim.notify.timed.fit import fit, with_costs
+from sim.notify.timed.profile import Profile, load_profile, profile_names
+from sim.server.calibrate import probes
+from sim.server.calibrate.fitting import fit_profile, predict
+from sim.studies import refit
 from tests.server.servers import bin_dir
 
 

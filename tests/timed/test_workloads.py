@@ -5,12 +5,12 @@ from random import Random
 
 import pytest
 
-from sim.errors import InputError
-from sim.machine.machine import Machine
-from sim.protocols.registry import protocols
+from sim.base.errors import InputError
+from sim.notify.machine.machine import Machine
+from sim.notify.protocols.registry import protocols
+from sim.notify.record import Recorder
+from sim.notify.timed import drive
 from sim.scenario import load
-from sim.timed import drive
-from sim.trace.record import Recorder
 from tests.timed.helpers import IDLE, PING_PONG, WRITE_AND_NOTIFY, simulate, violated
 
 LISTENER = {"setup": "LISTEN c"}

@@ -1,0 +1,227 @@
+"""The result of a simulation, a check or a hunt: a JSON document, and its other forms."""
+
+from __future__ import annotations
+
+import csv
+import html
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sim.base.errors import InputError, NoVerdict
+from sim.base.files import read_json, write_atomically
+from sim.scenario.repeat import Invocation
+
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
+
+FORMAT = 1
+JOURNAL = "journal"  # beside result.json, until a sweep has finished
+_NOT_IN_ROWS = ("spec", "parameters", "totals", "violations", "counterexamples", "properties")
+
+
+class Result:
+    """`data` is what --json prints. `str()` gives what the command prints without it."""
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        self.data = data
+        self._invocation = Invocation.from_json(data.get("inputs", {}))
+
+    @property
+    def runs(self) -> list[dict[str, Any]]:
+        """A simulation's: one per protocol and point of the sweep."""
+        return list(self.data.get("runs", ()))
+
+    @property
+    def checks(self) -> list[dict[str, Any]]:
+        """A check's or a hunt's: one per protocol and situation."""
+        return list(self.data.get("checks", ()))
+
+    @property
+    def exit_status(self) -> int:
+        """1 for a violation or a disagreement with a server, 3 for an unfinished check, else 0."""
+        groups = (each.get(key, {}) for each in self.checks for key in ("properties", "claims"))
+        verdicts = {verdict for group in groups for verdict in group.values()}
+        if "violated" in verdicts or any(
+            run["violations"] or run.get("differences") for run in self.runs
+        ):
+            return 1
+        return 3 if any(each.get("no_verdict") for each in self.checks) else 0
+
+    def __str__(self) -> str:
+        if "checks" in self.data:
+            from sim.report.summary import render
+
+            return render(self.data)
+        from sim.report import table
+
+        return table.render(self.data, self._invocation)
+
+    def __repr__(self) -> str:
+        kind = "checks" if "checks" in self.data else "runs"
+        return f"<Result: {len(self.data.get(kind, ()))} {kind}, exit status {self.exit_status}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(Result(self.data)))
+
+    def _repr_html_(self) -> str:
+        # Notebooks are saved with their outputs, so both forms keep to portable paths.
+        if "checks" in self.data:
+            return f"<pre>{html.escape(str(self))}</pre>"
+        from sim.report import table
+
+        return table.render_html(self.data, Invocation.from_json(self.data.get("inputs", {})))
+
+    def to_json(self) -> str:
+        return json.dumps(self.data, indent=1)
+
+    def to_dataframe(self) -> pandas.DataFrame:
+        """One row per run or check, with the columns of `to_csv`."""
+        try:
+            import pandas
+        except ImportError:
+            raise NoVerdict("to_dataframe needs pandas: pip install pandas") from None
+        return pandas.DataFrame(self._rows())
+
+    def to_csv(self, path: str | PathLike[str] | None = None) -> str:
+        """One row per run or check. Returns the text, and also saves it if given a path."""
+        rows = self._rows()
+        columns = list(dict.fromkeys(key for row in rows for key in row))
+        text = io.StringIO()
+        writer = csv.writer(text)
+        writer.writerow(map(_inert, columns))
+        writer.writerows([_inert(row.get(key)) for key in columns] for row in rows)
+        if path is not None:
+            write_atomically(Path(path), text.getvalue())
+        return text.getvalue()
+
+    def plot(self, *measures: str, x: str | None = None, per: str | None = None) -> Figure:
+        """A matplotlib figure with a panel for each measure, or for a check its verdicts.
+
+        A measure is a key of `totals`, or a path such as "latency.commit.p99_ms" or
+        "series.queue_pages". `x` is the swept key for the x axis. `per` is a measure to divide by.
+        """
+        from sim.report.charts import plot
+
+        return plot(self.data, measures, x, per)
+
+    def save(self, directory: str | PathLike[str]) -> None:
+        """Write result.json, result.csv and report.html, and each violation's trace.
+
+        traces/ has the files for `replay`, and counterexamples/ their other forms.
+        """
+        from sim import report
+        from sim.api.export import SUFFIXES, export
+
+        folder = Path(directory)
+        traces = dict(self._traces())
+        replaced = _saved_traces(folder)
+        stale = replaced - traces.keys()
+        for name, trace in traces.items():
+            write_atomically(folder / "traces" / name, json.dumps(trace, indent=1) + "\n")
+        write_atomically(folder / "result.json", self.to_json() + "\n")
+        self.to_csv(folder / "result.csv")
+        write_atomically(folder / "report.html", report.html(self.data))
+        forms = [form for form in SUFFIXES if form != "json"]
+        for name in [*traces, *stale]:
+            made = export(traces[name], forms) if name in traces else {}
+            for form in forms:
+                file = folder / "counterexamples" / (name.removesuffix(".json") + SUFFIXES[form])
+                if form in made:
+                    write_atomically(file, made[form])
+                elif name in replaced:
+                    file.unlink(missing_ok=True)
+        for name in stale:
+            (folder / "traces" / name).unlink(missing_ok=True)
+        _forget_journal(folder / JOURNAL)
+
+    def _traces(self) -> Iterator[tuple[str, Any]]:
+        found = [
+            ((run["protocol"], each["property"]), each["trace"])
+            for run in self.runs
+            for each in run["violations"]
+            if each.get("trace")
+        ] + [
+            ((check["protocol"], check["situation"], name), trace)
+            for check in self.checks
+            for name, trace in check.get("counterexamples", {}).items()
+        ]
+        seen: dict[str, int] = {}
+        for parts, trace in found:
+            stem = "-".join(re.sub(r"[^A-Za-z0-9_+-]+", "_", part)[:60] for part in parts)
+            count = seen[stem.lower()] = seen.get(stem.lower(), 0) + 1
+            yield f"{stem}.json" if count == 1 else f"{stem}.{count}.json", trace
+
+    def _rows(self) -> list[dict[str, Any]]:
+        rows = []
+        for each in self.runs or self.checks:
+            row = {"protocol": each["protocol"]}
+            for key, value in each.get("parameters", {}).items():
+                row[key] = json.dumps(value) if isinstance(value, dict | list) else value
+            row |= _flat(each.get("totals", {})) | each.get("properties", {})
+            if "violations" in each:
+                row["violations"] = " ".join(v["property"] for v in each["violations"])
+            rest = _flat({k: v for k, v in each.items() if k not in _NOT_IN_ROWS})
+            rows.append(row | {key: value for key, value in rest.items() if key not in row})
+        return rows
+
+
+def _flat(data: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Single values under dotted names. Lists have no place in a row."""
+    flat: dict[str, Any] = {}
+    for key, value in data.items():
+        if isinstance(value, dict):
+            flat |= _flat(value, f"{prefix}{key}.")
+        elif not isinstance(value, list):
+            flat[prefix + key] = value
+    return flat
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    risky = isinstance(cell, str) and (
+        cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
+    )
+    return f"'{cell}" if risky else cell
+
+
+def _saved_traces(folder: Path) -> set[str]:
+    """The traces of the result being replaced. Any other file there is the user's."""
+    try:
+        return {name for name, _ in load_result(folder / "result.json")._traces()}
+    except InputError:
+        return set()
+
+
+def _forget_journal(folder: Path) -> None:
+    for file in folder.glob("*.json"):
+        if re.fullmatch(r"[0-9a-f]{32}", file.stem):
+            file.unlink(missing_ok=True)
+    if folder.is_dir() and not any(folder.iterdir()):
+        folder.rmdir()
+
+
+def load_result(path: str | PathLike[str]) -> Result:
+    """A result that --json printed or --out saved: the file, or its directory."""
+    from sim.api.result_schema import check_result
+
+    file = Path(path) / "result.json" if Path(path).is_dir() else Path(path)
+    data = read_json(file)
+    version = data.get("format") if isinstance(data, dict) else None
+    if type(version) is int and version > FORMAT:
+        cause = f"the result has format {version}, and this notifysim reads {FORMAT}; upgrade it"
+        raise InputError(cause, str(file))
+    if version != FORMAT or not ("runs" in data or "checks" in data):
+        raise InputError('not a result: it needs "format": 1, and "runs" or "checks"', str(file))
+    check_result(data, str(file))
+    result = Result(data)
+    try:
+        str(result)  # reaches into the traces and the optional fields
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise InputError(f"the result is damaged: {error}", str(file)) from None
+    return result

@@ -1,0 +1,99 @@
+"""A trace as plain text that fits a mail: 72 columns, with a lane per backend."""
+
+from __future__ import annotations
+
+import textwrap
+
+from sim.core.trace import Move, Trace
+
+WIDTH = 72
+_LANES = 6
+_OTHERS = "others"
+
+
+def shown_steps(trace: Trace) -> list[tuple[int, Move]]:
+    """The narrated steps, each with its number in the whole run, from 1."""
+    numbered = enumerate(trace["steps"], 1)
+    return [(step.get("number", number), step) for number, step in numbered if "note" in step]
+
+
+def details(step: Move) -> str:
+    return "; ".join(part for part in (step["note"], *step.get("changes", ())) if part)
+
+
+def render(trace: Trace) -> str:
+    shown = shown_steps(trace)
+    lanes = _lanes(trace, shown)
+    margin = len(str(shown[-1][0] if shown else 0)) + 2
+    pitch = max(4, min(12, (26 - margin) // max(1, len(lanes) - 1)))
+
+    where = f" in {trace['situation']}" if trace.get("situation") else ""
+    lines = _wrap(f"{trace['protocol']}{where}: {trace.get('property') or 'a run'}")
+    lines += _wrap(setting(trace, lanes))
+    if shown and len(shown) < shown[-1][0]:
+        lines += _wrap(f"Of {shown[-1][0]} steps, these are the last that matter.")
+    lines.append("")
+    lines += _heading(lanes, margin, pitch)
+    for number, step in shown:
+        own = step["backend"] in lanes
+        rails = "|".ljust(pitch) * lanes.index(step["backend"] if own else _OTHERS)
+        title = step["step"] if own else f"{step['backend']}: {step['step']}"
+        if step.get("source") and step["source"].lower() != step["step"].lower():
+            title += f" ({step['source']})"
+        room = WIDTH - margin - len(rails)
+        said = details(step)
+        if said and len(title) + 2 + len(said) <= room:
+            title, said = f"{title}: {said}", ""
+        for i, line in enumerate(_wrap(title, room) + _wrap(said, room, "  ")):
+            lines.append((f"{number:>{margin - 2}}  " if i == 0 else " " * margin) + rails + line)
+    if trace.get("message"):
+        lines += ["", *_wrap(f"{trace.get('property') or 'Result'}: {trace['message']}.")]
+    return "\n".join(lines)
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    return "\n".join(_wrap(text, indent=indent))
+
+
+def _wrap(text: str, width: int = WIDTH, indent: str = "") -> list[str]:
+    # Names and channels are the user's: no escape sequence or line break of theirs gets out.
+    safe = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return textwrap.wrap(
+        safe, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+    )
+
+
+def _lanes(trace: Trace, shown: list[tuple[int, Move]]) -> list[str]:
+    """The backends seen last get lanes of their own, in the order of the cast."""
+    latest = list(dict.fromkeys(step["backend"] for _, step in reversed(shown)))
+    own = latest if len(latest) <= _LANES else latest[: _LANES - 1]
+    order = {each["name"]: i for i, each in enumerate(trace.get("backends", ()))}
+    lanes = sorted(own, key=lambda name: order.get(name, len(order)))
+    return lanes if own is latest else [*lanes, _OTHERS]
+
+
+def _heading(lanes: list[str], margin: int, pitch: int) -> list[str]:
+    names = [(_wrap(name, WIDTH - margin - i * pitch) or [""])[0] for i, name in enumerate(lanes)]
+    if all(len(name) < pitch for name in names[:-1]):
+        return [(" " * margin + "".join(name.ljust(pitch) for name in names)).rstrip()]
+    return [" " * margin + "|".ljust(pitch) * i + name for i, name in enumerate(names)]
+
+
+def setting(trace: Trace, lanes: list[str]) -> str:
+    if "geometry" not in trace:
+        return str(trace.get("setting", ""))
+    geometry = trace["geometry"]
+    backends = trace["backends"]
+    databases = len({each["database"] for each in backends}) > 1
+    parts = []
+    for each in backends:
+        facts = [f"is in {each['database']}"] if databases and each["name"] in lanes else []
+        if each["channels"]:
+            facts.append(f"listens on {', '.join(each['channels'])}")
+        if facts:
+            parts.append(f"{each['name']} {' and '.join(facts)}.")
+    unit = "One entry per page" if geometry["page_size"] == 1 else "Positions are page:offset"
+    parts.append(f"{unit}; QUEUE_CLEANUP_DELAY is {geometry['cleanup_delay']}.")
+    if trace.get("property") == "QueueRecovers":
+        parts.append(f"The queue holds {geometry['max_pages']} pages.")
+    return " ".join(parts)

@@ -1,0 +1,1 @@
+"""Cores, a run queue and locks on simpy. It knows no mechanism."""

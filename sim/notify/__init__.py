@@ -1,0 +1,1 @@
+"""PostgreSQL's LISTEN/NOTIFY queue: `model: notify`."""

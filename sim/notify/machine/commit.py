@@ -1,0 +1,265 @@
+"""The steps of a committing backend, from PreCommit_Notify to the end of AtCommit_Notify.
+
+Each takes the machine and the backend, sets the backend's next step, and returns its work.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sim.notify.machine import slots, steps
+from sim.notify.machine.state import QUEUE_FULL, Backend, Entry, Transaction
+
+if TYPE_CHECKING:
+    from sim.notify.machine.machine import Machine
+
+
+def _txn(b: Backend) -> Transaction:
+    assert b.txn is not None
+    return b.txn
+
+
+def start(m: Machine, b: Backend, txn: Transaction) -> None:
+    if txn.listen and not b.registered:
+        b.pc = steps.REGISTER
+    else:
+        after_register(m, b, txn)
+
+
+def register(m: Machine, b: Backend) -> int:
+    """Exec_ListenPreCommit; one hold of NotifyQueueLock."""
+    pos, catch_up, visited = m.positions.start(m, b)
+    slots.register(m, b, pos)
+    if catch_up:
+        b.pc = steps.BEGIN_READ
+    else:
+        after_register(m, b, _txn(b))
+    return visited
+
+
+def after_register(m: Machine, b: Backend, txn: Transaction) -> None:
+    if txn.listen and m.protocol.staging != "none":
+        b.pc = steps.STAGE_LISTEN
+    else:
+        _after_stage(m, b, txn)
+
+
+def stage_listen(m: Machine, b: Backend) -> int:
+    """PrepareTableEntriesForListen: enter the channels before the commit."""
+    txn = _txn(b)
+    b.staged = txn.listen - b.channels
+    if m.protocol.staging == "counted":
+        slots.add_to_map(m, b, b.staged)
+    _after_stage(m, b, txn)
+    return len(txn.listen)
+
+
+def _after_stage(m: Machine, b: Backend, txn: Transaction) -> None:
+    if not txn.notify:
+        b.pc = steps.COMMIT
+    elif m.protocol.writer_lock == "none":
+        b.pc = steps.APPEND_PAGE
+    else:
+        b.pc = steps.TAKE_WRITER_LOCK
+
+
+def take_writer_lock(m: Machine, b: Backend) -> int:
+    """The heavyweight lock on "database 0", one for the cluster."""
+    m.writer_lock = b
+    b.pc = steps.APPEND_PAGE
+    return 0
+
+
+def append_page(m: Machine, b: Backend) -> int:
+    """asyncQueueIsFull and asyncQueueAddEntries; one hold of NotifyQueueLock."""
+    txn = _txn(b)
+    used = m.lag(m.tail)
+    if 2 * used >= m.geometry.max_pages:
+        m.on_half_full(b)
+    if used >= m.geometry.max_pages:
+        if m.protocol.when_full == "advance-tail" and not txn.retried:
+            txn.retried = True
+            b.pc = steps.ADVANCE_TAIL
+        else:
+            txn.error = QUEUE_FULL
+            b.pc = steps.ABORT
+            m.monitor.refused(b, txn)
+        return 0
+
+    if txn.before < 0:
+        txn.before = m.head
+        m.running |= {txn}
+        m.unannounced[txn] = None
+    written = _fill_page(m, b, txn)
+    txn.after = m.head
+    txn.retried = False
+    m.peak_pages = max(m.peak_pages, m.lag(m.tail))
+    m.monitor.appended(b)
+    if txn.appended == len(txn.notify):
+        short = m.protocol.writer_lock == "append"
+        b.pc = steps.RELEASE_WRITER_LOCK if short else steps.COMMIT
+    return written
+
+
+def _fill_page(m: Machine, b: Backend, txn: Transaction) -> int:
+    page_end = (m.head // m.page_size + 1) * m.page_size
+    written = 0
+    while txn.appended < len(txn.notify) and m.head < page_end:
+        channel, payload, size = txn.notify[txn.appended]
+        end = m.head + size
+        if end > page_end:
+            entry = Entry(m.head, page_end, None, "", "", txn)
+        else:
+            if page_end - end < m.geometry.min_entry:
+                end = page_end
+            entry = Entry(m.head, end, b.database, channel, payload, txn)
+            txn.entries.append(entry)
+            txn.appended += 1
+        m.entries[m.head] = entry
+        m.head = entry.end
+        written += 1
+    if m.head == page_end and page_end // m.page_size % m.geometry.cleanup_delay == 0:
+        b.try_advance_tail = True
+    return written
+
+
+def abort(m: Machine, b: Backend) -> int:
+    """AtAbort_Notify. The entries stay, and so does tryAdvanceTail."""
+    txn = _txn(b)
+    txn.aborted = True
+    txn.entries = []
+    m.running -= {txn}
+    if m.writer_lock is b:
+        m.writer_lock = None
+    slots.unmap(m, b, b.staged)
+    b.staged = frozenset()
+    slots.unregister_if_idle(m, b)
+    if m.protocol.on_abort == "signal" and txn.before >= 0:
+        b.pc = steps.CHOOSE_TARGETS
+    else:
+        m.unannounced.pop(txn, None)
+        _finish(m, b)
+    m.monitor.aborted()
+    return 0
+
+
+def commit(m: Machine, b: Backend) -> int:
+    """ProcArrayEndTransaction: from here on, new snapshots see the transaction."""
+    txn = _txn(b)
+    m.commits += 1
+    txn.rank = m.commits
+    m.notifications += len(txn.notify)
+    if txn.notify:
+        m.running -= {txn}
+    m.monitor.committed(b, txn)
+    txn.entries = []
+    if m.writer_lock is b:
+        b.pc = steps.RELEASE_WRITER_LOCK
+    else:
+        _at_commit(m, b, txn)
+    return 0
+
+
+def release_writer_lock(m: Machine, b: Backend) -> int:
+    """Before any signal is sent, so two notifiers can signal in either order."""
+    txn = _txn(b)
+    m.writer_lock = None
+    if txn.rank:
+        _at_commit(m, b, txn)
+    else:
+        b.pc = steps.COMMIT
+    return 0
+
+
+def _at_commit(m: Machine, b: Backend, txn: Transaction) -> None:
+    if txn.listen or txn.unlisten:
+        b.pc = steps.APPLY_LISTENS
+    else:
+        _after_listens(m, b, txn)
+
+
+def apply_listens(m: Machine, b: Backend) -> int:
+    """The first part of AtCommit_Notify. Holds NotifyQueueLock only to unregister."""
+    txn = _txn(b)
+    b.channels |= txn.listen
+    b.channels -= txn.unlisten
+    b.staged = frozenset()
+    slots.add_to_map(m, b, txn.listen - txn.unlisten)
+    slots.unmap(m, b, txn.unlisten)
+    slots.unregister_if_idle(m, b)
+    _after_listens(m, b, txn)
+    return len(txn.listen) + len(txn.unlisten)
+
+
+def _after_listens(m: Machine, b: Backend, txn: Transaction) -> None:
+    if txn.notify:
+        b.pc = steps.CHOOSE_TARGETS
+    else:
+        after_signals(m, b)
+
+
+def after_signals(m: Machine, b: Backend) -> None:
+    if b.try_advance_tail:
+        b.try_advance_tail = False
+        b.pc = steps.ADVANCE_TAIL
+    else:
+        _finish(m, b)
+
+
+def advance_tail(m: Machine, b: Backend) -> int:
+    """The first part of asyncQueueAdvanceTail; one hold of NotifyQueueLock."""
+    holders = m.positions.holders(m)
+    m.tail = min(m.positions.tail_limit(m), *map(m.positions.hold_of(m), holders), m.head)
+    if _first_kept_page(m) > m.stop_page:
+        m.tail_lock = b
+        b.pc = steps.TRUNCATE
+    else:
+        _after_tail(m, b)
+    return len(holders)
+
+
+def _first_kept_page(m: Machine) -> int:
+    page = m.tail // m.page_size
+    return page - page % m.geometry.segment_pages
+
+
+def truncate(m: Machine, b: Backend) -> int:
+    """SimpleLruTruncate, under NotifyQueueTailLock alone."""
+    first = _first_kept_page(m)
+    segments = (first - m.stop_page) // m.geometry.segment_pages
+    pos = m.stop_page * m.page_size
+    while pos < first * m.page_size:
+        pos = m.entries.pop(pos).end
+    m.stop_page = first
+    m.tail_lock = None
+    _after_tail(m, b)
+    return segments
+
+
+def _after_tail(m: Machine, b: Backend) -> None:
+    if b.txn is None:  # pg_notification_queue_usage(), whose transaction goes on
+        b.pc = steps.IDLE
+    elif b.txn.rank or b.txn.aborted:
+        _finish(m, b)
+    else:
+        b.pc = steps.APPEND_PAGE
+
+
+def _finish(m: Machine, b: Backend) -> None:
+    b.txn = None
+    b.pc = steps.IDLE
+    m.leave_transaction(b)
+
+
+STEPS = {
+    steps.REGISTER: register,
+    steps.STAGE_LISTEN: stage_listen,
+    steps.TAKE_WRITER_LOCK: take_writer_lock,
+    steps.APPEND_PAGE: append_page,
+    steps.ABORT: abort,
+    steps.COMMIT: commit,
+    steps.RELEASE_WRITER_LOCK: release_writer_lock,
+    steps.APPLY_LISTENS: apply_listens,
+    steps.ADVANCE_TAIL: advance_tail,
+    steps.TRUNCATE: truncate,
+}

@@ -1,0 +1,234 @@
+"""Shared memory, and the moves that a driver can make."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from sim.notify.machine import commit, read, signalling, slots, steps
+from sim.notify.machine.monitor import Monitor
+from sim.notify.machine.state import Backend, Entry, Geometry, Transaction
+from sim.notify.machine.steps import GONE, IDLE, WAKE
+from sim.scenario.settings import DEFAULT_DATABASE
+
+if TYPE_CHECKING:
+    from sim.notify.protocols.protocol import Protocol
+
+_STEPS: dict[str, Callable[[Machine, Backend], int]] = {
+    **commit.STEPS,
+    **signalling.STEPS,
+    **read.STEPS,
+    IDLE: read.wake,
+}
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+class Machine:
+    """One cluster's notify queue under one protocol, updated in place.
+
+    Clients move with begin, end, pre_commit, queue_usage and disconnect, each from pc IDLE.
+    The server moves with step and fire. Faults are abort and read_error.
+    """
+
+    def __init__(self, protocol: Protocol, geometry: Geometry | None = None) -> None:
+        geometry = geometry or Geometry()
+        if protocol.cleanup_delay is not None:
+            geometry = replace(geometry, cleanup_delay=protocol.cleanup_delay)
+        self.protocol = protocol
+        self.geometry = geometry
+        self.page_size = geometry.page_size
+        self.positions = protocol.positions
+        self.signals = protocol.signals
+        self.per_entry = protocol.positions.per_entry  # a property, and asked at every read
+
+        self.entries: dict[int, Entry] = {}  # by position, on pages that still exist
+        self.head = 0
+        self.tail = 0
+        self.stop_page = 0  # pages below it are deleted
+        self.backends: dict[str, Backend] = {}  # the connected ones
+        self.listeners: list[Backend] = []  # in ProcNumber order
+        self.channel_map: dict[tuple[str, str], dict[Backend, None]] = {}
+        self.several: set[tuple[str, str]] = set()  # channels marked as shared for good
+        self.flagged: dict[Backend, None] = {}  # for a scheme that lists its flagged slots
+        self.writer_lock: Backend | None = None
+        self.tail_lock: Backend | None = None
+        self.running: frozenset[Transaction] = frozenset()  # have entries, not yet ended
+        self.unannounced: dict[Transaction, None] = {}  # have entries, no ChooseTargets yet
+        self.signalling: set[Backend] = set()  # between ChooseTargets and the last signal
+        self.helper = Backend("bgworker", -1, "")
+        self.timers: dict[Backend, int] = {}  # armed, with the delay in ns
+
+        self.moves = 0
+        self.connections = 0
+        self.commits = 0
+        self.open_transactions = 0
+        self.notifications = 0  # committed
+        self.signals_sent = 0  # system calls
+        self.wakeups_by_cause: Counter[str] = Counter()
+        self.peak_pages = 0
+        self.monitor = Monitor(self)
+
+        # How a driver hears of things that give another backend, or a client, something to do.
+        self.on_interrupt: Callable[[Backend], None] = _ignore  # a clear flag was set
+        self.on_deliver: Callable[[Backend, Entry], None] = _ignore
+        self.on_timer: Callable[[Backend, int], None] = _ignore
+        self.on_half_full: Callable[[Backend], None] = _ignore  # asyncQueueFillWarning
+
+    # What a driver can ask.
+
+    def next_step(self, backend: Backend) -> str | None:
+        """The step that `step` would run, or None if the backend is asleep or blocked."""
+        pc = backend.pc
+        if pc is IDLE:
+            return WAKE if backend.interrupt and not backend.in_transaction else None
+        if pc is steps.TAKE_WRITER_LOCK:
+            return None if self.writer_lock else pc
+        if pc is steps.ADVANCE_TAIL:
+            return None if self.tail_lock else pc
+        if pc is GONE or (backend.page_copy is not None and backend.socket_room <= 0):
+            return None
+        return pc
+
+    def quiet(self) -> bool:
+        """No step is enabled or blocked, and no session is in a transaction."""
+        if self.open_transactions or self.timers:
+            return False
+        return all(b.pc is IDLE and not b.interrupt for b in self.backends.values())
+
+    def lag(self, pos: int) -> int:
+        return self.head // self.page_size - pos // self.page_size
+
+    def horizon(self, pos: int) -> int:
+        """Positions below the result are a cleanup delay or more behind `pos`."""
+        return (pos // self.page_size - self.geometry.cleanup_delay + 1) * self.page_size
+
+    def usage(self) -> float:
+        """asyncQueueUsage."""
+        return self.lag(self.tail) / self.geometry.max_pages
+
+    def slowest_listener(self) -> Backend | None:
+        """Whom the fill warning names: the last of those with the lowest position."""
+        return min(reversed(self.listeners), key=self.positions.hold_of(self), default=None)
+
+    # The server's moves.
+
+    def step(self, backend: Backend) -> int:
+        """Run the backend's next step, which must be enabled.
+
+        Returns the work done, for a driver that charges for it: slots visited, entries
+        written or examined, channels changed, segments deleted, or system calls made.
+        """
+        self.moves += 1
+        return _STEPS[backend.pc](self, backend)
+
+    def fire(self, backend: Backend) -> int:
+        """An armed timer expires: WakeLaggard for the helper, TimerFires for a listener."""
+        self.moves += 1
+        del self.timers[backend]
+        if backend is self.helper:
+            return self.protocol.laggards.timer_fires(self)
+        self.signals.timer_fires(self, backend)
+        return 0
+
+    def settle(self) -> None:
+        """Run steps, then timers, until nothing is enabled."""
+        while True:
+            moves = self.moves
+            for backend in self.backends.values():
+                while self.next_step(backend):
+                    self.step(backend)
+            if self.moves == moves:
+                if not self.timers:
+                    return
+                self.fire(next(iter(self.timers)))
+
+    # A client's moves.
+
+    def connect(self, name: str, database: str = DEFAULT_DATABASE) -> Backend:
+        """A new backend. A session that reconnects needs a new name, such as `l#2`."""
+        backend = self.backends[name] = Backend(name, self.connections, database)
+        self.connections += 1
+        self.positions.register(backend, 0)
+        return backend
+
+    def begin(self, backend: Backend) -> None:
+        """A transaction starts. Until it ends, the backend does not read the queue."""
+        self.moves += 1
+        self._enter_transaction(backend)
+
+    def end(self, backend: Backend) -> None:
+        """A rollback, or a commit with neither list in use: async.c does nothing."""
+        self.moves += 1
+        self.leave_transaction(backend)
+
+    def pre_commit(self, backend: Backend, txn: Transaction) -> None:
+        """Start to commit, beginning the transaction if need be. It ends when pc is IDLE."""
+        self.moves += 1
+        if not backend.in_transaction:
+            self._enter_transaction(backend)
+        backend.txn = txn
+        commit.start(self, backend, txn)
+
+    def queue_usage(self, backend: Backend) -> None:
+        """pg_notification_queue_usage(), inside a transaction. Read `usage` when pc is IDLE."""
+        self.moves += 1
+        backend.pc = steps.ADVANCE_TAIL
+
+    def disconnect(self, backend: Backend) -> None:
+        """Async_UnlistenOnExit. Also possible while blocked on the client's socket."""
+        self.moves += 1
+        self.monitor.disconnected(backend)
+        if backend.in_transaction:
+            self.leave_transaction(backend)
+        slots.unmap(self, backend, backend.channels)
+        backend.channels = set()
+        slots.unregister_if_idle(self, backend)
+        read.forget_locals(backend)
+        self.timers.pop(backend, None)
+        backend.pc = GONE
+        backend.interrupt = backend.try_advance_tail = False
+        backend.signal_state = "idle"
+        del self.backends[backend.name]
+
+    # Faults.
+
+    def abort(self, backend: Backend, sqlstate: str = "40001") -> None:
+        """An error in place of a step in ABORTABLE, such as a serialization failure."""
+        self.moves += 1
+        assert backend.txn
+        backend.txn.error = sqlstate
+        commit.abort(self, backend)
+
+    def read_error(self, backend: Backend) -> None:
+        """A query cancel in place of TakeSnapshot."""
+        self.moves += 1
+        read.read_error(self, backend)
+
+    # For the steps and the protocol's choices.
+
+    def interrupt(self, backend: Backend, cause: str) -> None:
+        """HandleNotifyInterrupt."""
+        if not backend.interrupt:
+            backend.interrupt = True
+            backend.cause = cause
+            self.on_interrupt(backend)
+
+    def arm(self, backend: Backend, delay: int) -> None:
+        if backend not in self.timers:
+            self.timers[backend] = delay
+            self.on_timer(backend, delay)
+
+    def _enter_transaction(self, backend: Backend) -> None:
+        self.monitor.begins(backend)
+        backend.in_transaction = True
+        self.open_transactions += 1
+
+    def leave_transaction(self, backend: Backend) -> None:
+        self.monitor.ends(backend)
+        backend.in_transaction = False
+        self.open_transactions -= 1

@@ -1,0 +1,255 @@
+"""The eight properties, checked as the steps run. It knows no protocol."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from sim.notify.machine.steps import IDLE, MID_READ
+
+if TYPE_CHECKING:
+    from sim.notify.machine.machine import Machine
+    from sim.notify.machine.state import Backend, Entry, Transaction
+
+PROPERTIES = {
+    "NoTruncatedRead": "No reader touches a deleted page.",
+    "NoLost": "No listener comes to rest past a notification that it is owed.",
+    "NoStranded": "Once all is quiet, nothing owed still waits in the queue.",
+    "NoDuplicate": "No session gets a notification twice.",
+    "OnlyCommitted": "A session gets only committed notifications of its database and channels.",
+    "CommitOrder": "Deliveries follow commit order, then statement order.",
+    "NoTailPin": "No notifier leaves a sleeping listener far behind, holding the tail, unwoken.",
+    "QueueRecovers": "One notification sent into a quiet system is not refused as full.",
+}
+
+
+@dataclass(frozen=True)
+class Violation:
+    property: str
+    backend: str  # the one that suffers
+    message: str
+    move: int  # Machine.moves when it showed
+
+
+class Monitor:
+    """Keeps the first violation of each property.
+
+    The machine calls it at every step that matters. Only NoStranded is left to the driver,
+    which calls `check_quiet` whenever the system may have come to rest.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.violations: dict[str, Violation] = {}
+        #: Channels as of each session's last Commit step, which is when it becomes owed.
+        self.listening: dict[Backend, set[str]] = {}
+        self.audience: dict[tuple[str, str], dict[Backend, None]] = {}
+        self.creditors: dict[Backend, None] = {}  # backends that are owed something
+        self.probe: Backend | None = None  # began in a quiet system; nobody appended since
+        self._newest: dict[Backend, tuple[int, int]] = {}
+        self._undecided: dict[Backend, list[Entry]] = {}
+
+    def _report(self, name: str, backend: Backend, message: str) -> None:
+        if name not in self.violations:
+            text = f"{backend.name} {message}"
+            self.violations[name] = Violation(name, backend.name, text, self.machine.moves)
+
+    def _what(self, entry: Entry) -> str:
+        return f"the notification on {entry.channel!r} at {self.place(entry.at)}"
+
+    def place(self, pos: int) -> str:
+        """A position as people read it: the page, and the offset where pages have room."""
+        page, offset = divmod(pos, self.machine.page_size)
+        return str(page) if self.machine.page_size == 1 else f"{page}:{offset}"
+
+    def undelivered(self) -> int:
+        return sum(len(backend.owed) for backend in self.creditors)
+
+    # Who is owed what.
+
+    def committed(self, backend: Backend, txn: Transaction) -> None:
+        if txn.listen or txn.unlisten:
+            self._listen(backend, txn.listen - txn.unlisten)
+            self._unlisten(backend, txn.unlisten)
+        owed_more: dict[Backend, None] = {}
+        for entry in txn.entries:
+            for listener in self.audience.get((backend.database, entry.channel), ()):
+                if entry.sent_to and listener.number in entry.sent_to:
+                    continue
+                if not listener.owed or entry.at < listener.owed_floor:
+                    listener.owed_floor = entry.at
+                listener.owed[entry.at] = entry
+                owed_more[listener] = None
+        self.creditors.update(owed_more)
+        for listener in owed_more:
+            self.at_rest(listener)
+        self._decide_orders()
+
+    def _listen(self, backend: Backend, channels: frozenset[str]) -> None:
+        self.listening.setdefault(backend, set()).update(channels)
+        for channel in channels:
+            self.audience.setdefault((backend.database, channel), {})[backend] = None
+
+    def _unlisten(self, backend: Backend, channels: frozenset[str]) -> None:
+        gone = channels & self.listening.get(backend, set())
+        if not gone:
+            return
+        self.listening[backend] -= gone
+        for channel in gone:
+            key = backend.database, channel
+            del self.audience[key][backend]
+            if not self.audience[key]:
+                del self.audience[key]
+        backend.owed = {at: e for at, e in backend.owed.items() if e.channel not in gone}
+        if not backend.owed:
+            self.creditors.pop(backend, None)
+
+    def disconnected(self, backend: Backend) -> None:
+        self._unlisten(backend, frozenset(self.listening.get(backend, ())))
+        self.listening.pop(backend, None)
+        self._newest.pop(backend, None)
+
+    # NoDuplicate, OnlyCommitted, CommitOrder.
+
+    def delivered(self, backend: Backend, entry: Entry) -> None:
+        if backend.owed.pop(entry.at, None) and not backend.owed:
+            del self.creditors[backend]
+        if entry.sent_to is None:
+            entry.sent_to = set()
+        elif backend.number in entry.sent_to:
+            self._report("NoDuplicate", backend, f"gets {self._what(entry)} a second time")
+        entry.sent_to.add(backend.number)
+
+        rank = entry.txn.rank
+        if not rank:
+            self._report("OnlyCommitted", backend, f"gets {self._what(entry)}, not committed")
+        elif entry.database != backend.database or entry.channel not in self.listening.get(
+            backend, ()
+        ):
+            self._report("OnlyCommitted", backend, f"gets {self._what(entry)}, not its own")
+
+        if rank and backend not in self._undecided:
+            self._newest[backend] = self._in_order(backend, self._newest.get(backend), entry)
+        else:
+            self._undecided.setdefault(backend, []).append(entry)
+            self._decide_order(backend)
+
+    def _in_order(
+        self, backend: Backend, newest: tuple[int, int] | None, entry: Entry
+    ) -> tuple[int, int]:
+        order = entry.txn.rank, entry.at
+        if newest is not None and order < newest:
+            earlier = self.place(newest[1])
+            self._report(
+                "CommitOrder",
+                backend,
+                f"gets {self._what(entry)} after the one at {earlier}, against commit order",
+            )
+            return newest
+        return order
+
+    def _decide_orders(self) -> None:
+        for backend in list(self._undecided):
+            self._decide_order(backend)
+
+    def _decide_order(self, backend: Backend) -> None:
+        """Judge deliveries that ran ahead of their commits, as far as those are known."""
+        newest = self._newest.get(backend)
+        waiting: list[Entry] = []
+        for entry in self._undecided.pop(backend):
+            if entry.txn.rank:
+                newest = self._in_order(backend, newest, entry)
+                if not waiting:
+                    self._newest[backend] = newest
+                    continue
+            if not entry.txn.aborted:
+                waiting.append(entry)
+        if waiting:
+            self._undecided[backend] = waiting
+
+    # NoLost, NoStranded, NoTruncatedRead.
+
+    def at_rest(self, backend: Backend) -> None:
+        if not backend.owed or backend.pc in MID_READ or "NoLost" in self.violations:
+            return
+        resume = self.machine.positions.resume(self.machine, backend)
+        if resume <= backend.owed_floor:
+            return
+        backend.owed_floor = min(backend.owed)
+        if backend.owed_floor < resume:
+            what = self._what(backend.owed[backend.owed_floor])
+            self._report("NoLost", backend, f"rests at {self.place(resume)} and never got {what}")
+
+    def aborted(self) -> None:
+        self._decide_orders()
+        for backend in self.creditors:
+            self.at_rest(backend)
+
+    def check_quiet(self) -> None:
+        if not self.creditors or not self.machine.quiet():
+            return
+        for backend in self.creditors:
+            resume = self.machine.positions.resume(self.machine, backend)
+            waiting = [at for at in backend.owed if at >= resume]
+            if waiting:
+                what = self._what(backend.owed[min(waiting)])
+                self._report("NoStranded", backend, f"sleeps on, though it is owed {what}")
+
+    def read_deleted(self, backend: Backend, page: int) -> None:
+        self._report("NoTruncatedRead", backend, f"reads page {page}, which has been deleted")
+
+    # NoTailPin.
+
+    def targets_chosen(self, notifier: Backend, txn: Transaction) -> None:
+        for backend in self.creditors:
+            self.at_rest(backend)
+        m = self.machine
+        horizon = m.horizon(txn.after)
+        if horizon <= 0 or "NoTailPin" in self.violations:
+            return
+        hold = m.positions.hold_of(m)
+        holders = m.positions.holders(m)
+        if min(map(hold, holders), default=horizon) >= horizon:
+            return
+        chosen = {target for each in m.signalling for target in each.targets}
+        for b in holders:
+            asleep = b.pc is IDLE and b is not notifier
+            if (
+                asleep
+                and hold(b) < horizon
+                and not (b.wakeup_pending or b.interrupt or b in chosen)
+            ):
+                behind = txn.after // m.page_size - hold(b) // m.page_size
+                self._report(
+                    "NoTailPin",
+                    b,
+                    f"holds the tail at {self.place(hold(b))}, {behind} pages behind, "
+                    "and nobody will wake it",
+                )
+                return
+
+    # QueueRecovers.
+
+    def begins(self, backend: Backend) -> None:
+        # One notification turns at most one page before it is in, so the costly look at every
+        # backend is needed only when the queue is within a page of full.
+        m = self.machine
+        if m.lag(m.tail) >= m.geometry.max_pages - 1 and m.quiet():
+            self.probe = backend
+
+    def ends(self, backend: Backend) -> None:
+        if self.probe is backend:
+            self.probe = None
+
+    def appended(self, backend: Backend) -> None:
+        # No design has room for a transaction that others overtake and fill the queue before.
+        if self.probe is not backend:
+            self.probe = None
+
+    def refused(self, backend: Backend, txn: Transaction) -> None:
+        if self.probe is backend and len(txn.notify) == 1:
+            self._report(
+                "QueueRecovers",
+                backend,
+                "is refused one notification as the queue is full, though all was quiet",
+            )

@@ -1,0 +1,228 @@
+"""The steps of a reading backend, from ProcessIncomingNotify down.
+
+A first LISTEN takes the same steps to catch up, with no channel yet and its `txn` set.
+"""
+
+from __future__ import annotations
+
+from math import inf
+from typing import TYPE_CHECKING
+
+from sim.notify.machine import commit
+from sim.notify.machine.state import Backend, Entry, Transaction, message_size
+from sim.notify.machine.steps import (
+    ABORT,
+    BEGIN_READ,
+    END_READ,
+    GO_IDLE,
+    IDLE,
+    READ_ENTRY,
+    READ_PAGE,
+    REWIND_POS,
+    TAKE_SNAPSHOT,
+)
+
+if TYPE_CHECKING:
+    from sim.notify.machine.machine import Machine
+
+_NOBODY: frozenset[Transaction] = frozenset()
+
+
+def wake(m: Machine, b: Backend) -> int:
+    """ProcessIncomingNotify. With no channel it returns before touching wakeupPending."""
+    b.interrupt = False
+    if not b.channels:
+        m.signals.woken_for_nothing(b)
+        return 0
+    b.wakeups += 1
+    m.wakeups_by_cause[b.cause] += 1
+    if not m.signals.keeps_state or m.signals.woken(m, b):
+        b.pc = BEGIN_READ
+    return 0
+
+
+def begin_read(m: Machine, b: Backend) -> int:
+    """Start of asyncQueueReadAllNotifications; one hold of NotifyQueueLock."""
+    start = m.positions.begin_read(m, b)
+    b.wakeup_pending = False
+    if start == m.head:
+        _finish(m, b)
+    else:
+        b.cursor = start
+        b.limit = m.head
+        b.pc = TAKE_SNAPSHOT
+    return 0
+
+
+def take_snapshot(m: Machine, b: Backend) -> int:
+    """After the head was copied, so it knows of every transaction below the copy."""
+    if m.protocol.reader == "waits":
+        b.snapshot = m.running
+    b.pc = READ_PAGE
+    return 0
+
+
+def read_error(m: Machine, b: Backend) -> None:
+    """An error in GetLatestSnapshot, before the PG_TRY that would reach EndRead."""
+    if m.protocol.on_read_error != "ignore":
+        b.is_advancing = False
+    if m.protocol.on_read_error == "retry":
+        b.wakeup_pending = True
+        m.interrupt(b, "retry")
+    forget_locals(b)
+    if b.txn:
+        b.txn.error = "57014"
+    b.pc = ABORT if b.txn else IDLE
+    m.monitor.at_rest(b)
+
+
+def read_page(m: Machine, b: Backend) -> int:
+    """Copy one page from the SLRU, then asyncQueueProcessPageEntries."""
+    cursor = b.cursor
+    page = cursor // m.page_size
+    stop = (page + 1) * m.page_size
+    if b.limit < stop:
+        stop = b.limit
+    entries = b.page_copy
+    if entries is None:
+        if page < m.stop_page:
+            # The SLRU raises an error, and PG_FINALLY still publishes the local position.
+            m.monitor.read_deleted(b, page)
+            _stop_reading(m, b)
+            return 0
+        entries = m.entries
+        if m.per_entry:
+            b.page_copy = _copy(entries, cursor, stop)
+            b.pc = READ_ENTRY
+            return 0
+
+    examined = 0
+    while cursor < stop:
+        entry = entries[cursor]
+        examined += 1
+        if entry.database == b.database:
+            if entry.txn in b.snapshot:
+                b.pc = END_READ
+                break
+            if entry.channel in b.channels and not _send(m, b, entry):
+                b.cursor = cursor
+                b.page_copy = b.page_copy or _copy(entries, cursor, stop)
+                return examined
+        cursor = m.positions.jump(b, entry.end) if b.taken else entry.end
+    b.cursor = cursor
+    b.page_copy = None
+    if cursor >= b.limit:
+        b.pc = END_READ
+    return examined
+
+
+def _copy(entries: dict[int, Entry], pos: int, stop: int) -> dict[int, Entry]:
+    """The reader's local page buffer, which outlives a truncation."""
+    copy = {}
+    while pos < stop:
+        entry = copy[pos] = entries[pos]
+        pos = entry.end
+    return copy
+
+
+def _send(m: Machine, b: Backend, entry: Entry) -> bool:
+    """NotifyMyFrontEnd, unless the entry aborted. False if the client's socket is full."""
+    if entry.txn.aborted:
+        return True
+    if b.socket_room != inf:
+        if b.socket_room <= 0:
+            return False
+        b.socket_room -= message_size(entry)
+    b.deliveries += 1
+    if b.wakeups_at_delivery != b.wakeups:
+        b.wakeups_at_delivery = b.wakeups
+        b.useful_wakeups += 1
+    m.monitor.delivered(b, entry)
+    m.on_deliver(b, entry)
+    return True
+
+
+def read_entry(m: Machine, b: Backend) -> int:
+    """One entry, for schemes that publish as they go; one hold of NotifyQueueLock."""
+    assert b.page_copy is not None
+    entry = b.page_copy[b.cursor]
+    early = m.positions.per_entry == "before"
+    if early:
+        b.pos = max(b.pos, entry.end)
+    ours = entry.database == b.database
+    running = ours and entry.txn in b.snapshot
+    if not running:
+        if ours and entry.channel in b.channels and not _send(m, b, entry):
+            return 1
+        b.cursor = entry.end
+    if not early:
+        b.pos = b.cursor
+    if running and early:
+        b.page_copy = None
+        b.pc = REWIND_POS
+    elif running or b.cursor >= b.limit:
+        _stop_reading(m, b)
+    elif b.cursor not in b.page_copy:
+        b.page_copy = None
+        b.pc = READ_PAGE
+    return 1
+
+
+def rewind_pos(m: Machine, b: Backend) -> int:
+    """Put pos back on a running transaction's entry; one hold of NotifyQueueLock."""
+    b.pos = b.cursor
+    _finish(m, b)
+    return 0
+
+
+def _stop_reading(m: Machine, b: Backend) -> None:
+    b.page_copy = None
+    if m.positions.per_entry == "before":
+        _finish(m, b)
+    else:
+        b.pc = END_READ
+
+
+def end_read(m: Machine, b: Backend) -> int:
+    """End of asyncQueueReadAllNotifications; one hold of NotifyQueueLock.
+
+    Until here others see the old position, so a blocked reader holds the tail.
+    """
+    m.positions.end_read(b, b.cursor)
+    _finish(m, b)
+    return 0
+
+
+def _finish(m: Machine, b: Backend) -> None:
+    forget_locals(b)
+    if b.txn is not None:
+        commit.after_register(m, b, b.txn)
+    else:
+        b.pc = m.signals.after_read
+    if b.owed:
+        m.monitor.at_rest(b)
+
+
+def forget_locals(b: Backend) -> None:
+    b.cursor = b.limit = 0
+    b.snapshot = _NOBODY
+    b.page_copy = None
+
+
+def go_idle(m: Machine, b: Backend) -> int:
+    """The compare-and-swap from PROCESSING to IDLE. If it fails, read again."""
+    again = b.signal_state == "signalled"
+    b.signal_state = "processing" if again else "idle"
+    b.pc = BEGIN_READ if again else IDLE
+    return 0
+
+
+STEPS = {
+    BEGIN_READ: begin_read,
+    TAKE_SNAPSHOT: take_snapshot,
+    READ_PAGE: read_page,
+    READ_ENTRY: read_entry,
+    REWIND_POS: rewind_pos,
+    END_READ: end_read,
+    GO_IDLE: go_idle,
+}

@@ -1,0 +1,52 @@
+"""Upkeep of the list of listeners and of the map from channels to them."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sim.notify.machine.machine import Machine
+    from sim.notify.machine.state import Backend
+
+number = attrgetter("number")
+
+
+def register(m: Machine, backend: Backend, pos: int) -> None:
+    _reset(m, backend, pos)
+    backend.registered = backend.ever_registered = True
+    insort(m.listeners, backend, key=number)
+
+
+def unregister_if_idle(m: Machine, backend: Backend) -> None:
+    """asyncQueueUnregister, once no channel is left. It never advances the tail."""
+    if backend.registered and not backend.channels:
+        _reset(m, backend, 0)
+        backend.registered = False
+        del m.listeners[bisect_left(m.listeners, backend.number, key=number)]
+
+
+def _reset(m: Machine, backend: Backend, pos: int) -> None:
+    backend.is_advancing = False
+    m.signals.reset(backend)
+    m.positions.register(backend, pos)
+
+
+def add_to_map(m: Machine, backend: Backend, channels: Iterable[str]) -> None:
+    for channel in channels:
+        key = backend.database, channel
+        listeners = m.channel_map.setdefault(key, {})
+        listeners[backend] = None
+        m.protocol.targets.joined(m, key, len(listeners))
+
+
+def unmap(m: Machine, backend: Backend, channels: Iterable[str]) -> None:
+    for channel in channels:
+        key = backend.database, channel
+        listeners = m.channel_map.get(key)
+        if listeners is not None:
+            listeners.pop(backend, None)
+            if not listeners:
+                del m.channel_map[key]

@@ -1,0 +1,111 @@
+"""Saying what one step did: a note, the values that changed, and the state after it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sim.core.trace import Move
+from sim.notify.machine import steps
+from sim.notify.machine.machine import Machine
+from sim.notify.machine.state import QUEUE_FULL, Backend, Entry
+
+Frame = dict[str, Any]
+
+
+def frame(m: Machine, watched: Sequence[Backend]) -> Frame:
+    """The queue's bounds and the slots of the watched backends that are registered."""
+    slots = {}
+    for b in watched:
+        if b.registered:
+            extra = m.positions.fields(b)
+            slots[b.name] = {
+                "pos": b.pos,
+                **{key: _plain(value) for key, value in extra.items()},
+                "wakeupPending": b.wakeup_pending,
+                "isAdvancing": b.is_advancing,
+            }
+    return {"head": m.head, "tail": m.tail, "stopPage": m.stop_page, "slots": slots}
+
+
+def _plain(value: object) -> object:
+    return sorted(map(list, value)) if isinstance(value, frozenset) else value
+
+
+def changes(m: Machine, actor: str, old: Frame, new: Frame) -> list[str]:
+    found = [
+        f"{key} {_show(m, old[key])} -> {_show(m, new[key])}"
+        for key in ("head", "tail")
+        if old[key] != new[key]
+    ]
+    for name, slot in new["slots"].items():
+        owner = "" if name == actor else f"{name}."
+        if name not in old["slots"]:
+            found.append(f"{owner}pos = {_show(m, slot['pos'])}")
+            continue
+        for key, value in slot.items():
+            before = old["slots"][name].get(key)
+            if isinstance(value, bool) and value != before:
+                found.append(f"{'sets' if value else 'clears'} {owner}{key}")
+            elif value != before:
+                found.append(f"{owner}{key} {_show(m, before)} -> {_show(m, value)}")
+    return found + ["unregisters" for name in old["slots"] if name not in new["slots"]]
+
+
+def _show(m: Machine, value: object) -> str:
+    if isinstance(value, list):
+        return "{" + ", ".join("..".join(_show(m, end) for end in each) for each in value) + "}"
+    return m.monitor.place(value) if isinstance(value, int) else str(value)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def note(m: Machine, b: Backend, move: Move, old: Frame, cursor: int, sent: list[Entry]) -> str:
+    """What the changed values leave unsaid. `cursor` is the reader's before the step."""
+    step = move["step"]
+    place = m.monitor.place
+    if step == steps.PRE_COMMIT:
+        parts = [
+            ("LISTEN", move.get("listen")),
+            ("UNLISTEN", move.get("unlisten")),
+            ("NOTIFY", [channel for channel, _ in move.get("notify", ())]),
+        ]
+        return "; ".join(f"{verb} {_some(names)}" for verb, names in parts if names)
+    if step == steps.APPEND_PAGE and m.head == old["head"]:
+        refused = b.txn and b.txn.error == QUEUE_FULL
+        return "ERROR: the queue is full" if refused else "full, so tries the tail first"
+    if step == steps.CHOOSE_TARGETS:
+        return f"will wake {_some([each.name for each in reversed(b.targets)]) or 'nobody'}"
+    if step == steps.SEND_SIGNAL:
+        return f"to {move['target']}"
+    if step == steps.ADVANCE_TAIL and m.tail == old["tail"]:
+        return f"tail stays at {place(m.tail)}"
+    if step == steps.TRUNCATE:
+        first, last = old["stopPage"], m.stop_page - 1
+        return f"deletes page {first}" if first == last else f"deletes pages {first} to {last}"
+    if step == steps.WAKE and b.pc is steps.IDLE:
+        return "waits for its timer" if b.channels else "has no channel, so returns"
+    if step == steps.BEGIN_READ:
+        reading = b.pc is steps.TAKE_SNAPSHOT
+        return f"will read {place(b.cursor)} up to {place(b.limit)}" if reading else "at the head"
+    if step == steps.TAKE_SNAPSHOT and b.snapshot:
+        return f"sees {_some([x.name for x in m.backends.values() if x.txn in b.snapshot])} running"
+    if step in (steps.READ_PAGE, steps.READ_ENTRY):
+        return _read_note(m, b, step, cursor, sent)
+    return ""
+
+
+def _read_note(m: Machine, b: Backend, step: str, cursor: int, sent: list[Entry]) -> str:
+    page = cursor // m.page_size
+    if step == steps.READ_PAGE and page < m.stop_page and b.cursor <= cursor and not b.page_copy:
+        return f"ERROR: page {page} is gone"
+    if step == steps.READ_PAGE and b.pc is steps.READ_ENTRY:
+        return f"copies page {page}"
+    parts = [f"delivers {_some([entry.channel for entry in sent])}"] if sent else []
+    if b.pc in (steps.END_READ, steps.REWIND_POS) and b.cursor < b.limit:
+        parts.append("stops at a running transaction")
+    elif b.socket_room <= 0:
+        parts.append("the client's socket is full")
+    return f"page {page}: " + (", ".join(parts) or "nothing wanted")

@@ -1,0 +1,67 @@
+"""This project's proposal: advance all idle listeners at once, without visiting them.
+
+docs/findings/watermark.md makes the case; specs/Watermark.tla has the same rules.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from sim.notify.protocols.schemes import IsAdvancing
+
+if TYPE_CHECKING:
+    from sim.notify.machine.machine import Machine
+    from sim.notify.machine.state import Backend, Batch, Slot
+
+
+def watermark(m: Machine) -> int:
+    """Where the oldest batch starts whose writer has neither chosen targets nor aborted."""
+    for txn in m.unannounced:
+        return txn.before
+    return m.head
+
+
+def _flagged(slot: Slot) -> bool:
+    return slot.wakeup_pending or slot.is_advancing
+
+
+@dataclass(frozen=True)
+class Watermark(IsAdvancing):
+    """A slot with neither flag counts as standing at the watermark, if that is further on."""
+
+    kind: ClassVar[str] = "watermark"
+    #: Where a new listener starts: before the oldest batch still running, or at the watermark,
+    #: from where a session that LISTENs again can get a notification twice.
+    register_at: Literal["running", "watermark"] = "running"
+
+    def start(self, m: Machine, backend: Backend) -> tuple[int, bool, int]:
+        if self.register_at == "watermark":
+            return watermark(m), False, 0
+        return min((txn.before for txn in m.running), default=m.head), False, 0
+
+    def resume(self, m: Machine, slot: Slot) -> int:
+        return slot.pos if _flagged(slot) else max(slot.pos, watermark(m))
+
+    def choose(self, m: Machine, interested: list[Backend], batch: Batch) -> list[Backend]:
+        chosen = [s for s in interested if not s.wakeup_pending and s.pos < batch.after]
+        for slot in chosen:
+            slot.pos = self.resume(m, slot)
+            m.flagged[slot] = None
+        return chosen
+
+    def bystanders(self, m: Machine) -> Sequence[Backend]:
+        return ()
+
+    def begin_read(self, m: Machine, slot: Backend) -> int:
+        m.flagged[slot] = None
+        return super().begin_read(m, slot)
+
+    def holders(self, m: Machine) -> Sequence[Backend]:
+        # A list of the flagged slots spares AdvanceTail the visit to every idle one.
+        m.flagged = {slot: None for slot in m.flagged if slot.registered and _flagged(slot)}
+        return list(m.flagged)
+
+    def tail_limit(self, m: Machine) -> int:
+        return watermark(m)

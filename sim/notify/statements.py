@@ -1,0 +1,129 @@
+"""A counterexample as whole SQL statements, for a real server, where one exists."""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import Any
+
+from sim.core.trace import Move, Trace
+from sim.notify import moves
+from sim.notify.machine import steps
+from sim.notify.machine.state import Geometry
+from sim.notify.protocols.registry import resolve
+from sim.notify.situations import SITUATIONS, Model, World
+from sim.sql.statement import ENTRY_HEADER
+
+_REAL = Geometry()
+_SMALLEST_QUEUE = 64  # the least max_notify_queue_pages
+_CANDIDATES = 12
+_MOST_SCRIPTS = 2000
+
+
+def script_for(trace: Trace) -> dict[str, Any] | None:
+    """A script scenario that violates the trace's property at PostgreSQL's real sizes.
+
+    The shortest trace may interleave steps even where whole statements would do, so this
+    searches the trace's situation again, by statements, and scales up what it finds.
+    """
+    from sim.api.simulation import run
+
+    name = trace.get("property")
+    if trace.get("situation") not in SITUATIONS or trace.get("model", "notify") != "notify":
+        return None
+    protocol = resolve(trace["protocol"])
+    model = Model.of(protocol, trace["situation"], listeners=1)
+    scales = [0, _REAL.cleanup_delay // model.bounds.cleanup_delay or 1]
+    if name == "QueueRecovers":
+        scales = [_SMALLEST_QUEUE // model.bounds.max_pages]
+    for statements in islice(_violating(model, str(name)), _CANDIDATES):
+        for pages in scales:
+            scenario = _scenario(model, statements, pages, str(name))
+            if any(each["property"] == name for each in run(scenario).runs[0]["violations"]):
+                return scenario
+    return None
+
+
+def _play(model: Model, statements: list[Move], *, readers_first: bool) -> World:
+    world = World(model)
+    for statement in statements:
+        world.make(statement)
+        order = world.cast[::-1] if readers_first else world.cast
+        while move := next(filter(None, (moves.next_move(world.machine, b) for b in order)), None):
+            world.make(move)
+        world.machine.settle()
+        world.machine.monitor.check_quiet()
+    return world
+
+
+def _violating(model: Model, name: str) -> Iterator[list[Move]]:
+    """Shortest first, and only those that do not hang on who is quicker after a signal."""
+    frontier: deque[list[Move]] = deque([[]])
+    for _ in range(_MOST_SCRIPTS):
+        if not frontier:
+            return
+        statements = frontier.popleft()
+        worlds = [_play(model, statements, readers_first=each) for each in (False, True)]
+        if all(name in world.machine.monitor.violations for world in worlds):
+            yield statements
+        else:
+            options = [*worlds[0].statements(), *worlds[0].notifications()]
+            frontier.extend([*statements, move] for move in options)
+
+
+def _scenario(model: Model, statements: list[Move], pages: int, name: str) -> dict[str, Any]:
+    """Each of the model's notifications becomes that many whole pages, or one short one."""
+    script = [{b["name"]: f"LISTEN {c}"} for b in model.backends() for c in b["channels"]]
+    serial = count(1000, 2 * pages or 1)
+    in_block = set()
+    for move in statements:
+        who = move["backend"]
+        size = 0 if name == "QueueRecovers" and move is statements[-1] else pages
+        sql = [_notify(channel, next(serial), size) for channel, _ in move.get("notify", ())]
+        sql += [f"{key.upper()} {c}" for key in ("listen", "unlisten") for c in move.get(key, ())]
+        if move["step"] == steps.BEGIN:
+            sql = ["BEGIN"]
+            in_block.add(who)
+        elif move["step"] == steps.DISCONNECT:
+            sql = ["\\q"]
+        elif who in in_block:
+            sql.append("COMMIT")
+            in_block.remove(who)
+        elif len(sql) > 1:
+            sql = ["BEGIN", *sql, "COMMIT"]
+        script += [{who: each} for each in sql]
+    used = {who for step in script for who in step}
+    away = {
+        b["name"]: b["database"]
+        for b in model.backends()
+        if b["database"] != "db1" and b["name"] in used
+    }
+    small = name == "QueueRecovers"
+    return {
+        "format": 1,
+        "description": f"{model.protocol.name} violates {name}",
+        "protocols": [model.protocol.spec],
+        **({"settings": {"max_notify_queue_pages": _SMALLEST_QUEUE}} if small else {}),
+        **({"databases": away} if away else {}),
+        "script": script,
+    }
+
+
+def _notify(channel: str, serial: int, pages: int) -> str:
+    if not pages:
+        return f"NOTIFY {channel}, '{serial - 999}'"
+    # Two entries of exactly half a page each; the numbers keep them from being merged.
+    padding = _REAL.page_size // 2 - ENTRY_HEADER - len(channel) - len(str(serial))
+    return (
+        f"SELECT pg_notify('{channel}', repeat('x', {padding}) || i) "
+        f"FROM generate_series({serial}, {serial + 2 * pages - 1}) i"
+    )
+
+
+def as_yaml(scenario: dict[str, Any]) -> str:
+    """The statements are our own and need no quoting; the rest is JSON, which YAML reads."""
+    lines = [f"{key}: {json.dumps(value)}" for key, value in scenario.items() if key != "script"]
+    script = [f"  - {who}: {sql}" for step in scenario["script"] for who, sql in step.items()]
+    return "\n".join([*lines, "script:", *script, ""])

@@ -1,0 +1,131 @@
+"""The bottleneck of a run, in a sentence, from how busy each resource was."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from sim.notify.machine.state import QUEUE_FULL
+
+if TYPE_CHECKING:
+    from sim.notify.timed.schema import Workload
+
+SATURATED = 0.85
+_HOLDER = {
+    "blocked": "its client was not reading",
+    "in a transaction": "it was in a transaction",
+    "asleep": "nobody woke it",
+    "behind": "it could not keep up",
+}
+
+
+def bottleneck(run: dict[str, Any], workload: Workload) -> dict[str, str]:
+    """`resource` is for programs and `sentence` for people."""
+    resource, sentence = _queue(run) or _saturated(run) or _unsaturated(run, workload)
+    return {"resource": resource, "sentence": sentence}
+
+
+def _queue(run: dict[str, Any]) -> tuple[str, str] | None:
+    queue, refused = run["queue"], run["sqlstates"].get(QUEUE_FULL, 0)
+    who = ""
+    if queue["holder"]:
+        who = f": {queue['holder']} held the tail because {_HOLDER[queue['holder_is']]}"
+    if refused:
+        return "queue", f"The queue filled up and refused {refused:,.0f} commits{who}."
+    if queue["seconds_to_full"] is not None:
+        return (
+            "queue",
+            f"The queue grows and will be full in {_span(queue['seconds_to_full'])}{who}.",
+        )
+    return None
+
+
+def _saturated(run: dict[str, Any]) -> tuple[str, str] | None:
+    busy, totals = run["utilization"], run["totals"]
+    lock = (
+        f"The writer lock is held {busy['writer_lock']:.0%} of the time, "
+        f"with {busy['writer_lock_waiters']:.1f} backends waiting"
+    )
+    queued = busy["writer_lock"] > SATURATED and busy["writer_lock_waiters"] > 0.5
+    if queued and busy["writer_lock_in_flush"] > busy["writer_lock"] / 2:
+        if busy["disk"] < busy["wal"] / 2:
+            return "writer lock", (
+                f"{lock}: each holds it through its own WAL flush, and longer still while it "
+                f"waits for a core. The cores are busy most of all with {_hog(run)}."
+            )
+        return "writer lock", f"{lock}: each holds it through its own WAL flush."
+    if busy["client_threads"] > SATURATED:
+        return "clients", f"A thread of the clients is {busy['client_threads']:.0%} busy."
+    if busy["cpu"] > SATURATED:
+        return "cpu", f"The cores are {busy['cpu']:.0%} busy, most of all with {_hog(run)}."
+    if busy["queue_lock"] > SATURATED or busy["queue_lock_waiters"] > 1:
+        return "NotifyQueueLock", (
+            f"NotifyQueueLock is held exclusively {busy['queue_lock']:.0%} of the time, "
+            f"with {busy['queue_lock_waiters']:.1f} backends waiting."
+        )
+    if queued:
+        return "writer lock", f"{lock}: each hand-off waits for a sleeper to wake."
+    if busy["wal"] > SATURATED and busy["disk"] > busy["wal"] / 2 and totals["wal_flushes"]:
+        each = totals["wal_commits"] / totals["wal_flushes"]
+        return (
+            "wal",
+            f"WAL is being flushed {busy['wal']:.0%} of the time, {each:.1f} commits at once.",
+        )
+    return None
+
+
+def _hog(run: dict[str, Any]) -> str:
+    busy = run["utilization"]
+    shares = {"sending signals": busy["cpu_signalling"], "the clients": busy["cpu_clients"]}
+    senders = [name for name, own in run["sessions"].items() if _sends(own)]
+    sending = sum(busy["cpu_backends"][name] for name in senders)
+    for name, share in busy["cpu_backends"].items():
+        own = run["sessions"][name]
+        if name in senders:
+            share *= 1 - min(1, busy["cpu_signalling"] / sending) if sending else 1
+            shares[f"the statements of {name}"] = share
+        elif 2 * own["needless_wakeups"] > own["wakeups"]:
+            shares[f"needless wakeups of {name}"] = share
+        else:
+            shares[f"deliveries to {name}"] = share
+    most = max(shares, key=shares.__getitem__)
+    return f"{most} ({shares[most]:.0%})"
+
+
+def _sends(own: dict[str, float]) -> bool:
+    return bool(own["transactions"] or own["failed_transactions"] or own["handler_runs"])
+
+
+def _unsaturated(run: dict[str, Any], workload: Workload) -> tuple[str, str]:
+    busy, totals = run["utilization"], run["totals"]
+    groups = [group for group in workload.sessions.values() if group.count]
+    for name, own in run["sessions"].items():
+        if own["undelivered"] > 10 + 0.05 * own["deliveries"]:
+            return "listener", f"{name} falls behind, with {own['undelivered']:,.0f} undelivered."
+    closed = any(group.loop and not group.rate for group in groups)
+    # Handlers that answer each other are a closed loop too.
+    chained = totals["handler_runs"] and (
+        not any(group.loop for group in groups)
+        or any(group.start and group.on_notify for group in groups)
+    )
+    if not (closed or chained or totals["backlog"] > 10 + 0.05 * totals["transactions"]):
+        loads = {"the cores": "cpu", "the writer lock": "writer_lock", "WAL": "wal"}
+        most = max(loads, key=lambda name: busy[loads[name]])
+        return "none", f"The load is carried; the busiest is {most}, at {busy[loads[most]]:.0%}."
+    senders = [name for name, own in run["sessions"].items() if _sends(own)]
+    sending = sum(busy["cpu_backends"][name] for name in senders)
+    if sending and busy["cpu_signalling"] > sending / 2 and totals["notifications"]:
+        return "signals", (
+            f"Notifiers spend {min(1, busy['cpu_signalling'] / sending):.0%} of their CPU time "
+            f"sending signals, {totals['signals'] / totals['notifications']:,.1f} per notification."
+        )
+    return "clients", (
+        f"The server is not saturated (cores {busy['cpu']:.0%} busy): "
+        "the clients' own round trips and sleeps set the pace."
+    )
+
+
+def _span(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.3g} s"

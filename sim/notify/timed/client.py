@@ -1,0 +1,325 @@
+"""A client as a process: one thread, one connection, one statement at a time.
+
+It reads its socket while it waits for a reply or has nothing to do, but not during `\\sleep`.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Generator, Iterator
+from functools import cached_property
+from random import Random
+from typing import TYPE_CHECKING
+
+from sim.engine.kernel import SLEEP, Kernel, Process, Work, stream
+from sim.engine.stats import Histogram
+from sim.notify.timed.backend import TimedBackend
+from sim.notify.timed.thread import Fiber, Thread
+from sim.sql import Disconnect, Program, Sleep, Statement
+from sim.sql import statement as kinds
+
+if TYPE_CHECKING:
+    from sim.notify.timed.schema import BackendStall, Group
+    from sim.notify.timed.world import World
+
+#: A notification's tag and bytes, or None for the reply to a statement.
+Message = tuple[int, int] | None
+#: A tag is when the commit was sent, then these bits for the handlers that led to it.
+DEPTH_BITS = 24
+_ROLLBACK = Statement(kinds.ROLLBACK, "ROLLBACK")
+
+
+class ClientGroup:
+    """What the clients of one entry of `sessions` share."""
+
+    def __init__(self, world: World, name: str, keys: Group) -> None:
+        self.name = name
+        self.keys = keys
+        self.database = world.scenario.database(name)
+        self.socket_buffer = keys.socket_buffer or world.profile.socket_buffer
+        self.stalls: dict[str, list[BackendStall]] = {}
+        for stall in world.faults.stalls:
+            if stall.group in (None, name):
+                self.stalls.setdefault(stall.step, []).append(stall)
+        self.has_read_faults = bool(self.stalls or world.faults.read_errors)
+        self.has_faults = bool(self.has_read_faults or world.faults.aborts)
+        self.counts: Counter[str] = Counter()
+        self.latency = {kind: Histogram() for kind in ("transaction", "commit", "delivery")}
+        self.clients: list[Client] = []
+
+
+class Client:
+    def __init__(
+        self, world: World, group: ClientGroup, number: int, host: Kernel | Thread
+    ) -> None:
+        self.world = world
+        self.group = group
+        self.number = number
+        self.name = group.name if group.keys.count == 1 else f"{group.name}[{number}]"
+        self.variables = group.keys.variables_of(number, world.seed)
+        self.connections = 1
+        self.server: TimedBackend | None = TimedBackend(world, self, self.name)
+        self.socket: deque[Message] | tuple[()] = ()  # most clients never get a message
+        self.buffered = 0  # of those, how many the last recv() took
+        self.stalled = False
+        self.reconnect_due = False
+        self.heard = 0  # notifications not yet answered by a run of on_notify
+        self.depth = 0  # of the longest chain of handlers that has reached this client
+        self.in_handler = False
+        self.runs_left = group.keys.transactions if group.keys.loop else 0  # None: no end
+        self.due: int | None = None  # when the current or next run of the loop should start
+        self.sent_at: int | None = None  # the statement that awaits its reply
+        work = self._main()
+        self.process = Fiber(host, work) if isinstance(host, Thread) else Process(host, work)
+
+    # Streams are made on first use: each has 2.5 kB of state.
+
+    @cached_property
+    def rng(self) -> Random:
+        return stream(self.world.seed, self.name, "sql")
+
+    @cached_property
+    def _faults(self) -> Random:
+        return stream(self.world.seed, self.name, "faults")
+
+    @cached_property
+    def _noise(self) -> Random:
+        return stream(self.world.seed, self.name, "noise")
+
+    def luck(self) -> float:
+        return self._faults.random()
+
+    def jitter(self) -> float:
+        """A factor around 1. With exact costs, clients would march in step as real ones do not."""
+        return 0.7 + 0.6 * self._noise.random()
+
+    def tag(self) -> int:
+        return (self.sent_at or 0) << DEPTH_BITS | (self.depth if self.in_handler else 0)
+
+    def arrive(self, sender: TimedBackend, messages: list[Message]) -> int:
+        """The backend has written to the socket. Returns what the wakeup costs it."""
+        if sender is not self.server:
+            self.group.counts["missed"] += sum(each is not None for each in messages)
+            return 0
+        if isinstance(self.socket, tuple):
+            self.socket = deque()
+        self.socket.extend(messages)
+        return 0 if self.stalled else self.process.wake()
+
+    def begin(self) -> None:
+        """The clock starts."""
+        keys = self.group.keys
+        if keys.stall:
+            self.world.clock.call_later(keys.stall.at, self._stall)
+            self.stalled = keys.stall.at == 0
+        if keys.reconnect.every:
+            # Staggered, as clients that connected at different times would be.
+            self._reconnect_after(keys.reconnect.every * (self.number + 1) // keys.count)
+        if keys.start or keys.loop:
+            self.process.wake()
+
+    def _stall(self) -> None:
+        stall, world = self.group.keys.stall, self.world
+        assert stall
+        if not world.winding_down:
+            self.stalled = True
+            if stall.length:
+                world.clock.call_later(stall.length, self.resume)
+            if stall.every:
+                world.clock.call_later(stall.every, self._stall)
+
+    def resume(self) -> None:
+        self.stalled = False
+        self.process.wake()
+
+    def _reconnect_after(self, delay: int) -> None:
+        connection = self.connections
+
+        def expire() -> None:
+            if connection == self.connections and not self.world.winding_down:
+                self.reconnect_due = True
+                self.process.wake()
+
+        self.world.clock.call_later(delay, expire)
+
+    def _main(self) -> Work:
+        world, keys, clock = self.world, self.group.keys, self.world.clock
+        if keys.begin_at > clock.now and (keys.start or keys.loop):
+            clock.call_later(keys.begin_at - clock.now, self.process.wake)
+        arrivals = self._arrivals()
+        begun = False
+        alarm = -1
+        while True:
+            if self.stalled:
+                yield SLEEP
+                continue
+            # Only what is there now, so that a flood does not starve the rest.
+            for _ in range(len(self.socket)):
+                if not self.stalled:
+                    yield from self._read()
+            if world.stopped:
+                if self.server and self.server.session.in_block:
+                    yield from self._send(_ROLLBACK)
+                yield 0 if self.socket else SLEEP
+                continue
+            if self.reconnect_due:
+                self._hang_up()
+                yield from self._connect()
+            if not begun and clock.now >= keys.begin_at:
+                begun = True
+                if keys.start:
+                    yield from self._run(keys.start)
+                    world.starts_left -= 1
+            busy = False
+            if keys.on_notify and self.heard >= keys.on_notify_every and not world.stopped:
+                self.heard -= keys.on_notify_every
+                world.backlog -= keys.on_notify_every
+                busy = self.in_handler = True
+                yield from self._run(keys.on_notify)
+                self.in_handler = False
+                self.group.counts["handler_runs"] += 1
+            if begun and self.runs_left != 0 and not world.stopped:
+                if self.due is None:
+                    self.due = next(arrivals)
+                if self.due <= clock.now:
+                    busy = True
+                    yield from self._run_loop(self.due)
+                elif alarm != self.due:
+                    alarm = self.due
+                    clock.call_later(alarm - clock.now, self.process.wake)
+            if not (busy or self.socket or world.stopped):
+                yield SLEEP
+
+    def _arrivals(self) -> Iterator[int]:
+        """When each run of the loop is due. An open loop keeps its schedule however late it is."""
+        keys, clock = self.group.keys, self.world.clock
+        while keys.rate is None:
+            yield clock.now
+        gap = 1e9 * keys.count * keys.burst / keys.rate
+        rng = stream(self.world.seed, self.name, "arrivals")
+        even = keys.arrivals == "even"
+        due = keys.begin_at + (gap * (self.number / keys.count - 1) if even else 0.0)
+        while True:
+            due += gap if even else gap * rng.expovariate(1)
+            for _ in range(keys.burst):
+                yield round(due)
+
+    def _run_loop(self, due: int) -> Work:
+        world, group = self.world, self.group
+        assert group.keys.loop
+        world.loop_runs += 1
+        error = yield from self._run(group.keys.loop)
+        self.due = None
+        if error:
+            group.counts["failed_transactions"] += 1
+        else:
+            group.counts["transactions"] += 1
+            if not world.stopped:
+                group.latency["transaction"].add(world.clock.now - due)
+        if self.runs_left is not None:
+            self.runs_left -= 1
+            if not self.runs_left:
+                world.loop_ended()
+
+    def _run(self, program: Program) -> Generator[int, None, str | None]:
+        """One run of a program. As in pgbench, an error ends it and its transaction."""
+        sent = False
+        for item in program.run(self.variables, self.rng):
+            if isinstance(item, Sleep):
+                yield from self.world.sleep(self.process, item.ns)
+            elif isinstance(item, Disconnect):
+                self._hang_up()
+                yield from self._connect()
+            else:
+                sent = True
+                if error := (yield from self._send(item)):
+                    self.world.errors[error] += 1
+                    if self.server and self.server.session.in_block:
+                        yield from self._send(_ROLLBACK)
+                    return error
+        if not sent:
+            yield round(self.world.costs.client)
+        self.world.last_activity = self.world.clock.now
+        return None
+
+    def _send(self, statement: Statement) -> Generator[int, None, str | None]:
+        """Send a statement and wait for the reply. Returns its SQLSTATE, if it failed."""
+        world, keys, server = self.world, self.group.keys, self.server
+        assert server
+        if statement.pipelined:
+            server.receive(statement)
+            return None
+        while self.stalled:
+            yield SLEEP
+        yield int((world.costs.client + keys.client_delay) * self.jitter()) + 1
+        self.sent_at = sent_at = world.clock.now
+        if keys.round_trip:
+            yield from self.process.kernel.sleep(self.process, keys.round_trip)
+        server.receive(statement)
+        yield ~server.process.wake()
+        while True:
+            if self.stalled or not self.socket:
+                yield SLEEP
+            elif self.socket[0] is None:
+                self.socket.popleft()
+                self.buffered = len(self.socket)
+                break
+            else:
+                yield from self._read()
+        self.sent_at = None
+        error, server.error = server.error, None
+        if server.session.committing and not error and not world.stopped:
+            self.group.latency["commit"].add(world.clock.now - sent_at)
+        return error
+
+    def _read(self) -> Work:
+        """Take one notification from the socket."""
+        world, group, keys = self.world, self.group, self.group.keys
+        assert self.server and not isinstance(self.socket, tuple)
+        message = self.socket.popleft()
+        assert message
+        tag, size = message
+        cost = round(world.costs.client_entry)
+        if self.buffered:
+            self.buffered -= 1
+        else:
+            cost += round(world.costs.client_read)
+            self.buffered = len(self.socket)
+        backend = self.server.backend
+        backend.socket_room += size
+        # As kernels do, let a blocked writer go on only once there is plenty of room.
+        if backend.page_copy is not None and 2 * backend.socket_room >= group.socket_buffer:
+            cost += self.server.process.wake()
+        group.counts["received"] += 1
+        if not world.stopped:
+            world.last_activity = world.clock.now
+            group.latency["delivery"].add(world.clock.now - (tag >> DEPTH_BITS))
+            if keys.on_notify:
+                self.heard += 1
+                self.depth = max(self.depth, world.handler_triggered(group, tag))
+        yield cost
+        if keys.read_time:
+            yield from world.sleep(self.process, keys.read_time)
+
+    def _hang_up(self) -> None:
+        assert self.server
+        server, self.server = self.server, None
+        self.group.counts["missed"] += len(self.socket)
+        self.socket, self.buffered = (), 0
+        self.connections += 1
+        self.reconnect_due = False
+        server.hung_up, server.process.early = True, False
+        server.process.wake()
+
+    def _connect(self) -> Work:
+        world, keys = self.world, self.group.keys
+        yield from world.sleep(self.process, keys.reconnect.gap)
+        self.server = TimedBackend(world, self, f"{self.name}#{self.connections}")
+        self.server.backend.socket_room = self.group.socket_buffer
+        self.server.process.debt = round(world.costs.connect)
+        self.group.counts["reconnects"] += 1
+        if keys.setup:
+            yield from self._run(keys.setup)
+        world.returned(self)
+        if keys.reconnect.every:
+            self._reconnect_after(keys.reconnect.every)

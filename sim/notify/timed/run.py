@@ -1,0 +1,138 @@
+"""Running a workload: set up, warm up, measure, stop the traffic, drain and check."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from sim.engine.stats import Histogram, Series, average, interval
+from sim.notify.machine.machine import Machine
+from sim.notify.machine.state import Geometry
+from sim.notify.timed.bottleneck import bottleneck
+from sim.notify.timed.measure import Measurement
+from sim.notify.timed.world import World
+
+if TYPE_CHECKING:
+    from sim.notify.protocols.protocol import Protocol
+    from sim.scenario import Scenario
+
+#: Steps, switches and loop runs in one run: several hours' worth.
+MAX_WORK = 10**10
+_SAMPLE_OF_WORK = 300_000  # enough to tell how much the whole will be
+_FIRST_INTERVAL = 100_000
+_WITH_INTERVALS = ("transactions_per_s", "deliveries_per_s", "wakeups", "needless_wakeups")
+
+
+def drive(scenario: Scenario, machine: Machine, *, seed: int | None = None) -> Measurement:
+    """Run the scenario's workload once on a fresh machine, which may be a recording one."""
+    world = World(scenario, machine, scenario.seed if seed is None else seed)
+    workload, clock = world.workload, world.clock
+    world.set_up()
+    for client in world.clients:
+        client.begin()
+    end = workload.warmup + workload.duration if workload.duration else None
+    guard = _Guard(world, end)
+
+    while clock.now < workload.warmup:
+        clock.run(min(workload.warmup, 2 * clock.now + _FIRST_INTERVAL))
+        guard.check()
+    finite = any(client.group.keys.loop for client in world.clients)
+    if workload.warmup and finite and not world.loops_left:
+        raise scenario.error("every loop ends during the warm-up", "warmup")
+
+    # Halved until it is short, so that a whole number of intervals still fills the duration.
+    step = -(-workload.duration // Series.LIMIT) if workload.duration else _FIRST_INTERVAL
+    while step > _FIRST_INTERVAL:
+        step = -(-step // 2)
+    measurement = Measurement(world, step)
+    measurement.sample()
+    ran_out = False
+    while not ran_out and clock.now != end:
+        clock.run(min(measurement.series.due, end or measurement.series.due))
+        measurement.sample()
+        guard.check()
+        if not world.loops_left and (finite or not end):
+            world.winding_down = world.winding_down or not (end or world.starts_left)
+            ran_out = clock.idle()
+    measurement.end_traffic(ran_out)
+
+    machine.monitor.check_quiet()
+    world.stop()
+    clock.run()
+    machine.monitor.check_quiet()
+    assert machine.quiet(), "the timed driver left a backend with something to do"
+    return measurement
+
+
+class _Guard:
+    """Refuses, within seconds, a run that would go on for days."""
+
+    def __init__(self, world: World, end: int | None) -> None:
+        self.world = world
+        self.end = end
+        self.runs = sum(group.keys.count * (group.keys.transactions or 0) for group in world.groups)
+        self.endless = any(client.runs_left is None for client in world.clients)
+        self.setup = world.machine.moves
+
+    def check(self) -> None:
+        world = self.world
+        work = world.machine.moves - self.setup + world.kernel.switches + world.loop_runs
+        if work < _SAMPLE_OF_WORK:
+            return
+        done = world.clock.now / self.end if self.end else 0
+        if self.runs and not self.endless and (world.loops_left or not self.end):
+            done = max(done, (world.loop_runs + 1) / self.runs)
+        if done and work / done > MAX_WORK:
+            key = "duration" if self.end else "sessions"
+            raise world.scenario.error(
+                f"the run would take about {work / done:.0e} steps, over the limit of "
+                f"{MAX_WORK:.0e}; shorten it, as rates and the time to a full queue need no more",
+                key,
+            )
+
+
+def run_workload(scenario: Scenario, protocol: Protocol, *, traces: bool = True) -> dict[str, Any]:
+    """One entry of a result's `runs`. Replications take consecutive seeds, and are averaged."""
+    workload = scenario.workload
+    assert workload
+    geometry = Geometry.of(scenario.settings)
+    numbers: list[dict[str, Any]] = []
+    latency: dict[str, dict[str, Histogram]] = {name: {} for name in workload.sessions}
+    violations: dict[str, dict[str, Any]] = {}
+    first: dict[str, Any] = {}
+    for seed in range(scenario.seed, scenario.seed + workload.replications):
+        machine = Machine(protocol, geometry)
+        measured = drive(scenario, machine, seed=seed)
+        numbers.append(measured.numbers())
+        first = first or {"queue": measured.queue, "series": measured.series.columns()}
+        for group in measured.world.groups:
+            for kind, histogram in group.latency.items():
+                latency[group.name].setdefault(kind, Histogram()).merge(histogram)
+        if traces and machine.monitor.violations.keys() - violations.keys():
+            from sim.notify.record import explain
+
+            for each in explain(partial(drive, scenario, seed=seed), machine):
+                violations.setdefault(each["property"], each | {"seed": seed})
+
+    profile = workload.machine()
+    run = {
+        "protocol": protocol.name,
+        "seed": scenario.seed,
+        "violations": list(violations.values()),
+        **average(numbers),
+        **first,
+        "profile": {"name": profile.name, "cores": profile.cores, "times": "predicted"},
+        "replications": workload.replications,
+    }
+    overall: dict[str, Histogram] = {}
+    for name, kinds in latency.items():
+        run["sessions"][name]["latency"] = {kind: each.summary() for kind, each in kinds.items()}
+        for kind, histogram in kinds.items():
+            overall.setdefault(kind, Histogram()).merge(histogram)
+    run["latency"] = {kind: each.summary() for kind, each in overall.items()}
+    if len(numbers) > 1:
+        run["intervals"] = {
+            name: interval([each["totals"][name] for each in numbers]) for name in _WITH_INTERVALS
+        }
+    run["bottleneck"] = bottleneck(run, workload)
+    return run

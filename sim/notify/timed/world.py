@@ -1,0 +1,229 @@
+"""One run of a workload: the machine, its clients and backends, and the hardware under them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import cycle, repeat
+from typing import TYPE_CHECKING
+
+from sim.engine.kernel import SLEEP, Clock, Kernel, Process, Work, stream
+from sim.engine.locks import HeavyweightLock, LWLock
+from sim.notify.machine.state import Backend, Entry, Transaction, message_size
+from sim.notify.machine.steps import IDLE
+from sim.notify.timed.client import DEPTH_BITS, Client, ClientGroup
+from sim.notify.timed.storage import Slru, Wal
+from sim.notify.timed.thread import Thread
+from sim.sql import Statement
+
+if TYPE_CHECKING:
+    from sim.notify.machine.machine import Machine
+    from sim.notify.timed.backend import TimedBackend
+    from sim.notify.timed.schema import Workload
+    from sim.scenario import Scenario
+
+#: With no `duration`: how far a chain of handlers may outrun their number, and their backlog.
+SPARE_DEPTH = 100
+MAX_BACKLOG = 100_000
+_WARNING_INTERVAL = 5 * 10**9  # QUEUE_FULL_WARN_INTERVAL
+
+
+class World:
+    def __init__(self, scenario: Scenario, machine: Machine, seed: int) -> None:
+        assert scenario.workload
+        self.scenario = scenario
+        workload: Workload = scenario.workload
+        self.workload = workload
+        self.machine = machine
+        self.seed = seed
+        self.faults = workload.faults
+        self.profile = workload.machine()
+        self.costs = costs = self.profile.costs
+        self.fixed_cost = {step: round(cost) for step, cost in costs.step.items()}
+        hashed = machine.protocol.channel_lookup == "hash"
+        self.per_entry = costs.entry + (costs.hash_lookup if hashed else 0)
+        self.per_channel = 0 if hashed else costs.list_compare
+        self.durable = scenario.settings.synchronous_commit and scenario.settings.fsync
+
+        self.clock = clock = Clock(seed)
+        hardware = self.profile.hardware()
+        self.kernel = Kernel(clock, hardware)
+        self.queue_lock = LWLock(clock)
+        self.tail_lock = LWLock(clock)
+        self.writer_lock = HeavyweightLock(clock)
+        self.wal = Wal(costs.wal_write, costs.wal_flush, stream(seed, "wal"))
+        self.slru = Slru(scenario.settings.notify_buffers)
+        self.cached_bytes = self.slru.buffers // 2 * machine.page_size
+
+        self.stopped = False  # no more traffic
+        self.winding_down = False  # no more stalls or reconnects
+        self.writing = 0  # backends under way to a step that does not commute with reads
+        self.flagged: list[Backend] = []  # got an interrupt, and have yet to be woken for it
+        self.backends: dict[Backend, TimedBackend] = {}
+        self.away: dict[tuple[str, str], dict[Client, None]] = {}  # listened, then disconnected
+        self._left: dict[Client, list[tuple[str, str]]] = {}
+        self.counts: Counter[str] = Counter()
+        self.errors: Counter[str] = Counter()
+        self.signal_time = self.flush_under_lock = self.loop_runs = self.backlog = 0
+        self.last_activity = 0
+        self.on_loops_end: Callable[[], None] = lambda: None
+        self.first_warning: int | None = None
+        self.blamed: dict[str, str] = {}  # by the last fill warning
+        self._warned_at = -_WARNING_INTERVAL
+
+        self.groups = [ClientGroup(self, name, keys) for name, keys in workload.sessions.items()]
+        self.threads = [Thread(self.kernel) for _ in range(workload.client_threads or 0)]
+        hosts: Iterator[Kernel | Thread] = cycle(self.threads or [self.kernel])
+        for group in self.groups:
+            own = hosts
+            if group.keys.round_trip:  # clients across a network have cores of their own
+                own = repeat(Kernel(clock, replace(hardware, cores=group.keys.count, slow_cores=0)))
+            group.clients = [Client(self, group, n, next(own)) for n in range(group.keys.count)]
+        self.clients = [client for group in self.groups for client in group.clients]
+        self.loops_left = sum(client.runs_left != 0 for client in self.clients)
+        self.starts_left = sum(group.keys.count for group in self.groups if group.keys.start)
+        handlers = sum(group.keys.count for group in self.groups if group.keys.on_notify)
+        self._max_depth = handlers + SPARE_DEPTH
+
+    def set_up(self) -> None:
+        """Run every `setup`, outside time, and only then start to listen to the machine."""
+        m = self.machine
+        for client in self.clients:
+            if (setup := client.group.keys.setup) is None:
+                continue
+            assert client.server
+            session, backend = client.server.session, client.server.backend
+            for item in setup.run(client.variables, stream(self.seed, client.name, "setup")):
+                if not isinstance(item, Statement):
+                    continue
+                session.execute(item)
+                outcome = None
+                while outcome is None:
+                    while backend.pc is not IDLE:
+                        m.step(backend)
+                    outcome = session.finish()
+                if outcome.error:
+                    cause = f"`setup` fails with SQLSTATE {outcome.error} in: {item.text[:60]}"
+                    raise self.scenario.error(cause, "sessions", client.group.name, "setup")
+        m.settle()
+        m.on_interrupt = self.flagged.append
+        m.on_deliver = self._deliver
+        m.on_timer = self._arm
+        m.on_half_full = self._warn
+        for timed in self.backends.values():
+            timed.backend.socket_room = timed.client.group.socket_buffer
+            timed.count_channels()
+
+    def stop(self) -> None:
+        """End the traffic. Stalled clients resume, sleeps are cut short, transactions end."""
+        self.stopped = self.winding_down = True
+        self.wake_flagged()
+        for client in self.clients:
+            client.stalled = False
+            client.process.wake()
+        for timed in self.backends.values():
+            if timed.backend.in_transaction:
+                timed.process.wake()
+
+    def sleep(self, process: Process, duration: int) -> Work:
+        """A sleep that the end of traffic cuts short."""
+        end = self.clock.now + duration
+        if duration and not self.stopped:
+            self.clock.call_later(duration, process.wake)
+        while self.clock.now < end and not self.stopped:
+            yield SLEEP
+
+    def crowding(self) -> int:
+        """What the other busy cores add to sending or taking a signal."""
+        others = self.profile.cores - len(self.kernel.idle) - 1
+        return int(others * self.costs.signal_crowding)
+
+    def loop_ended(self) -> None:
+        self.loops_left -= 1
+        if not self.loops_left:
+            self.on_loops_end()
+
+    def handler_triggered(self, group: ClientGroup, tag: int) -> int:
+        """How many handlers in a row have led to this one. With no `duration`, that must end."""
+        self.backlog += 1
+        if self.workload.duration:
+            return 0
+        depth = tag % (1 << DEPTH_BITS) + 1
+        if depth > self._max_depth or (depth > 2 and self.backlog > MAX_BACKLOG):
+            cause = "the workload never ends: on_notify keeps setting itself off; give a `duration`"
+            raise self.scenario.error(cause, "sessions", group.name, "on_notify")
+        return depth
+
+    # The machine's hooks.
+
+    def wake_flagged(self) -> None:
+        for backend in self.flagged:
+            self.backends[backend].process.wake()
+        self.flagged.clear()
+
+    def _deliver(self, backend: Backend, entry: Entry) -> None:
+        timed, size = self.backends[backend], message_size(entry)
+        timed.outbox.append((entry.txn.tag, size))
+        timed.sent += 1
+        timed.sent_bytes += size
+
+    def _arm(self, backend: Backend, delay: int) -> None:
+        def fire() -> None:
+            if backend in self.machine.timers:
+                self.machine.fire(backend)
+                self.wake_flagged()
+
+        self.clock.call_later(max(1, delay), fire)
+
+    def _warn(self, _: Backend) -> None:
+        if self.clock.now - self._warned_at >= _WARNING_INTERVAL:
+            self._warned_at = self.clock.now
+            self.counts["fill_warnings"] += 1
+            self.first_warning = self.first_warning or self.clock.now
+            self.blamed = self.tail_holder()
+
+    def tail_holder(self) -> dict[str, str]:
+        """The slowest listener, if it accounts for most of the queue, and why it is slow."""
+        m = self.machine
+        hold = m.positions.hold_of(m)
+        slowest = min(m.positions.holders(m), key=hold, default=None)
+        if not slowest or m.lag(hold(slowest)) < m.lag(m.tail) // 2:
+            return {}
+        if slowest.pc is IDLE:
+            why = "in a transaction" if slowest.in_transaction else "asleep"
+        else:
+            why = "blocked" if slowest.socket_room <= 0 else "behind"
+        return {"holder": slowest.name, "holder_is": why}
+
+    # What a client misses while it reconnects. PostgreSQL allows it, so it is no violation.
+
+    def disconnect(self, timed: TimedBackend) -> None:
+        backend, client = timed.backend, timed.client
+        counts = client.group.counts
+        counts["missed"] += len(backend.owed) + sum(each is not None for each in timed.outbox)
+        counts["wakeups"] += backend.wakeups
+        counts["useful_wakeups"] += backend.useful_wakeups
+        counts["deliveries"] += backend.deliveries
+        counts["cpu"] += timed.process.used
+        keys = [(backend.database, channel) for channel in backend.channels]
+        self._left.setdefault(client, []).extend(keys)
+        for key in keys:
+            self.away.setdefault(key, {})[client] = None
+        self.flagged[:] = [each for each in self.flagged if each is not backend]
+        timed.session.disconnect()
+        del self.backends[backend]
+
+    def count_missed(self, database: str, txn: Transaction) -> None:
+        for notification in txn.notify:
+            key = database, notification.channel
+            for client in self.away.get(key, ()):
+                back = self.machine.monitor.audience.get(key, ())
+                if not (client.server and client.server.backend in back):
+                    client.group.counts["missed"] += 1
+
+    def returned(self, client: Client) -> None:
+        for key in self._left.pop(client, ()):
+            self.away.get(key, {}).pop(client, None)
+            if not self.away.get(key, True):
+                del self.away[key]

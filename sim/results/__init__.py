@@ -1,1 +1,0 @@
-"""The pages and pictures of results/. `python -m sim.results` remakes them."""

@@ -1,0 +1,1 @@
+"""Searching small models with TLC, exhaustively or at random. It knows no mechanism."""

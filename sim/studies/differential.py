@@ -1,0 +1,53 @@
+"""Run generated scripts on a real server and on a model, and show the smallest that differs."""
+
+from __future__ import annotations
+
+import signal
+import sys
+
+from sim.base.errors import InputError, NoVerdict
+from sim.base.progress import progress
+from sim.base.text import plural, wrap
+from sim.cli import common
+from sim.notify.protocols.registry import resolve
+from sim.server import Cluster, side_by_side
+from sim.server.differential import as_yaml, compare_scripts
+
+
+def main(argv: list[str]) -> int:
+    parser = common.parser("", "Run generated scripts on a real server and on a model.")
+    parser.prog = "python -m sim.studies differential"
+    parser.add_argument("bin_dir", metavar="BIN_DIR", help="the directory of postgres and initdb")
+    parser.add_argument("--scripts", metavar="N", type=common.positive, default=100)
+    parser.add_argument("--seed", metavar="N", type=int, default=1)
+    parser.add_argument("--protocol", metavar="NAME", help="the model (default: the version's)")
+    common.add_plugin(parser)
+    args = parser.parse_args(argv)
+    # Hypothesis would take SystemExit for a failure to shrink.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        common.load_plugins(args)
+        cluster = Cluster(args.bin_dir)
+        protocol = resolve(args.protocol or cluster.build.protocol)
+        with cluster, progress(args.scripts, "scripts") as tick:
+            found = compare_scripts(
+                cluster, protocol, count=args.scripts, seed=args.seed, tick=tick
+            )
+    except (InputError, NoVerdict) as error:
+        print(error, file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 3
+    except KeyboardInterrupt:
+        return 130
+
+    agreed = plural(len(found.agreed), "different script")
+    print(f"PostgreSQL {cluster.build.version} and {protocol.name} agreed on {agreed}.")
+    if bad := found.disagreement:
+        print(f"They disagree on this one:\n\n{as_yaml(bad.scenario)}\n")
+        print(side_by_side(bad.server_run, bad.model_run))
+        for each in bad.server_run["violations"]:
+            print(*wrap(f"On the server, {each['property']}: {each['message']}"), sep="\n")
+        return 1
+    for what, number in sorted(found.seen.items()):
+        print(f"{number:>10,}  {what}")
+    return 0 if len(found.agreed) == args.scripts else 3
