@@ -16,6 +16,12 @@ Mapped(db, channel) ==
      /\ \/ channel \in proc[l].channels
         \/ Staging = "counted" /\ channel \in proc[l].staged}
 
+FirstSeveral ==
+  IF Targets # "single-listener" THEN {}
+  ELSE UNION {{<<Database[b], c>> :
+                 c \in {d \in FirstChannels[b] : Mapped(Database[b], d) # {b}}} :
+              b \in Backend}
+
 (* `several', once b has entered the map on these channels. *)
 SeveralWith(b, channels) ==
   IF Targets # "single-listener" THEN several

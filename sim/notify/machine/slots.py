@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sim.notify.machine.machine import Machine
-    from sim.notify.machine.state import Backend
+    from sim.notify.machine.state import Backend, Transaction
 
 number = attrgetter("number")
 
@@ -32,6 +32,18 @@ def _reset(m: Machine, backend: Backend, pos: int) -> None:
     backend.is_advancing = False
     m.signals.reset(backend)
     m.positions.register(backend, pos)
+
+
+def change_channels(m: Machine, backend: Backend, txn: Transaction) -> None:
+    """ApplyListens, for the session's own set and the map.
+
+    A channel that is UNLISTENed again enters the map first, which may mark it for broadcast.
+    """
+    backend.channels |= txn.listen
+    backend.channels -= txn.unlisten
+    backend.staged = frozenset()
+    add_to_map(m, backend, txn.listen)
+    unmap(m, backend, txn.unlisten)
 
 
 def add_to_map(m: Machine, backend: Backend, channels: Iterable[str]) -> None:
