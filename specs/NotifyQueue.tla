@@ -35,21 +35,24 @@ At(b, step) == proc[b].pc = step /\ Took(b, step)
 Becomes(b, p) == proc' = [proc EXCEPT ![b] = p]
 Goto(p, step) == [p EXCEPT !.pc = step]
 
-(* The two long-held locks follow from where the backends are. *)
-HoldsWriterLock(b) ==
-  /\ proc[b].txn.notify # <<>> /\ WriterLock # "none"
-  /\ \/ proc[b].pc = "ReleaseWriterLock"
-     \/ /\ proc[b].txn.state = "running"
-        /\ proc[b].pc \in {"AppendPage", "AdvanceTail", "Truncate"}
-     \/ proc[b].pc = "Commit" /\ WriterLock = "commit"
-     \/ proc[b].pc = "Abort" /\ proc[b].txn.state = "refused"
+(* The two locks that span steps. *)
+HoldsWriterLock(b) == proc[b].txn.locked
 WriterLockFree == \A b \in Backend : ~HoldsWriterLock(b)
 TailLockFree == \A b \in Backend : proc[b].pc # "Truncate"
 
 -----------------------------------------------------------------------------
 (* Control flow: each maps a backend's variables p to those at its next step. *)
 
-Finish(p) == [p EXCEPT !.pc = "Idle", !.inTransaction = FALSE, !.txn = NoTxn]
+(* A backend that was signalled during a command reads before it replies... *)
+Finish(p) ==
+  IF p.txn.state = "aborting" THEN Goto(p, "MarkAborted")
+  ELSE [p EXCEPT !.pc = "Idle", !.inTransaction = FALSE, !.txn = NoTxn,
+                 !.replying = ReadsFail /\ p.interrupt /\ p.channels # {}]
+
+(* ...and again for as long as it finds its flag set. *)
+Rest(p) == [p EXCEPT !.pc = "Idle", !.replying = @ /\ p.interrupt]
+
+AfterAbort(p) == IF p.txn.unannounced THEN Goto(p, "ChooseTargets") ELSE Finish(p)
 
 AfterTail(p) ==
   CASE p.txn.state = "none" -> Goto(p, "Idle")
@@ -77,10 +80,13 @@ AfterRegister(p) ==
   IF p.txn.listen # {} /\ Staging # "none"
     THEN Goto(p, "StageListen") ELSE AfterStage(p)
 
+Forget(p) == [p EXCEPT !.cursor = 0, !.limit = 0, !.snapshot = {}]
+
 AfterRead(p) ==
-  LET q == [p EXCEPT !.cursor = 0, !.limit = 0, !.snapshot = {}]
-  IN  IF p.txn.state # "none" THEN AfterRegister(q)
-      ELSE Goto(q, IF Signals = "state-machine" THEN "GoIdle" ELSE "Idle")
+  IF p.txn.state # "none" THEN AfterRegister(Forget(p))
+  ELSE IF Signals = "state-machine" THEN Goto(Forget(p), "GoIdle") ELSE Rest(Forget(p))
+
+AfterError(p) == IF p.txn.state = "none" THEN Rest(Forget(p)) ELSE Goto(Forget(p), "Abort")
 
 StopReading(p) == IF Publishes = "before" THEN AfterRead(p) ELSE Goto(p, "EndRead")
 
@@ -99,7 +105,7 @@ Ask(b, step, p) ==
 
 Begin(b) ==
   /\ ~proc[b].inTransaction
-  /\ Ask(b, "Begin", [proc[b] EXCEPT !.inTransaction = TRUE])
+  /\ Ask(b, "Begin", [proc[b] EXCEPT !.inTransaction = TRUE, !.replying = FALSE])
 
 (* A rollback, or a commit with nothing for async.c to do. *)
 End(b) == proc[b].inTransaction /\ Ask(b, "End", Finish(proc[b]))
@@ -107,7 +113,7 @@ End(b) == proc[b].inTransaction /\ Ask(b, "End", Finish(proc[b]))
 (* The session is to end up on (its channels \cup listen) \ unlisten. *)
 PreCommit(b, notify, listen, unlisten) ==
   LET p == [proc[b] EXCEPT
-              !.inTransaction = TRUE,
+              !.inTransaction = TRUE, !.replying = FALSE,
               !.txn = [NoTxn EXCEPT !.state = "running", !.notify = notify,
                                     !.listen = listen, !.unlisten = unlisten]]
   IN  Ask(b, "PreCommit", IF listen # {} /\ b \notin listeners
@@ -116,11 +122,12 @@ PreCommit(b, notify, listen, unlisten) ==
 QueueUsage(b) ==
   proc[b].inTransaction /\ Ask(b, "QueueUsage", Goto(proc[b], "AdvanceTail"))
 
-Disconnect(b) ==
-  /\ proc[b].pc = "Idle" /\ Took(b, "Disconnect")
+Exit(b) ==                                      \* Async_UnlistenOnExit
   /\ Becomes(b, Goto(NewProc, "Gone"))
   /\ UnregisterIfIdle(b, {})
   /\ UNCHANGED <<bounds, several, helper, output>>
+
+Disconnect(b) == proc[b].pc = "Idle" /\ Took(b, "Disconnect") /\ Exit(b)
 
 -----------------------------------------------------------------------------
 (* Committing. *)
@@ -142,7 +149,7 @@ StageListen(b) ==                               \* PrepareTableEntriesForListen
 
 TakeWriterLock(b) ==                            \* PreCommit_Notify
   /\ At(b, "TakeWriterLock") /\ WriterLockFree
-  /\ Becomes(b, Goto(proc[b], "AppendPage"))
+  /\ Becomes(b, [proc[b] EXCEPT !.pc = "AppendPage", !.txn.locked = TRUE])
   /\ UNCHANGED <<bounds, slots, output>>
 
 (* Write b's notifications from the done+1st on at pos, until the page turns. *)
@@ -175,7 +182,8 @@ AppendPage(b) ==                                \* asyncQueueAddEntries (Q)
                 /\ head' = new.head
                 /\ Becomes(b, [p EXCEPT
                      !.txn = [@ EXCEPT !.before = before, !.after = new.head,
-                                       !.appended = new.done, !.retried = FALSE],
+                                       !.appended = new.done, !.retried = FALSE,
+                                       !.unannounced = TRUE],
                      !.tryAdvanceTail = @ \/ (/\ new.head = PageEnd(head)
                                               /\ Page(new.head) % CleanupDelay = 0),
                      !.pc = IF new.done < Len(p.txn.notify) THEN "AppendPage"
@@ -183,15 +191,24 @@ AppendPage(b) ==                                \* asyncQueueAddEntries (Q)
                             ELSE "Commit"])
   /\ UNCHANGED <<tail, stopPage, slots, output>>
 
-(* The entries stay, and so does tryAdvanceTail. *)
+(* The transaction still counts as running, and keeps the writer lock. *)
 Abort(b) ==                                     \* AtAbort_Notify
-  LET p == [proc[b] EXCEPT !.staged = {}, !.txn.state = "aborted"] IN
   /\ proc[b].pc \in {"Abort", "StageListen", "TakeWriterLock", "AppendPage", "Commit"}
   /\ Took(b, "Abort")
-  /\ Becomes(b, IF OnAbort = "signal" /\ p.txn.before >= 0
-                  THEN Goto(p, "ChooseTargets") ELSE Finish(p))
-  /\ UnregisterIfIdle(b, p.channels)
+  /\ Becomes(b, [proc[b] EXCEPT
+       !.staged = {}, !.txn.state = "aborting",
+       !.txn.unannounced = @ /\ OnAbort # "silent",
+       !.pc = IF OnAbort = "signal-early" /\ proc[b].txn.before >= 0
+                THEN "ChooseTargets" ELSE "MarkAborted"])
+  /\ UnregisterIfIdle(b, proc[b].channels)
   /\ UNCHANGED <<bounds, several, helper, output>>
+
+(* The entries stay, and so does tryAdvanceTail. *)
+MarkAborted(b) ==                               \* ProcArrayEndTransaction
+  LET p == [proc[b] EXCEPT !.txn.state = "aborted"] IN
+  /\ At(b, "MarkAborted")
+  /\ Becomes(b, IF p.txn.locked THEN Goto(p, "ReleaseWriterLock") ELSE AfterAbort(p))
+  /\ UNCHANGED <<bounds, slots, output>>
 
 Commit(b) ==                                    \* CommitTransaction
   LET p == [proc[b] EXCEPT !.txn.state = "committed"] IN
@@ -204,9 +221,11 @@ Commit(b) ==                                    \* CommitTransaction
 
 (* Before any signal is sent, so two notifiers can signal in either order. *)
 ReleaseWriterLock(b) ==
+  LET p == [proc[b] EXCEPT !.txn.locked = FALSE] IN
   /\ At(b, "ReleaseWriterLock")
-  /\ Becomes(b, IF proc[b].txn.state = "committed" THEN AtCommit(proc[b])
-                                                   ELSE Goto(proc[b], "Commit"))
+  /\ Becomes(b, CASE p.txn.state = "committed" -> AtCommit(p)
+                  [] p.txn.state = "aborted" -> AfterAbort(p)
+                  [] OTHER -> Goto(p, "Commit"))
   /\ UNCHANGED <<bounds, slots, output>>
 
 ChannelsAfter(p) == (p.channels \cup p.txn.listen) \ p.txn.unlisten
@@ -221,7 +240,9 @@ ApplyListens(b) ==                              \* AtCommit_Notify
 
 ChooseTargets(b) ==                             \* SignalBackends (Q)
   /\ At(b, "ChooseTargets")
-  /\ Choose(b, LAMBDA targets : Becomes(b, AfterSignals([proc[b] EXCEPT !.targets = targets])))
+  /\ Choose(b, LAMBDA targets :
+       Becomes(b, AfterSignals([proc[b] EXCEPT !.targets = targets,
+                                               !.txn.unannounced = FALSE])))
   /\ UNCHANGED <<bounds, listeners, several, output>>
 
 (* In any order: the real one comes from a hash table. *)
@@ -229,8 +250,8 @@ SendSignal(b) ==                                \* SignalBackends
   /\ proc[b].pc = "SendSignal"
   /\ \E l \in proc[b].targets :
        /\ last' = [backend |-> b, step |-> "SendSignal", target |-> l]
-       /\ proc' = [proc EXCEPT ![b] = AfterSignals([@ EXCEPT !.targets = @ \ {l}]),
-                               ![l] = Signalled(@)]
+       /\ proc' = [proc EXCEPT ![l] = Signalled(@),
+                               ![b] = AfterSignals([@ EXCEPT !.targets = @ \ {l}])]
   /\ UNCHANGED <<bounds, slots, output>>
 
 NewTail == Min({head, TailLimit} \cup {Hold(slot[l]) : l \in Holders})
@@ -256,7 +277,8 @@ CanWake(b) == proc[b].pc = "Idle" /\ proc[b].interrupt /\ ~proc[b].inTransaction
 
 Wake(b) ==                                      \* ProcessIncomingNotify
   /\ CanWake(b) /\ Took(b, "Wake")
-  /\ Becomes(b, Woken([proc[b] EXCEPT !.interrupt = FALSE]))
+  /\ \E p \in {Woken([proc[b] EXCEPT !.interrupt = FALSE])} :
+       Becomes(b, IF p.pc = "Idle" THEN Rest(p) ELSE p)
   /\ UNCHANGED <<bounds, slots, output>>
 
 (* Backend b's step changes its own slot and variables, and nothing else. *)
@@ -277,14 +299,17 @@ TakeSnapshot(b) ==                              \* GetLatestSnapshot
            [proc[b] EXCEPT !.pc = "ReadPage",
                            !.snapshot = IF Reader = "waits" THEN Running ELSE {}])
 
-(* A query cancel in place of TakeSnapshot.  EndRead does not follow. *)
+(* A session outlives an error in a read only in a first LISTEN or at the *)
+(* end of a command.  Any error in an idle backend is FATAL.              *)
+CanFailRead(b) ==
+  proc[b].pc = "TakeSnapshot" /\ (proc[b].replying \/ proc[b].txn.state # "none")
+
+(* An error in place of TakeSnapshot, such as out of memory.  No EndRead follows. *)
 ReadError(b) ==
-  /\ proc[b].pc = "TakeSnapshot" /\ Took(b, "ReadError") /\ UNCHANGED inbox
+  /\ CanFailRead(b) /\ Took(b, "ReadError") /\ UNCHANGED inbox
   /\ Reads(b, [slot[b] EXCEPT !.isAdvancing = @ /\ OnReadError = "ignore",
                               !.wakeupPending = @ \/ OnReadError = "retry"],
-           [proc[b] EXCEPT !.pc = IF proc[b].txn.state = "none" THEN "Idle" ELSE "Abort",
-                           !.interrupt = @ \/ OnReadError = "retry",
-                           !.cursor = 0, !.limit = 0])
+           AfterError([proc[b] EXCEPT !.interrupt = @ \/ OnReadError = "retry"]))
 
 Blocks(b, pos) == queue[pos].db = Database[b] /\ queue[pos].xid \in proc[b].snapshot
 Aborted(pos) == pos \notin Elements(log) /\ queue[pos].xid \notin Running
@@ -294,13 +319,14 @@ Send(b, positions) ==
                                    /\ queue[pos].channel \in proc[b].channels
                                    /\ ~Aborted(pos)})]
 
-(* On a deleted page the SLRU raises an error, and PG_FINALLY still *)
-(* publishes the local position.                                    *)
+(* On a deleted page the SLRU raises an error, which ends a first LISTEN's *)
+(* transaction, or else the session.                                       *)
 ReadPage(b) ==                                  \* asyncQueueProcessPageEntries
   LET p == proc[b] IN
   /\ At(b, "ReadPage")
   /\ IF Page(p.cursor) < stopPage
-       THEN Reads(b, slot[b], StopReading(p)) /\ UNCHANGED inbox
+       THEN IF p.txn.state = "none" THEN Exit(b)
+            ELSE Reads(b, slot[b], AfterError(p)) /\ UNCHANGED inbox
      ELSE IF Publishes # "never"
        THEN Reads(b, slot[b], Goto(p, "ReadEntry")) /\ UNCHANGED inbox
      ELSE \E stop \in {Lesser(p.limit, PageEnd(p.cursor))} :
@@ -341,7 +367,7 @@ GoIdle(b) ==
   /\ Reads(b, slot[b],
            IF proc[b].signalState = "signalled"
              THEN [proc[b] EXCEPT !.pc = "BeginRead", !.signalState = "processing"]
-             ELSE [proc[b] EXCEPT !.pc = "Idle", !.signalState = "idle"])
+             ELSE Rest([proc[b] EXCEPT !.signalState = "idle"]))
 
 -----------------------------------------------------------------------------
 (* Timers.  There is no clock: an armed one may fire at any moment. *)
@@ -374,6 +400,7 @@ NextStep(b, pc) ==
     [] pc = "TakeWriterLock" -> TakeWriterLock(b)
     [] pc = "AppendPage" -> AppendPage(b)
     [] pc = "Abort" -> Abort(b)
+    [] pc = "MarkAborted" -> MarkAborted(b)
     [] pc = "Commit" -> Commit(b)
     [] pc = "ReleaseWriterLock" -> ReleaseWriterLock(b)
     [] pc = "ApplyListens" -> ApplyListens(b)

@@ -28,7 +28,7 @@ InitHistory == owed = [b \in Backend |-> {}] /\ probe = "" /\ calm = FALSE
 
 NextHistory ==
   /\ owed' =
-       IF Is("Commit") \/ Is("Disconnect")
+       IF Is("Commit") \/ Is("Disconnect") \/ (Is("ReadPage") /\ proc'[actor].pc = "Gone")
          THEN [b \in Backend |->
                  LET channels == Listening(b)'
                      new == (Elements(log') \ Elements(log)) \ Elements(inbox[b])

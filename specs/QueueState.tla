@@ -31,7 +31,10 @@ CONSTANTS
   Reader,           \* "waits", "dirty"
   OnReadError,      \* "ignore", "unmark", "retry"
   WhenFull,         \* "refuse", "advance-tail"
-  OnAbort           \* "silent", "signal"
+  OnAbort           \* "silent", "signal", "signal-early"
+
+(* A model with no ReadError sets this to FALSE, and `replying' then adds no states. *)
+ReadsFail == TRUE
 
 VARIABLES
   queue,      \* queue[p]: the entry at position p.  Deleted pages stay in it.
@@ -68,19 +71,23 @@ FarBehind(pos) == Lag(pos) >= CleanupDelay
 (***************************************************************************)
 (* A committing transaction.  `notify' is a sequence of records with a     *)
 (* channel and a size.  `before' and `after' are the head around its       *)
-(* batch; `before' also serves as its XID.                                 *)
+(* batch; `before' also serves as its XID.  It is `locked' while it holds  *)
+(* the writer lock, and `unannounced' from its first append until it has   *)
+(* chosen whom to signal, or is certain not to.                            *)
 (***************************************************************************)
 NoTxn == [state |-> "none", notify |-> <<>>, listen |-> {}, unlisten |-> {},
-          appended |-> 0, before |-> -1, after |-> -1, retried |-> FALSE]
+          appended |-> 0, before |-> -1, after |-> -1, retried |-> FALSE,
+          locked |-> FALSE, unannounced |-> FALSE]
 
 NewProc ==
   [pc |-> "Idle", inTransaction |-> FALSE, txn |-> NoTxn,
    channels |-> {}, staged |-> {}, targets |-> {}, tryAdvanceTail |-> FALSE,
-   interrupt |-> FALSE, signalState |-> "idle",
+   interrupt |-> FALSE, replying |-> FALSE, signalState |-> "idle",
    cursor |-> 0, limit |-> 0, snapshot |-> {}]
 
-(* A transaction refused as full goes on running until its Abort. *)
-InProgress(b) == proc[b].txn.state \in {"running", "refused"} /\ proc[b].txn.before >= 0
+(* A transaction that has failed goes on running until its MarkAborted. *)
+InProgress(b) ==
+  proc[b].txn.before >= 0 /\ proc[b].txn.state \in {"running", "refused", "aborting"}
 Running == {proc[b].txn.before : b \in {c \in Backend : InProgress(c)}}
 
 (* The reader holds a local position that its slot does not show yet. *)

@@ -6,14 +6,8 @@
 (***************************************************************************)
 EXTENDS IsAdvancing
 
-(* The writer has entries, and has neither chosen targets nor aborted. *)
-Unannounced(b) ==
-  \/ InProgress(b)
-  \/ /\ proc[b].txn.before >= 0
-     /\ proc[b].pc \in {"ReleaseWriterLock", "ApplyListens", "ChooseTargets"}
-
 watermark ==
-  Min({head} \cup {proc[b].txn.before : b \in {c \in Backend : Unannounced(c)}})
+  Min({head} \cup {proc[b].txn.before : b \in {c \in Backend : proc[c].txn.unannounced}})
 
 Flagged(s) == s.wakeupPending \/ s.isAdvancing
 

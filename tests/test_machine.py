@@ -3,7 +3,8 @@
 import pytest
 
 import sim
-from sim.notify.machine.machine import Machine
+from sim.notify.machine import locks
+from sim.notify.machine.machine import Machine, NotEnabled
 from sim.notify.machine.state import Entry, Geometry, Transaction
 from sim.sql.statement import Notification
 
@@ -110,3 +111,101 @@ def test_signals_to_a_listener_that_is_in_a_transaction(protocol, signals):
     machine.end(listener)
     machine.settle()
     assert (machine.signals_sent, listener.wakeups, listener.deliveries) == (signals, 1, 3)
+
+
+def start(machine, backend, *payloads, listen=()):
+    machine.pre_commit(backend, Transaction([Notification.of("c", x) for x in payloads], listen))
+
+
+def run(machine, backend):
+    """The names of the steps that the backend takes before it rests."""
+    taken = []
+    while step := machine.next_step(backend):
+        taken.append(step)
+        machine.step(backend)
+    return taken
+
+
+def test_an_aborting_transaction_runs_on_and_keeps_the_writer_lock():
+    machine, notifier, _ = cluster()
+    start(machine, notifier, "1")
+    run_to(machine, notifier, "Commit")
+    machine.abort(notifier)
+    assert notifier.txn in machine.running
+    machine.step(notifier)
+    assert not machine.running and machine.holds(notifier, locks.WRITER)
+    assert run(machine, notifier) == ["ReleaseWriterLock"]
+
+
+@pytest.mark.parametrize(("on_abort", "passes"), [("signal-early", False), ("signal", True)])
+def test_a_listener_passes_aborted_entries_only_if_signalled_after_the_abort(on_abort, passes):
+    machine, notifier, listener = cluster(f"pg18:on_abort={on_abort}")
+    start(machine, notifier, "1")
+    run_to(machine, notifier, "Commit")
+    machine.abort(notifier)
+    run_to(machine, notifier, "SendSignal")
+    machine.step(notifier)
+    run(machine, listener)
+    machine.settle()
+    assert (listener.wakeups, listener.pos == machine.head) == (1, passes)
+
+
+@pytest.mark.parametrize("in_command", [False, True])
+def test_a_read_may_fail_at_the_end_of_a_command_but_not_in_an_idle_backend(in_command):
+    machine, notifier, listener = cluster()
+    if in_command:
+        machine.begin(listener)
+    start(machine, notifier, "1")
+    run(machine, notifier)
+    if in_command:
+        machine.end(listener)
+    run_to(machine, listener, "TakeSnapshot")
+    assert machine.can_fail_read(listener) == in_command
+    machine.settle()
+    start(machine, notifier, "2")
+    run(machine, notifier)
+    run_to(machine, listener, "TakeSnapshot")
+    with pytest.raises(NotEnabled):
+        machine.read_error(listener)
+
+
+def test_reading_a_deleted_page_disconnects_a_listener():
+    machine, notifier, listener = cluster()
+    closed = []
+    machine.on_fatal = closed.append
+    start(machine, notifier, "1")
+    run(machine, notifier)
+    machine.stop_page = 1
+    machine.settle()
+    assert (closed, machine.listeners, list(machine.backends)) == ([listener], [], ["n"])
+    machine.monitor.check_quiet()
+    assert list(machine.monitor.violations) == ["NoTruncatedRead"]
+
+
+def test_reading_a_deleted_page_aborts_a_first_listen():
+    machine, notifier, _ = cluster()
+    commit(machine, notifier, "1")
+    machine.stop_page = 1
+    newcomer = machine.connect("j", "other")
+    assert commit(machine, newcomer, listen=["c"]).error == "58P01"
+    assert (newcomer.pc, newcomer.registered, newcomer.channels) == ("Idle", False, set())
+
+
+def test_a_step_that_is_not_enabled_is_refused():
+    machine, first, second = cluster()
+    with pytest.raises(NotEnabled):
+        machine.step(second)
+    start(machine, first, "1")
+    start(machine, second, "2")
+    machine.step(first)
+    assert machine.waits_for(second) == machine.needs(second).takes == locks.WRITER
+    with pytest.raises(NotEnabled):
+        machine.step(second)
+
+
+@pytest.mark.parametrize(("unlisten", "mode"), [("c", locks.EXCLUSIVE), ("other", None)])
+def test_unlisten_needs_the_queue_lock_only_to_unregister(unlisten, mode):
+    machine, _, listener = cluster()
+    machine.pre_commit(listener, Transaction(unlisten=[unlisten]))
+    run_to(machine, listener, "ApplyListens")
+    assert machine.needs(listener).queue == mode

@@ -47,8 +47,8 @@ def enabled(machine: Machine, move: Move) -> bool:
         wanted = {steps.BEGIN: False, steps.PRE_COMMIT: b.in_transaction}.get(step, True)
         return b.pc is steps.IDLE and b.in_transaction == wanted
     if step == steps.READ_ERROR:
-        return b.pc is steps.TAKE_SNAPSHOT
-    if step == steps.ABORT and b.pc in steps.ABORTABLE:
+        return machine.can_fail_read(b)
+    if step == steps.ABORT and machine.can_abort(b):
         return True
     if "target" in move and all(each.name != move["target"] for each in b.targets):
         return False

@@ -76,6 +76,8 @@ def note(m: Machine, b: Backend, move: Move, old: Frame, cursor: int, sent: list
     if step == steps.APPEND_PAGE and m.head == old["head"]:
         refused = b.txn and b.txn.error == QUEUE_FULL
         return "ERROR: the queue is full" if refused else "full, so tries the tail first"
+    if step == steps.ABORT and b.txn in m.running:
+        return "still counts as running"
     if step == steps.CHOOSE_TARGETS:
         return f"will wake {_some([each.name for each in reversed(b.targets)]) or 'nobody'}"
     if step == steps.SEND_SIGNAL:
@@ -100,7 +102,7 @@ def note(m: Machine, b: Backend, move: Move, old: Frame, cursor: int, sent: list
 def _read_note(m: Machine, b: Backend, step: str, cursor: int, sent: list[Entry]) -> str:
     page = cursor // m.page_size
     if step == steps.READ_PAGE and page < m.stop_page and b.cursor <= cursor and not b.page_copy:
-        return f"ERROR: page {page} is gone"
+        return f"{'FATAL' if b.pc is steps.GONE else 'ERROR'}: page {page} is gone"
     if step == steps.READ_PAGE and b.pc is steps.READ_ENTRY:
         return f"copies page {page}"
     parts = [f"delivers {_some([entry.channel for entry in sent])}"] if sent else []

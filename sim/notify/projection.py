@@ -6,6 +6,7 @@ from typing import Any
 
 from sim.core.trace import Move
 from sim.notify.machine import steps
+from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import QUEUE_FULL, Backend, Entry, Transaction
 from sim.notify.situations import Model, World
 from sim.search.tla import Record
@@ -52,7 +53,7 @@ class ObservedWorld(World):
             slot=Record((b.name, self._slot(b)) for b in self.cast),
             several=frozenset(m.several),
             helper=m.helper in m.timers,
-            proc=Record((b.name, _proc(b)) for b in self.cast),
+            proc=Record((b.name, _proc(m, b)) for b in self.cast),
             log=tuple(at for _, at in committed),
             inbox=Record((b.name, self.inbox[b]) for b in self.cast),
             owed=Record((b.name, frozenset(b.owed)) for b in self.cast),
@@ -65,16 +66,17 @@ class ObservedWorld(World):
         return Record(extra, pos=b.pos, wakeupPending=b.wakeup_pending, isAdvancing=b.is_advancing)
 
 
-def _proc(b: Backend) -> Record:
+def _proc(m: Machine, b: Backend) -> Record:
     return Record(
         pc=b.pc,
         inTransaction=b.in_transaction,
-        txn=_txn(b.txn),
+        txn=_txn(m, b),
         channels=frozenset(b.channels),
         staged=b.staged,
         targets=frozenset(each.name for each in b.targets),
         tryAdvanceTail=b.try_advance_tail,
         interrupt=b.interrupt,
+        replying=b.replying,
         signalState=b.signal_state,
         cursor=b.cursor,
         limit=b.limit,
@@ -82,9 +84,12 @@ def _proc(b: Backend) -> Record:
     )
 
 
-def _txn(txn: Transaction | None) -> Record:
+def _txn(m: Machine, b: Backend) -> Record:
+    txn = b.txn
     if txn is None:
         state, txn = "none", Transaction()
+    elif txn.aborting:
+        state = "aborting"
     elif txn.rank or txn.aborted:
         state = "committed" if txn.rank else "aborted"
     else:
@@ -98,4 +103,6 @@ def _txn(txn: Transaction | None) -> Record:
         before=txn.before,
         after=txn.after,
         retried=txn.retried,
+        locked=m.writer_lock is b,
+        unannounced=txn in m.unannounced,
     )

@@ -124,23 +124,39 @@ def _fill_page(m: Machine, b: Backend, txn: Transaction) -> int:
 
 
 def abort(m: Machine, b: Backend) -> int:
-    """AtAbort_Notify. The entries stay, and so does tryAdvanceTail."""
+    """AtAbort_Notify. The transaction still counts as running, and keeps the writer lock."""
     txn = _txn(b)
-    txn.aborted = True
-    txn.entries = []
-    m.running -= {txn}
-    if m.writer_lock is b:
-        m.writer_lock = None
+    txn.aborting = True
     slots.unmap(m, b, b.staged)
     b.staged = frozenset()
     slots.unregister_if_idle(m, b)
-    if m.protocol.on_abort == "signal" and txn.before >= 0:
-        b.pc = steps.CHOOSE_TARGETS
-    else:
+    if m.protocol.on_abort == "silent":
         m.unannounced.pop(txn, None)
-        _finish(m, b)
+    early = m.protocol.on_abort == "signal-early" and txn.before >= 0
+    b.pc = steps.CHOOSE_TARGETS if early else steps.MARK_ABORTED
     m.monitor.aborted()
     return 0
+
+
+def mark_aborted(m: Machine, b: Backend) -> int:
+    """ProcArrayEndTransaction. The entries stay, and so does tryAdvanceTail."""
+    txn = _txn(b)
+    txn.aborting, txn.aborted = False, True
+    txn.entries = []
+    m.running -= {txn}
+    if m.writer_lock is b:
+        b.pc = steps.RELEASE_WRITER_LOCK
+    else:
+        _after_abort(m, b, txn)
+    m.monitor.aborted()
+    return 0
+
+
+def _after_abort(m: Machine, b: Backend, txn: Transaction) -> None:
+    if txn in m.unannounced:
+        b.pc = steps.CHOOSE_TARGETS
+    else:
+        _finish(m, b)
 
 
 def commit(m: Machine, b: Backend) -> int:
@@ -166,6 +182,8 @@ def release_writer_lock(m: Machine, b: Backend) -> int:
     m.writer_lock = None
     if txn.rank:
         _at_commit(m, b, txn)
+    elif txn.aborted:
+        _after_abort(m, b, txn)
     else:
         b.pc = steps.COMMIT
     return 0
@@ -239,13 +257,16 @@ def truncate(m: Machine, b: Backend) -> int:
 def _after_tail(m: Machine, b: Backend) -> None:
     if b.txn is None:  # pg_notification_queue_usage(), whose transaction goes on
         b.pc = steps.IDLE
-    elif b.txn.rank or b.txn.aborted:
+    elif b.txn.rank or b.txn.aborted or b.txn.aborting:
         _finish(m, b)
     else:
         b.pc = steps.APPEND_PAGE
 
 
 def _finish(m: Machine, b: Backend) -> None:
+    if _txn(b).aborting:
+        b.pc = steps.MARK_ABORTED
+        return
     b.txn = None
     b.pc = steps.IDLE
     m.leave_transaction(b)
@@ -257,6 +278,7 @@ STEPS = {
     steps.TAKE_WRITER_LOCK: take_writer_lock,
     steps.APPEND_PAGE: append_page,
     steps.ABORT: abort,
+    steps.MARK_ABORTED: mark_aborted,
     steps.COMMIT: commit,
     steps.RELEASE_WRITER_LOCK: release_writer_lock,
     steps.APPLY_LISTENS: apply_listens,

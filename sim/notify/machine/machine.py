@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from sim.notify.machine import commit, read, signalling, slots, steps
+from sim.notify.machine import commit, locks, read, signalling, slots, steps
 from sim.notify.machine.monitor import Monitor
 from sim.notify.machine.state import Backend, Entry, Geometry, Transaction
 from sim.notify.machine.steps import GONE, IDLE, WAKE
@@ -22,6 +22,11 @@ _STEPS: dict[str, Callable[[Machine, Backend], int]] = {
     **read.STEPS,
     IDLE: read.wake,
 }
+_MAY_WAIT = frozenset({IDLE, GONE, steps.TAKE_WRITER_LOCK, steps.ADVANCE_TAIL})
+
+
+class NotEnabled(RuntimeError):
+    """A driver asked for a move that cannot happen now."""
 
 
 def _ignore(*_: object) -> None:
@@ -45,6 +50,8 @@ class Machine:
         self.positions = protocol.positions
         self.signals = protocol.signals
         self.per_entry = protocol.positions.per_entry  # a property, and asked at every read
+        #: A search with no read errors turns this off, and `replying` then adds no states.
+        self.reads_fail = True
 
         self.entries: dict[int, Entry] = {}  # by position, on pages that still exist
         self.head = 0
@@ -78,6 +85,7 @@ class Machine:
         self.on_deliver: Callable[[Backend, Entry], None] = _ignore
         self.on_timer: Callable[[Backend, int], None] = _ignore
         self.on_half_full: Callable[[Backend], None] = _ignore  # asyncQueueFillWarning
+        self.on_fatal: Callable[[Backend], None] = _ignore  # a step has closed the connection
 
     # What a driver can ask.
 
@@ -86,13 +94,35 @@ class Machine:
         pc = backend.pc
         if pc is IDLE:
             return WAKE if backend.interrupt and not backend.in_transaction else None
-        if pc is steps.TAKE_WRITER_LOCK:
-            return None if self.writer_lock else pc
-        if pc is steps.ADVANCE_TAIL:
-            return None if self.tail_lock else pc
-        if pc is GONE or (backend.page_copy is not None and backend.socket_room <= 0):
-            return None
-        return pc
+        return None if pc is GONE or self.waits_for(backend) else pc
+
+    def waits_for(self, backend: Backend) -> str | None:
+        """What blocks the next step, if anything: WRITER, TAIL or SOCKET of `locks`."""
+        if backend.pc is steps.TAKE_WRITER_LOCK:
+            return locks.WRITER if self.writer_lock else None
+        if backend.pc is steps.ADVANCE_TAIL:
+            return locks.TAIL if self.tail_lock else None
+        return locks.SOCKET if backend.page_copy is not None and backend.socket_room <= 0 else None
+
+    needs = staticmethod(locks.needs)
+
+    def holds(self, backend: Backend, lock: str) -> bool:
+        """Does it hold WRITER or TAIL, the locks that span steps?"""
+        return backend is (self.writer_lock if lock == locks.WRITER else self.tail_lock)
+
+    def flushes_wal(self, backend: Backend) -> bool:
+        """Is this the step that waits for the commit record's flush, if the transaction wrote?"""
+        return backend.pc is steps.COMMIT
+
+    def can_abort(self, backend: Backend) -> bool:
+        return backend.pc in steps.ABORTABLE
+
+    def can_fail_read(self, backend: Backend) -> bool:
+        """Could an error strike this read, and the session outlive it?
+
+        Only in a first LISTEN or at the end of a command: any error in an idle backend is FATAL.
+        """
+        return backend.pc is steps.TAKE_SNAPSHOT and (backend.replying or backend.txn is not None)
 
     def quiet(self) -> bool:
         """No step is enabled or blocked, and no session is in a transaction."""
@@ -118,13 +148,16 @@ class Machine:
     # The server's moves.
 
     def step(self, backend: Backend) -> int:
-        """Run the backend's next step, which must be enabled.
+        """Run the backend's next step. Raises NotEnabled if it is asleep or blocked.
 
         Returns the work done, for a driver that charges for it: slots visited, entries
         written or examined, channels changed, segments deleted, or system calls made.
         """
+        pc = backend.pc
+        if (pc in _MAY_WAIT or backend.page_copy is not None) and not self.next_step(backend):
+            raise NotEnabled(f"{backend.name} can take no step at {pc}")
         self.moves += 1
-        return _STEPS[backend.pc](self, backend)
+        return _STEPS[pc](self, backend)
 
     def fire(self, backend: Backend) -> int:
         """An armed timer expires: WakeLaggard for the helper, TimerFires for a listener."""
@@ -139,7 +172,7 @@ class Machine:
         """Run steps, then timers, until nothing is enabled."""
         while True:
             moves = self.moves
-            for backend in self.backends.values():
+            for backend in list(self.backends.values()):  # a step may disconnect one
                 while self.next_step(backend):
                     self.step(backend)
             if self.moves == moves:
@@ -182,6 +215,29 @@ class Machine:
     def disconnect(self, backend: Backend) -> None:
         """Async_UnlistenOnExit. Also possible while blocked on the client's socket."""
         self.moves += 1
+        self.exit(backend)
+
+    # Faults.
+
+    def abort(self, backend: Backend, sqlstate: str = "40001") -> None:
+        """An error in place of a step in ABORTABLE, such as a serialization failure."""
+        if backend.txn is None or not self.can_abort(backend):
+            raise NotEnabled(f"{backend.name} cannot abort at {backend.pc}")
+        self.moves += 1
+        backend.txn.error = sqlstate
+        commit.abort(self, backend)
+
+    def read_error(self, backend: Backend) -> None:
+        """An error in place of TakeSnapshot, such as running out of memory."""
+        if not self.can_fail_read(backend):
+            raise NotEnabled(f"{backend.name} is in no read whose failure it would outlive")
+        self.moves += 1
+        read.read_error(self, backend)
+
+    # For the steps and the protocol's choices.
+
+    def exit(self, backend: Backend) -> None:
+        """proc_exit, whether the client has left or an error was FATAL."""
         self.monitor.disconnected(backend)
         if backend.in_transaction:
             self.leave_transaction(backend)
@@ -191,25 +247,9 @@ class Machine:
         read.forget_locals(backend)
         self.timers.pop(backend, None)
         backend.pc = GONE
-        backend.interrupt = backend.try_advance_tail = False
+        backend.interrupt = backend.replying = backend.try_advance_tail = False
         backend.signal_state = "idle"
         del self.backends[backend.name]
-
-    # Faults.
-
-    def abort(self, backend: Backend, sqlstate: str = "40001") -> None:
-        """An error in place of a step in ABORTABLE, such as a serialization failure."""
-        self.moves += 1
-        assert backend.txn
-        backend.txn.error = sqlstate
-        commit.abort(self, backend)
-
-    def read_error(self, backend: Backend) -> None:
-        """A query cancel in place of TakeSnapshot."""
-        self.moves += 1
-        read.read_error(self, backend)
-
-    # For the steps and the protocol's choices.
 
     def interrupt(self, backend: Backend, cause: str) -> None:
         """HandleNotifyInterrupt."""
@@ -226,9 +266,11 @@ class Machine:
     def _enter_transaction(self, backend: Backend) -> None:
         self.monitor.begins(backend)
         backend.in_transaction = True
+        backend.replying = False
         self.open_transactions += 1
 
     def leave_transaction(self, backend: Backend) -> None:
         self.monitor.ends(backend)
         backend.in_transaction = False
+        backend.replying = backend.interrupt and self.reads_fail and bool(backend.channels)
         self.open_transactions -= 1

@@ -9,7 +9,14 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from sim.notify.machine import commit
-from sim.notify.machine.state import Backend, Entry, Transaction, message_size
+from sim.notify.machine.state import (
+    OUT_OF_MEMORY,
+    PAGE_MISSING,
+    Backend,
+    Entry,
+    Transaction,
+    message_size,
+)
 from sim.notify.machine.steps import (
     ABORT,
     BEGIN_READ,
@@ -38,6 +45,8 @@ def wake(m: Machine, b: Backend) -> int:
     m.wakeups_by_cause[b.cause] += 1
     if not m.signals.keeps_state or m.signals.woken(m, b):
         b.pc = BEGIN_READ
+    else:
+        b.replying = False
     return 0
 
 
@@ -71,9 +80,22 @@ def read_error(m: Machine, b: Backend) -> None:
         m.interrupt(b, "retry")
     forget_locals(b)
     if b.txn:
-        b.txn.error = "57014"
+        b.txn.error = OUT_OF_MEMORY
     b.pc = ABORT if b.txn else IDLE
+    b.replying = b.replying and b.interrupt
     m.monitor.at_rest(b)
+
+
+def _page_is_gone(m: Machine, b: Backend, page: int) -> None:
+    """The SLRU raises an error, which ends a first LISTEN's transaction, or else the session."""
+    m.monitor.read_deleted(b, page)
+    if b.txn:
+        forget_locals(b)
+        b.txn.error = PAGE_MISSING
+        b.pc = ABORT
+    else:
+        m.exit(b)
+        m.on_fatal(b)
 
 
 def read_page(m: Machine, b: Backend) -> int:
@@ -86,9 +108,7 @@ def read_page(m: Machine, b: Backend) -> int:
     entries = b.page_copy
     if entries is None:
         if page < m.stop_page:
-            # The SLRU raises an error, and PG_FINALLY still publishes the local position.
-            m.monitor.read_deleted(b, page)
-            _stop_reading(m, b)
+            _page_is_gone(m, b, page)
             return 0
         entries = m.entries
         if m.per_entry:
@@ -199,6 +219,8 @@ def _finish(m: Machine, b: Backend) -> None:
         commit.after_register(m, b, b.txn)
     else:
         b.pc = m.signals.after_read
+        if b.replying and b.pc is IDLE:
+            b.replying = b.interrupt  # ProcessNotifyInterrupt loops while the flag is set
     if b.owed:
         m.monitor.at_rest(b)
 
@@ -214,6 +236,7 @@ def go_idle(m: Machine, b: Backend) -> int:
     again = b.signal_state == "signalled"
     b.signal_state = "processing" if again else "idle"
     b.pc = BEGIN_READ if again else IDLE
+    b.replying = b.replying and (again or b.interrupt)
     return 0
 
 

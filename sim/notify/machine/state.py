@@ -11,6 +11,8 @@ from sim.scenario.settings import BLCKSZ, MAX_NOTIFY_QUEUE_PAGES, Settings
 from sim.sql.statement import Notification
 
 QUEUE_FULL = "54000"
+OUT_OF_MEMORY = "53200"
+PAGE_MISSING = "58P01"
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Transaction:
     """
 
     __slots__ = (
-        "aborted", "after", "appended", "before", "entries", "error", "listen", "notify",
-        "rank", "retried", "tag", "unlisten",
+        "aborted", "aborting", "after", "appended", "before", "entries", "error", "listen",
+        "notify", "rank", "retried", "tag", "unlisten",
     )  # fmt: skip
 
     def __init__(
@@ -55,6 +57,7 @@ class Transaction:
         self.after = -1
         self.retried = False  # the tail was advanced for the page now being appended
         self.rank = 0  # place in commit order, from 1; 0 unless committed
+        self.aborting = False  # between Abort and MarkAborted, when others see it as running
         self.aborted = False
         self.error: str | None = None  # SQLSTATE
         self.tag = 0  # the driver's own, such as the time of the commit
@@ -105,9 +108,9 @@ class Backend(Slot):
     __slots__ = (
         "cause", "channels", "cursor", "database", "deliveries", "ever_registered",
         "in_transaction", "interrupt", "laggards", "limit", "name", "number", "owed",
-        "owed_floor", "page_copy", "pc", "reason", "registered", "signal_state", "snapshot",
-        "socket_room", "staged", "targets", "try_advance_tail", "txn", "useful_wakeups",
-        "wakeups", "wakeups_at_delivery",
+        "owed_floor", "page_copy", "pc", "reason", "registered", "replying", "signal_state",
+        "snapshot", "socket_room", "staged", "targets", "try_advance_tail", "txn",
+        "useful_wakeups", "wakeups", "wakeups_at_delivery",
     )  # fmt: skip
 
     def __init__(self, name: str, number: int, database: str) -> None:
@@ -118,6 +121,7 @@ class Backend(Slot):
         self.pc: str = IDLE  # the next step
         self.in_transaction = False
         self.interrupt = False  # notifyInterruptPending
+        self.replying = False  # a command has ended, and the backend reads before it replies
         self.signal_state = "idle"  # for the Signals choices that keep one
         self.registered = False  # amRegisteredListener
         self.ever_registered = False  # unlistenExitRegistered

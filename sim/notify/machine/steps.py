@@ -21,6 +21,7 @@ STAGE_LISTEN: Final = "StageListen"
 TAKE_WRITER_LOCK: Final = "TakeWriterLock"
 APPEND_PAGE: Final = "AppendPage"
 ABORT: Final = "Abort"
+MARK_ABORTED: Final = "MarkAborted"
 COMMIT: Final = "Commit"
 RELEASE_WRITER_LOCK: Final = "ReleaseWriterLock"
 APPLY_LISTENS: Final = "ApplyListens"
@@ -64,6 +65,7 @@ SOURCE: Final = {
     TAKE_WRITER_LOCK: "LockSharedObject",
     APPEND_PAGE: "asyncQueueAddEntries",
     ABORT: "AtAbort_Notify",
+    MARK_ABORTED: "ProcArrayEndTransaction",
     COMMIT: "CommitTransaction",
     RELEASE_WRITER_LOCK: "ResourceOwnerRelease",
     APPLY_LISTENS: "AtCommit_Notify",
@@ -74,7 +76,7 @@ SOURCE: Final = {
     WAKE: "ProcessIncomingNotify",
     BEGIN_READ: "asyncQueueReadAllNotifications",
     TAKE_SNAPSHOT: "GetLatestSnapshot",
-    READ_ERROR: "query cancel",
+    READ_ERROR: "ERROR in GetLatestSnapshot",
     READ_PAGE: "asyncQueueProcessPageEntries",
     READ_ENTRY: "asyncQueueProcessPageEntries",
     REWIND_POS: "asyncQueueProcessPageEntries",

@@ -36,8 +36,9 @@ class Protocol:
     #: After an error in TakeSnapshot: leave isAdvancing set, clear it, or also read again.
     on_read_error: Literal["ignore", "unmark", "retry"] = "ignore"
     when_full: Literal["refuse", "advance-tail"] = "refuse"
-    #: Whether a transaction that aborts after appending still runs SignalBackends.
-    on_abort: Literal["silent", "signal"] = "silent"
+    #: Whether a transaction that aborts after appending runs SignalBackends: no, once its
+    #: locks are released, or in AtAbort_Notify, where it still counts as running.
+    on_abort: Literal["silent", "signal", "signal-early"] = "silent"
     #: How a reader searches its own channels. It changes costs only.
     channel_lookup: Literal["list", "hash"] = "list"
     #: QUEUE_CLEANUP_DELAY in pages. None takes the geometry's: 4, or 2 at TLC's bounds.
