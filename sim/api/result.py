@@ -8,10 +8,12 @@ import io
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sim.api.folder import save_files
 from sim.base.errors import InputError, NoVerdict
 from sim.base.files import read_json, write_atomically
 from sim.scenario.repeat import Invocation
@@ -110,35 +112,27 @@ class Result:
 
         return plot(self.data, measures, x, per)
 
-    def save(self, directory: str | PathLike[str]) -> None:
+    def save(self, directory: str | PathLike[str]) -> Path | None:
         """Write result.json, result.csv and report.html, and each violation's trace.
 
-        traces/ has the files for `replay`, and counterexamples/ their other forms.
+        traces/ has the files for `replay`, and counterexamples/ their other forms. Another
+        result that the directory held moves to a folder under earlier/, which is returned.
         """
         from sim import report
-        from sim.api.export import SUFFIXES, export
+        from sim.api.export import export
 
         folder = Path(directory)
-        traces = dict(self._traces())
-        replaced = _saved_traces(folder)
-        stale = replaced - traces.keys()
-        for name, trace in traces.items():
-            write_atomically(folder / "traces" / name, json.dumps(trace, indent=1) + "\n")
-        write_atomically(folder / "result.json", self.to_json() + "\n")
-        self.to_csv(folder / "result.csv")
-        write_atomically(folder / "report.html", report.html(self.data))
-        forms = [form for form in SUFFIXES if form != "json"]
-        for name in [*traces, *stale]:
-            made = export(traces[name], forms) if name in traces else {}
-            for form in forms:
-                file = folder / "counterexamples" / (name.removesuffix(".json") + SUFFIXES[form])
-                if form in made:
-                    write_atomically(file, made[form])
-                elif name in replaced:
-                    file.unlink(missing_ok=True)
-        for name in stale:
-            (folder / "traces" / name).unlink(missing_ok=True)
-        _forget_journal(folder / JOURNAL)
+        files = {
+            _file(stem, form): text
+            for stem, trace in self._traces()
+            for form, text in export(trace).items()
+        }
+        files["result.json"] = self.to_json() + "\n"
+        files["result.csv"] = self.to_csv()
+        files["report.html"] = report.html(self.data)
+        earlier = save_files(folder, files, lambda: _saved_traces(folder))
+        _forget_journal(folder / JOURNAL, self.runs)
+        return earlier
 
     def _traces(self) -> Iterator[tuple[str, Any]]:
         found = [
@@ -149,13 +143,14 @@ class Result:
         ] + [
             ((check["protocol"], check["situation"], name), trace)
             for check in self.checks
-            for name, trace in check.get("counterexamples", {}).items()
+            for key in ("counterexamples", "claim_counterexamples")
+            for name, trace in check.get(key, {}).items()
         ]
         seen: dict[str, int] = {}
         for parts, trace in found:
             stem = "-".join(re.sub(r"[^A-Za-z0-9_+-]+", "_", part)[:60] for part in parts)
             count = seen[stem.lower()] = seen.get(stem.lower(), 0) + 1
-            yield f"{stem}.json" if count == 1 else f"{stem}.{count}.json", trace
+            yield stem if count == 1 else f"{stem}.{count}", trace
 
     def _rows(self) -> list[dict[str, Any]]:
         rows = []
@@ -190,19 +185,32 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if risky else cell
 
 
-def _saved_traces(folder: Path) -> set[str]:
+def _file(stem: str, form: str) -> str:
+    from sim.api.export import SUFFIXES
+
+    return f"{'traces' if form == 'json' else 'counterexamples'}/{stem}{SUFFIXES[form]}"
+
+
+def _saved_traces(folder: Path) -> list[str]:
     """The traces of the result being replaced. Any other file there is the user's."""
+    from sim.api.export import SUFFIXES
+
     try:
-        return {name for name, _ in load_result(folder / "result.json")._traces()}
+        traces = load_result(folder / "result.json")._traces()
     except InputError:
-        return set()
+        return []
+    return [_file(stem, form) for stem, _ in traces for form in SUFFIXES]
 
 
-def _forget_journal(folder: Path) -> None:
-    for file in folder.glob("*.json"):
-        if re.fullmatch(r"[0-9a-f]{32}", file.stem):
-            file.unlink(missing_ok=True)
-    if folder.is_dir() and not any(folder.iterdir()):
+def _forget_journal(folder: Path, runs: list[dict[str, Any]]) -> None:
+    """Only the entries of these runs: the others may be another sweep's."""
+    files = list(folder.glob("*.json"))
+    ours = {json.dumps(run | {"differences": None}) for run in runs if files}
+    for file in files:
+        with suppress(InputError, LookupError, TypeError):
+            if json.dumps(read_json(file)["result"] | {"differences": None}) in ours:
+                file.unlink(missing_ok=True)
+    with suppress(OSError):
         folder.rmdir()
 
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 WIDTH = 80
 
 
 def printable(text: object) -> str:
     """Users' text, with control characters spelt out so that a terminal does not obey them."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    whole = str(text)
+    if whole.isprintable():
+        return whole
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in whole)
 
 
 def wrap(text: str, first: str = "", rest: str | None = None) -> list[str]:
@@ -25,20 +28,20 @@ def wrap(text: str, first: str = "", rest: str | None = None) -> list[str]:
 
 def grid(headings: Sequence[str], rows: Sequence[Sequence[str]], left: Container[int]) -> list[str]:
     """Columns two spaces apart, flush right but for those in `left`. An empty row is a gap."""
-    from rich.cells import cell_len
+    from rich.console import Console
+    from rich.rule import Rule
+    from rich.table import Table
+    from rich.text import Text
 
-    split = [heading.split("\n") for heading in headings]
-    height = max(map(len, split))
-    head = list(zip(*([""] * (height - len(each)) + each for each in split), strict=True))
-    cells = [[printable(cell) for cell in row] for row in (*head, *rows)]
-    widths = [max(cell_len(row[i]) for row in cells if row) for i in range(len(headings))]
-    cells.insert(height, ["-" * width for width in widths])
-
-    def pad(index: int, cell: str) -> str:
-        blank = " " * (widths[index] - cell_len(cell))
-        return cell + blank if index in left else blank + cell
-
-    return ["  ".join(pad(*each) for each in enumerate(row)).rstrip() for row in cells]
+    table = Table(box=None, padding=(0, 2, 0, 0))
+    for index, heading in enumerate(headings):
+        title = Text("\n".join(map(printable, heading.split("\n"))))
+        table.add_column(title, justify="left" if index in left else "right", no_wrap=True)
+    table.add_row(*(Rule(characters="-") if each else None for each in headings))
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    lines = Console(width=1_000_000, height=1).render_lines(table, pad=False)
+    return ["".join(segment.text for segment in line).rstrip() for line in lines]
 
 
 def plural(count: float, noun: str) -> str:
@@ -48,3 +51,14 @@ def plural(count: float, noun: str) -> str:
 def number(value: float) -> str:
     """Whole from 100 up, and three significant digits below."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def roughly(value: float) -> str:
+    """Three significant digits, for a prediction."""
+    return number(float(f"{value:.3g}"))
+
+
+def some(items: Iterable[str], most: int = 6, between: str = ", ") -> str:
+    """The first few, and how many more there are."""
+    every = list(items)
+    return between.join(every[:most]) + (f" and {len(every) - most:,} more" if every[most:] else "")

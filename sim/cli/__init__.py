@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import signal
@@ -9,8 +10,10 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from typing import TextIO
 
 from sim.base.errors import InputError, NoVerdict
+from sim.base.text import printable
 
 COMMANDS = {
     "check": "model-check protocols with TLC",
@@ -23,6 +26,7 @@ COMMANDS = {
     "report": "redraw the HTML report of a saved result",
 }
 BAD_INPUT, NO_VERDICT, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,9 +44,10 @@ def guarded(command: Callable[[], int], *, own_process: bool) -> int:
     if own_process:
         _prepare_process()
     try:
-        status = command()
-        sys.stdout.flush()
-        return int(status)
+        try:
+            return int(command())
+        finally:
+            print(end="", flush=True)  # after --help too, while a failure can still be told
     except InputError as error:
         return _fail(f"error: {error}", BAD_INPUT)
     except NoVerdict as error:
@@ -50,13 +55,22 @@ def guarded(command: Callable[[], int], *, own_process: bool) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
     except BrokenPipeError:
-        # Python would complain again when it flushes on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _give_up(sys.stdout)
         return BROKEN_PIPE
     except MemoryError:
         return _fail("no verdict: out of memory", NO_VERDICT)
     except Exception as error:
-        return _crashed(error)
+        if not (isinstance(error, OSError) and error.errno in _NO_ROOM):
+            return _crashed(error)
+        _give_up(sys.stdout)
+        where = error.filename or "the output"
+        return _fail(f"no verdict: cannot write {where}: {error.strerror}", NO_VERDICT)
+
+
+def _give_up(stream: TextIO) -> None:
+    """Python would complain again when it flushes on its way out, and exit 120."""
+    if stream in (sys.__stdout__, sys.__stderr__):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _prepare_process() -> None:
@@ -81,7 +95,8 @@ def _crashed(error: Exception) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    from sim.base.text import printable
-
-    print("notifysim: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    try:
+        print("notifysim: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    except OSError:
+        _give_up(sys.stderr)
     return status

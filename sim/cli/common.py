@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sim.base.errors import InputError
+from sim.base.text import printable
 
 if TYPE_CHECKING:
     from sim.api.result import Result
@@ -89,12 +90,18 @@ def stdout_kept_clean() -> Iterator[None]:
         os.close(kept)
 
 
+def saved(folder: str, earlier: Path | None) -> None:
+    """Say where the output is, and where the files that it replaced have gone."""
+    print(printable(f"Saved in {folder}"), file=sys.stderr)
+    if earlier:
+        print(printable(f"It held an earlier result, which is now in {earlier}"), file=sys.stderr)
+
+
 def emit(result: Result, args: argparse.Namespace) -> int:
     """Save and print the result as the flags ask, and give the exit status."""
     try:
         if args.out:
-            result.save(args.out)
-            print(f"Saved in {args.out}", file=sys.stderr)
+            saved(args.out, result.save(args.out))
     finally:
         print(result.to_json() if args.json else result)
     return result.exit_status

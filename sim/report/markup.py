@@ -3,38 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from html import escape
+from typing import NamedTuple
+
+from markupsafe import Markup, escape
 
 from sim.base.text import printable
 
+__all__ = ["Markup", "Section", "clipped", "copyable", "folded", "join", "note", "table", "tag"]
 
-class Markup(str):
-    """Already markup. Joining or formatting one gives a plain `str` again, which is safe."""
+
+class Section(NamedTuple):
+    id: str
+    heading: str
+    body: Markup  # a page leaves out a section whose body is empty
 
 
 def text(value: object) -> Markup:
     """XML has no way to hold most control characters, so they are spelt out."""
     if isinstance(value, Markup):
         return value
-    return Markup(escape("\n".join(map(printable, str(value).expandtabs(4).split("\n")))))
+    if isinstance(value, float):
+        return Markup(f"{value:.1f}".removesuffix(".0"))
+    return escape("\n".join(map(printable, str(value).expandtabs(4).split("\n"))))
 
 
-def join(parts: Iterable[object]) -> Markup:
-    return Markup("".join(text(part) for part in parts if part is not None))
+def join(parts: Iterable[object], between: str = "") -> Markup:
+    return Markup(between).join(text(part) for part in parts if part is not None)
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Markup:
     """`class_` is class and `aria_label` is aria-label. None is left out, as child or value."""
     written = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="{text(_short(value))}"'
+        f' {key.rstrip("_").replace("_", "-")}="{text(value)}"'
         for key, value in attributes.items()
         if value is not None
     )
     return Markup(f"<{name}{written}>{join(children)}</{name}>")
-
-
-def _short(value: object) -> str:
-    return f"{value:.1f}".removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def clipped(value: object, length: int) -> str:
@@ -42,16 +46,31 @@ def clipped(value: object, length: int) -> str:
     return whole if len(whole) <= length else whole[: length - 1] + "…"
 
 
+def note(*said: object, name: str = "p") -> Markup | None:
+    """Small print, unless there is nothing to say."""
+    return tag(name, join(filter(None, said), " "), class_="note") if any(said) else None
+
+
 def table(headings: Iterable[object], rows: Iterable[Iterable[object]], kind: str = "") -> Markup:
-    """A cell is text, or a finished `td`."""
+    """A cell is text, or a finished `td`. On a phone, each row of kind "cards" is a card."""
+    names = list(headings)
 
-    def cell(value: object) -> object:
-        return value if isinstance(value, Markup) and value.startswith("<td") else tag("td", value)
+    def cell(heading: object, value: object) -> Markup:
+        made = text(value) if text(value).startswith("<td") else tag("td", value)
+        if kind != "cards":
+            return made
+        return Markup('<td data-label="{}"').format(text(heading).striptags()) + made[3:]
 
-    head = tag("thead", tag("tr", *(tag("th", each, scope="col") for each in headings)))
-    body = tag("tbody", *(tag("tr", *map(cell, row)) for row in rows))
-    return tag("div", tag("table", head, body, class_=kind or None), class_="wide")
+    head = tag("thead", tag("tr", *(tag("th", each, scope="col") for each in names)))
+    body = tag("tbody", *(tag("tr", *map(cell, names, row)) for row in rows))
+    return tag("div", tag("table", head, body, class_=kind or None), class_="wide", tabindex=0)
 
 
 def folded(summary: object, *inside: object, shut: bool = True) -> Markup:
     return tag("details", tag("summary", summary), *inside, open=None if shut else "")
+
+
+def copyable(said: str, what: str = "command") -> Markup:
+    """Text for a terminal or a mail, with a button that copies it."""
+    button = tag("button", "Copy", type="button", class_="copy", aria_label=f"Copy the {what}")
+    return tag("div", tag("pre", said), button, class_=f"copyable {what}")
