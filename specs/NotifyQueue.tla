@@ -21,11 +21,7 @@ Init ==
   /\ listeners = {b \in Backend : FirstChannels[b] # {}}
   /\ slot = [b \in Backend |-> NewSlot(0)]
   /\ proc = [b \in Backend |-> [NewProc EXCEPT !.channels = FirstChannels[b]]]
-  /\ several =
-       IF Targets # "single-listener" THEN {}
-       ELSE UNION {{<<Database[b], c>> :
-                      c \in {d \in FirstChannels[b] :
-                               Mapped(Database[b], d) # {b}}} : b \in Backend}
+  /\ several = FirstSeveral
   /\ helper = FALSE
   /\ log = <<>> /\ inbox = [b \in Backend |-> <<>>]
   /\ last = [backend |-> "", step |-> "Init", target |-> ""]
@@ -234,7 +230,7 @@ ApplyListens(b) ==                              \* AtCommit_Notify
   LET p == proc[b] IN
   /\ At(b, "ApplyListens")
   /\ Becomes(b, AfterListens([p EXCEPT !.channels = ChannelsAfter(p), !.staged = {}]))
-  /\ several' = SeveralWith(b, p.txn.listen \ p.txn.unlisten)
+  /\ several' = SeveralWith(b, p.txn.listen)
   /\ UnregisterIfIdle(b, ChannelsAfter(p))
   /\ UNCHANGED <<bounds, helper, output>>
 
@@ -361,12 +357,12 @@ EndRead(b) ==                                   \* asyncQueueReadAllNotification
   /\ At(b, "EndRead") /\ UNCHANGED inbox
   /\ Reads(b, OnEndRead(slot[b], proc[b].cursor), AfterRead(proc[b]))
 
-(* The compare-and-swap from PROCESSING to IDLE.  If it fails, read again. *)
+(* The compare-and-swap from PROCESSING to IDLE.  If it fails, Wake follows. *)
 GoIdle(b) ==
   /\ At(b, "GoIdle") /\ UNCHANGED inbox
   /\ Reads(b, slot[b],
            IF proc[b].signalState = "signalled"
-             THEN [proc[b] EXCEPT !.pc = "BeginRead", !.signalState = "processing"]
+             THEN Rest([proc[b] EXCEPT !.interrupt = TRUE])
              ELSE Rest([proc[b] EXCEPT !.signalState = "idle"]))
 
 -----------------------------------------------------------------------------

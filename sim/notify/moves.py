@@ -62,7 +62,8 @@ def make(machine: Machine, move: Move) -> None:
     step = move["step"]
     if step == steps.PRE_COMMIT:
         notify = [Notification(channel, "", size) for channel, size in move.get("notify", ())]
-        machine.pre_commit(b, Transaction(notify, move.get("listen", ()), move.get("unlisten", ())))
+        lists = (move.get(key, ()) for key in ("listen", "unlisten", "actions"))
+        machine.pre_commit(b, Transaction(notify, *lists))
     elif step in _PLAIN:
         getattr(machine, _PLAIN[step])(b)
     elif step == steps.ABORT and b.pc is not steps.ABORT:
@@ -102,5 +103,5 @@ def timer_move(machine: Machine, backend: Backend) -> Move:
 
 def bare(step: Move) -> Move:
     """A trace's step without its narration."""
-    keys = ("backend", "step", "target", "notify", "listen", "unlisten", "socket_room")
+    keys = ("backend", "step", "target", "notify", "listen", "unlisten", "actions", "socket_room")
     return {key: step[key] for key in keys if key in step}

@@ -199,11 +199,7 @@ def _at_commit(m: Machine, b: Backend, txn: Transaction) -> None:
 def apply_listens(m: Machine, b: Backend) -> int:
     """The first part of AtCommit_Notify. Holds NotifyQueueLock only to unregister."""
     txn = _txn(b)
-    b.channels |= txn.listen
-    b.channels -= txn.unlisten
-    b.staged = frozenset()
-    slots.add_to_map(m, b, txn.listen - txn.unlisten)
-    slots.unmap(m, b, txn.unlisten)
+    slots.change_channels(m, b, txn)
     slots.unregister_if_idle(m, b)
     _after_listens(m, b, txn)
     return len(txn.listen) + len(txn.unlisten)

@@ -68,6 +68,7 @@ class Machine:
         self.unannounced: dict[Transaction, None] = {}  # have entries, no ChooseTargets yet
         self.signalling: set[Backend] = set()  # between ChooseTargets and the last signal
         self.helper = Backend("bgworker", -1, "")
+        self.choosing = self.helper  # the notifier, during ChooseTargets
         self.timers: dict[Backend, int] = {}  # armed, with the delay in ns
 
         self.moves = 0

@@ -232,11 +232,13 @@ def forget_locals(b: Backend) -> None:
 
 
 def go_idle(m: Machine, b: Backend) -> int:
-    """The compare-and-swap from PROCESSING to IDLE. If it fails, read again."""
-    again = b.signal_state == "signalled"
-    b.signal_state = "processing" if again else "idle"
-    b.pc = BEGIN_READ if again else IDLE
-    b.replying = b.replying and (again or b.interrupt)
+    """The compare-and-swap from PROCESSING to IDLE. If it fails, Wake follows."""
+    if b.signal_state == "signalled":
+        m.interrupt(b, b.cause)
+    else:
+        b.signal_state = "idle"
+    b.pc = IDLE
+    b.replying = b.replying and b.interrupt
     return 0
 
 

@@ -38,8 +38,8 @@ class Transaction:
     """
 
     __slots__ = (
-        "aborted", "aborting", "after", "appended", "before", "entries", "error", "listen",
-        "notify", "rank", "retried", "tag", "unlisten",
+        "aborted", "aborting", "actions", "after", "appended", "before", "entries", "error",
+        "listen", "notify", "rank", "retried", "tag", "unlisten",
     )  # fmt: skip
 
     def __init__(
@@ -47,7 +47,10 @@ class Transaction:
         notify: Sequence[Notification] = (),
         listen: Iterable[str] = (),
         unlisten: Iterable[str] = (),
+        actions: Sequence[tuple[str, str]] = (),
     ) -> None:
+        #: pendingActions as (verb, channel), if UNLISTEN * is among them: two maps mishandle it.
+        self.actions = actions
         self.notify = notify
         self.listen = frozenset(listen)
         self.unlisten = frozenset(unlisten)
@@ -87,14 +90,15 @@ class Slot:
     """
 
     __slots__ = (
-        "advisory_pos", "done_pos", "extra", "is_advancing", "pos", "ranges", "taken",
-        "wakeup_pending",
+        "advancing_pos", "advisory_pos", "done_pos", "extra", "is_advancing", "pos", "ranges",
+        "taken", "wakeup_pending",
     )  # fmt: skip
 
     def __init__(self) -> None:
         self.pos = 0
         self.wakeup_pending = False
         self.is_advancing = False
+        self.advancing_pos = 0
         self.advisory_pos = 0
         self.done_pos = 0
         self.ranges: tuple[tuple[int, int], ...] = ()
@@ -109,7 +113,7 @@ class Backend(Slot):
         "cause", "channels", "cursor", "database", "deliveries", "ever_registered",
         "in_transaction", "interrupt", "laggards", "limit", "name", "number", "owed",
         "owed_floor", "page_copy", "pc", "reason", "registered", "replying", "signal_state",
-        "snapshot", "socket_room", "staged", "targets", "try_advance_tail", "txn",
+        "snapshot", "socket_room", "staged", "stale", "targets", "try_advance_tail", "txn",
         "useful_wakeups", "wakeups", "wakeups_at_delivery",
     )  # fmt: skip
 
@@ -127,6 +131,7 @@ class Backend(Slot):
         self.ever_registered = False  # unlistenExitRegistered
         self.channels: set[str] = set()
         self.staged: frozenset[str] = frozenset()
+        self.stale: frozenset[str] = frozenset()  # UNLISTENed, but left in the map
         self.txn: Transaction | None = None  # while committing
         self.targets: list[Backend] = []  # still to signal, the next one last
         self.try_advance_tail = False
