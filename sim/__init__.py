@@ -13,17 +13,19 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sim import api as _api  # noqa: F401  (makes the mechanisms known)
+
 __version__ = "0.1.0"
 
 _HOMES = {
     "sim.api.simulation": ("run",),
     "sim.api.searching": ("check", "hunt"),
-    "sim.api.replaying": ("replay",),
+    "sim.core.replay": ("replay",),
     "sim.api.result": ("Result", "load_result"),
     "sim.report.diagram": ("draw",),
     "sim.report.accuracy": ("Accuracy",),
     "sim.base.errors": ("InputError", "NoVerdict"),
-    "sim.notify.protocols.registry": ("derive", "load_plugin", "protocol"),
+    "sim.core.registry": ("derive", "load_plugin", "protocol"),
     # The parts that a plugin builds a protocol from.
     "sim.notify.protocols.protocol": ("Protocol",),
     "sim.notify.machine.state": ("Batch", "Slot"),
@@ -45,17 +47,17 @@ __all__ = [
 ]  # fmt: skip
 
 if TYPE_CHECKING:
-    from sim.api.replaying import replay
     from sim.api.result import Result, load_result
     from sim.api.searching import check, hunt
     from sim.api.simulation import run
     from sim.base.errors import InputError, NoVerdict
+    from sim.core.registry import derive, load_plugin
+    from sim.core.registry import resolve as protocol
+    from sim.core.replay import replay
     from sim.notify.machine.state import Batch, Slot
     from sim.notify.protocols.laggards import Laggards
     from sim.notify.protocols.positions import Positions
     from sim.notify.protocols.protocol import Protocol
-    from sim.notify.protocols.registry import derive, load_plugin
-    from sim.notify.protocols.registry import resolve as protocol
     from sim.notify.protocols.schemes import (
         AdvisoryPos,
         Direct,

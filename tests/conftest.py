@@ -5,6 +5,9 @@ from typing import NamedTuple
 import pytest
 
 from sim.cli import main
+from sim.core.table import TableMachine
+
+TableMachine.checked = True
 
 
 class Ran(NamedTuple):

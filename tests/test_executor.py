@@ -9,10 +9,11 @@ import psutil
 import pytest
 
 import sim
+from sim.base import plugins
 from sim.base.errors import InputError, NoVerdict
 from sim.base.executor import run_tasks
 from sim.base.journal import digest
-from sim.notify.protocols import registry
+from sim.core import registry
 
 SWEEP = {
     "protocols": ["pg18", "pg19"],
@@ -65,11 +66,11 @@ def cluster():
 @pytest.fixture
 def plugin(write):
     def load(delay):
-        registry.forget_plugins()
+        plugins.loaded.clear()
         registry.load_plugin(write(PLUGIN.format(delay), "mine.py"))
 
     yield load
-    registry.forget_plugins()
+    plugins.loaded.clear()
 
 
 def test_a_sweep_is_the_same_in_one_process_in_several_and_on_dask(cluster):

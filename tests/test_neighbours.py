@@ -1,24 +1,25 @@
 """The aio and csn specs under TLC, against their step machines, and through the commands."""
 
 import json
+from dataclasses import replace
 from functools import cache
 
 import pytest
 
 import sim
-from sim.neighbours import manifest, mechanisms, owner, search
-from sim.neighbours.machine import Move
-from sim.neighbours.traces import trace_of
-from sim.search import graphs
+from sim.core import manifest
+from sim.core.mechanism import mechanisms, named
+from sim.search import graphs, plain
+from sim.search.survey import counterexample, spec_of, survey
 from sim.search.tlc import run_tlc
 
 
 def model(protocol, situation, **bounds):
-    return owner(protocol).model(protocol, situation, bounds)
+    return manifest.model_of({"protocol": protocol, "situation": situation, "changes": bounds})
 
 
 def expected(protocol, situation):
-    rows = manifest.load(owner(protocol))
+    rows = manifest.load()["models"]
     return next(r for r in rows if (r["protocol"], r["situation"]) == (protocol, situation))
 
 
@@ -26,19 +27,17 @@ def failing(row):
     return {name for name, verdict in row["properties"].items() if verdict != "holds"}
 
 
-@pytest.mark.parametrize("mechanism", mechanisms().values(), ids=list(mechanisms()))
-def test_the_manifest_and_configurations_cover_every_model(mechanism):
-    models, rows = manifest.models(mechanism), manifest.load(mechanism)
-    assert [(r["protocol"], r["situation"], r["bounds"]) for r in rows] == [
-        (m.protocol.name, m.situation, m.labels()["bounds"]) for m in models
-    ]
-    for each in models:
-        assert manifest.config_file(each).read_text() == manifest.plain_config(each)
+@pytest.mark.parametrize("name", ["aio", "csn"])
+def test_exactly_the_broken_designs_fail(name):
+    mechanism = named(name)
+    rows = manifest.known(mechanism)
     for design in mechanism.designs:
         fails = any(failing(row) for row in rows if row["protocol"] == design.name)
         assert fails == design.rule.startswith("Broken"), design.name
     assert set().union(*map(failing, rows)) == set(mechanism.properties)
-    assert {step for row in rows for step in row["reached"]} == set(models[0].machine().SOURCE)
+    assert {step for row in rows for step in row["reached"]} == set(
+        manifest.model_of(rows[0]).machine().SOURCE
+    )
 
 
 @pytest.mark.parametrize(
@@ -57,16 +56,15 @@ def test_the_manifest_and_configurations_cover_every_model(mechanism):
 )
 def test_plain_tlc_gives_the_expected_verdict(protocol, situation, fault):
     each, row = model(protocol, situation), expected(protocol, situation)
-    root = (manifest.folder(each.mechanism) / f"{each.mechanism.module}.tla").read_text()
-    config = manifest.config_file(each).read_text()
-    result = run_tlc(root, config, library=search.library(each.mechanism))
+    root, config = plain.model_files(each).values()
+    result = run_tlc(root, config, library=spec_of(each).library)
     if fault is None:
         assert (result.exhausted, result.failures, failing(row)) == (True, [], set())
         assert result.states == row["states"]
     else:
         states = result.found()[fault]
         assert len(states) - 1 == row["trace_steps"][fault]
-        assert trace_of(each, [Move(**state["last"]) for state in states[1:]], fault)
+        assert counterexample(each, spec_of(each), states, fault)
 
 
 NUMBERS = graphs.Numbering()
@@ -83,13 +81,13 @@ TINY = {
 @cache
 def spec_graph(protocol):
     situation, bounds = TINY[protocol]
-    return search.spec_graph(model(protocol, situation, **bounds), NUMBERS)
+    return graphs.spec_graph(model(protocol, situation, **bounds), NUMBERS)
 
 
 def machine_graph(protocol, change="", **other):
     situation, bounds = TINY[protocol]
     changed = protocol + (("," if ":" in protocol else ":") + change if change else "")
-    return search.machine_graph(model(changed, situation, **bounds | other), NUMBERS)
+    return graphs.machine_graph(model(changed, situation, **bounds | other), NUMBERS)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +112,8 @@ def test_a_counterexample_is_saved_and_replays(cli, tmp_path):
     ran = cli("check", *arguments)
     assert ran.status == 1
     (check,) = ran.json["checks"]
-    assert manifest.row_of(check) == expected("idle-mask-early-reset", "overflow")
+    row = expected("idle-mask-early-reset", "overflow")
+    assert all(check[key] == row[key] for key in ("bounds", "states", "properties", "reached"))
     steps = check["counterexamples"]["NoStranded"]["steps"]
     assert [each["step"] for each in steps[-3:]] == ["SetLatch", "ResetLatch", "WaitLatch"]
 
@@ -138,13 +137,13 @@ def test_a_subtransaction_shows_without_its_parent_if_the_lsn_moves_first():
     assert not sim.replay(trace, protocol="csn").violations
 
 
-def test_a_worker_that_spins_for_ever_does_not_pass(tmp_path, monkeypatch):
+def test_a_worker_that_spins_for_ever_does_not_pass(tmp_path):
     each = model("idle-mask", "overflow", backends=1, ios=1)
-    specs, models = search.library(each.mechanism)
+    specs, models = spec_of(each).library
     text = (specs / "IoWorkers.tla").read_text()
     (tmp_path / "IoWorkers.tla").write_text(text.replace("latch \\ {w}", "latch"))
-    monkeypatch.setattr(search, "library", lambda _: [tmp_path, models])
-    check = search.survey(each)
+    spec = replace(spec_of(each), library=[tmp_path, models])
+    check = survey(replace(each, mechanism=replace(each.mechanism, spec=lambda _: spec)))
     assert "for ever" in check["no_verdict"] and "holds" not in check["properties"].values()
 
 
@@ -184,7 +183,7 @@ def test_hunt(protocol, situation, fault):
     [
         ({"model": "aoi"}, "unknown model"),
         ({"model": ["csn"]}, "unknown model"),
-        ({"protocol": "pg19"}, "unknown csn protocol"),
+        ({"protocol": "pg19"}, "unknown protocol 'pg19'"),
         ({"bounds": {"xids": 0}}, "xids must be from 1"),
         ({"bounds": None}, "bounds"),
         ({"steps": []}, "steps"),
@@ -203,9 +202,9 @@ def test_a_damaged_trace_is_bad_input(cli, write, damage, cause):
     ("arguments", "cause"),
     [
         ("idle-msk", "did you mean 'idle-mask'"),
-        ("csn --situation steady", "unknown csn situation"),
+        ("csn --situation steady", "unknown situation 'steady'"),
         ("pg19 --situation fanout", "unknown situation"),
-        ("csn --ring 4", "unknown csn bound"),
+        ("csn --ring 4", "unknown bound 'ring'"),
         ("pg19 --xids 2", "unknown bound"),
         ("idle-mask --ring 1", "ring must be from 2"),
         ("csn:advance=never", "unknown value of advance"),
@@ -225,3 +224,17 @@ def test_list_shows_the_protocols(cli):
     listed = {each["name"]: each["model"] for each in found["protocols"]}
     for name, mechanism in mechanisms().items():
         assert {listed[design.name] for design in mechanism.designs} == {name}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "situation"), [("idle-mask-early-reset", "fanout"), ("csn-no-clog", "mixed")]
+)
+def test_a_search_of_the_machine_finds_what_tlc_does(protocol, situation):
+    (check,) = sim.check(protocol, situations=situation, engine="machine").checks
+    row = expected(protocol, situation)
+    assert (check["states"], check["properties"]) == (row["states"], row["properties"])
+    assert {n: len(t["steps"]) for n, t in check["counterexamples"].items()} == row["trace_steps"]
+
+
+def test_any_mechanism_s_protocol_can_be_derived():
+    assert sim.derive("idle-mask", overflow="all").spec == "idle-mask:overflow=all"

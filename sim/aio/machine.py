@@ -14,13 +14,17 @@ Left out: workers that start or exit, failed I/Os, spurious wakeups and weak mem
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Final
 
 from sim.aio.monitor import Monitor
 from sim.aio.protocols import Protocol
-from sim.neighbours.machine import NO_ARG, Machine, Move, Options, some
-from sim.neighbours.mechanism import bound
+from sim.base.text import some
+from sim.core import bounds as core
+from sim.core.bounds import bound
+from sim.core.machine import Move
+from sim.core.table import NO_ARG, Options, TableMachine
 from sim.search.tla import Record
 
 SUBMIT: Final = "Submit"
@@ -42,7 +46,7 @@ MAX_IOS = 10**9
 
 
 @dataclass(frozen=True)
-class Bounds:
+class Bounds(core.Bounds):
     backends: int = bound(2, 1, MAX_BACKENDS, "backends that submit I/Os")
     workers: int = bound(2, 1, MAX_WORKERS, "I/O workers")
     ios: int = bound(3, 1, MAX_IOS, "I/Os in all")
@@ -52,7 +56,7 @@ class Bounds:
     batch: int = bound(2, 1, MAX_BATCH, "I/Os in one submit")
 
 
-class Queue(Machine):
+class Queue(TableMachine):
     SOURCE: Final = {  # type: ignore[misc]
         SUBMIT: "pgaio_worker_submit",
         CONSUME: "IoWorkerMain",
@@ -199,7 +203,7 @@ class Queue(Machine):
             "done": tuple(map(self.monitor.times_performed, range(1, self.submitted + 1))),
         }
 
-    def frame(self) -> dict[str, Any]:
+    def frame(self, watched: Collection[str] | None = None) -> dict[str, Any]:
         return {
             "ring": list(self.ring),
             "idle": [each for each in self.workers if each in self.idle],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
-from sim.neighbours.machine import some
+from sim.base.text import some
 
 PROPERTIES = {
     "ExactlyOnce": "No I/O is performed twice, and none is dropped.",

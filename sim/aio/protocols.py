@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from sim.neighbours.mechanism import Design
+from sim.core.design import Design
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,17 +6,15 @@ from collections import Counter, deque
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from sim.aio import MECHANISM
 from sim.aio.machine import ASLEEP, CONSUME, IDLE, PERFORM, SET_LATCH, SUBMIT, Queue
 from sim.aio.protocols import Protocol
 from sim.aio.schema import Costs, Workload
+from sim.core.machine import Machine
+from sim.core.mechanism import Model, named
+from sim.core.recorder import explain
 from sim.engine.kernel import SLEEP, Clock, Hardware, Kernel, Work, stream
 from sim.engine.locks import LWLock
 from sim.engine.stats import average, interval
-from sim.neighbours import workload_of
-from sim.neighbours.machine import Machine
-from sim.neighbours.mechanism import Model
-from sim.neighbours.traces import explain
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario
@@ -83,7 +81,7 @@ class _Server:
     def _locked(self, name: str, step: str, arg: int = 0) -> Any:
         yield from self.lock.acquire(self.process[name])
         yield self.costs.lock
-        outcome = self.queue.make(name, step, arg)
+        outcome = self.queue.step(name, step, arg)
         yield self.lock.release()
         return outcome
 
@@ -94,14 +92,14 @@ class _Server:
             if costs.device:
                 yield from self.kernel.sleep(self.process[name], self._about(name, costs.device))
             yield self._about(name, costs.read + costs.completion)
-            io, owner = queue.make(name, step)
+            io, owner = queue.step(name, step)
             self.counts["ios"] += 1
             self.counts["synchronous_ios"] += owner == name
             if self.awaited.get(owner) == io:
                 yield self.process[owner].wake()
             return
         yield self._about(name, costs.latch)
-        outcome = queue.make(name, step)
+        outcome = queue.step(name, step)
         if step == SET_LATCH:
             self.counts["latch_sets"] += 1
             if outcome[1]:
@@ -138,14 +136,14 @@ def drive(workload: Workload, seed: int, queue: Machine) -> dict[str, float]:
     }
     server.scanning = False
     server.clock.run()
-    assert queue.next_internal() is None, "the timed driver left a process with something to do"
+    assert queue.next_move() is None, "the timed driver left a process with something to do"
     return {key: round(value, 6) for key, value in totals.items()}
 
 
 def run(scenario: Scenario, protocol: Protocol) -> dict[str, Any]:
     """One entry of a result's `runs`. Replications take consecutive seeds, and are averaged."""
-    workload: Workload = workload_of(scenario)
-    model = Model(MECHANISM, protocol, workload.bounds())
+    workload: Workload = scenario.workload
+    model = Model(named(scenario.model), protocol, workload.bounds())
     totals = []
     violations: dict[str, dict[str, Any]] = {}
     for seed in range(scenario.seed, scenario.seed + workload.replications):

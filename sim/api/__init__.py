@@ -1,1 +1,17 @@
-"""What the public functions do."""
+"""What the public functions do, and the only list of the bundled mechanisms."""
+
+from __future__ import annotations
+
+from sim.core.mechanism import Mechanism, providers
+
+
+def _bundled() -> tuple[Mechanism, ...]:
+    # On demand, so that `import sim` stays quick.
+    from sim.aio.mechanism import AIO
+    from sim.csn.mechanism import CSN
+    from sim.notify.mechanism import NOTIFY
+
+    return NOTIFY, AIO, CSN
+
+
+providers.append(_bundled)

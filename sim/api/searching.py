@@ -4,127 +4,179 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite
+from operator import call
+from os import PathLike, fspath
+from pathlib import Path
 from typing import Any
 
-from sim import neighbours
 from sim.api.result import Result
+from sim.base import plugins
 from sim.base.errors import InputError, unknown
-from sim.base.executor import run_tasks
+from sim.base.executor import local_cores, run_tasks
+from sim.base.files import write_atomically
 from sim.base.progress import progress as progress_bar
-from sim.neighbours.mechanism import Design
-from sim.notify.protocols import registry
-from sim.notify.protocols.protocol import Protocol
-from sim.notify.situations import SITUATIONS, Model
+from sim.core import registry
+from sim.core.design import Design
+from sim.core.mechanism import Check, Model, named
 from sim.scenario.repeat import portable
 from sim.search import hunt as hunting
+from sim.search import plain
+from sim.search.baseline import Searcher, judge
+from sim.search.explore import explore
+from sim.search.graphs import agreed_survey
+from sim.search.toolchain import toolchain
+from sim.search.verdicts import violated
 
-Job = Callable[[], dict[str, Any]]
-Named = str | Protocol
+Named = str | Design
+Situations = str | PathLike[str] | Iterable[str | PathLike[str]]
 
 TIME_LIMIT = 600.0
+ENGINES = ("tlc", "machine")
 
 
 def check(
     protocols: Named | Iterable[Named] = (),
     *,
-    situations: str | Iterable[str] = (),
+    situations: Situations = (),
     bounds: Mapping[str, int] | None = None,
     time_limit: float | None = TIME_LIMIT,
     reduce: bool = True,
+    baseline: Named | None = None,
+    fail_fast: bool = False,
+    engine: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: bool = False,
 ) -> Result:
-    """Model-check protocols with TLC: by default all the notify queue's, in every situation.
+    """Try every schedule: by default of all the notify queue's protocols, in every situation.
 
     `bounds` changes a situation's own, as in {"listeners": 2, "entries": 4}. `time_limit` is in
-    seconds for each model. `reduce=False` also tries interleavings that cannot matter.
+    seconds for each model. `reduce=False` also tries interleavings that cannot matter. With a
+    `baseline`, only what fails where that does not counts. `engine` is "tlc" or "machine"; by
+    default it is TLC wherever a protocol's rules are in TLA+.
     """
-    from sim.notify.spec import bind
-    from sim.search.survey import survey
-    from sim.search.toolchain import toolchain
-
     _check_time_limit(time_limit)
-    work: list[Job] = []
-    situations = _listed(situations)
-    for spec in _listed(protocols) or registry.protocols():
-        if mechanism := neighbours.owner(spec):
-            from sim.neighbours import search
-
-            for name in situations or mechanism.situations:
-                small = mechanism.model(spec, name, bounds or {})
-                work.append(partial(search.survey, small, time_limit=time_limit))
-            continue
-        protocol = _resolve(spec)
-        bind(protocol)  # a missing TLA+ module is bad input, to be told before any search
-        for name in situations or SITUATIONS:
-            model = replace(Model.of(protocol, name, **bounds or {}), reduced=reduce)
-            work.append(partial(survey, model, time_limit=time_limit))
-    if scheduler is None:
+    if engine not in (None, *ENGINES):
+        raise InputError(unknown("engine", str(engine), ENGINES))
+    listed = _listed(protocols) or registry.protocols(named())
+    cases = _cases(listed, situations, bounds or {}, baseline, wide=False, reduced=reduce)
+    # A module that cannot be used is bad input, to be told before any search.
+    in_tla = [
+        engine != "machine" and all(each.mechanism.spec(each) for each in case.models())
+        for case in cases
+    ]
+    if engine == "tlc" and not all(in_tla):
+        raise InputError(
+            "--engine tlc needs a TLA+ module beside the plugin for each of its classes"
+        )
+    if scheduler is None and any(in_tla):
         toolchain()  # fetch once, not in every worker
-    flags = _flags(bounds) + ([] if reduce else ["--no-reduction"])
-    return _run("check", work, flags, jobs, scheduler, progress)
+    workers = 1 if scheduler else max(1, (jobs or local_cores()) // len(cases))
+    searches: list[Searcher] = [
+        partial(agreed_survey, time_limit=time_limit, workers=workers)
+        if tla
+        else partial(explore, time_limit=time_limit)
+        for tla in in_tla
+    ]
+    flags = [*_flags(bounds), *["--no-reduction"] * (not reduce)]
+    flags += ["--engine", engine] if engine else []
+    return _run("check", cases, searches, flags, fail_fast, jobs, scheduler, progress)
 
 
 def hunt(
     protocols: Named | Iterable[Named],
     *,
-    situations: str | Iterable[str] = (),
+    situations: Situations = (),
     seed: int = 1,
     examples: int = hunting.EXAMPLES,
     bounds: Mapping[str, int] | None = None,
     time_limit: float | None = None,
+    baseline: Named | None = None,
+    fail_fast: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: bool = False,
 ) -> Result:
     """Try `examples` schedules in each situation, and shrink those that fail. Needs no Java."""
     _check_time_limit(time_limit)
-    protocols, situations = _listed(protocols), _listed(situations)
-    if not protocols:
+    if not (listed := _listed(protocols)):
         raise InputError("hunt needs a protocol")
     if type(examples) is not int or examples < 1 or type(seed) is not int:
         raise InputError("examples must be a whole number of at least 1, and seed a whole number")
-    effort: dict[str, Any] = {"seed": seed, "examples": examples, "time_limit": time_limit}
-    work: list[Job] = []
-    for spec in protocols:
-        if mechanism := neighbours.owner(spec):
-            from sim.neighbours.hunt import hunt as hunt_small
-
-            for name in situations or mechanism.situations:
-                small = mechanism.model(spec, name, {**mechanism.wider, **(bounds or {})})
-                work.append(partial(hunt_small, small, **effort))
-            continue
-        for name in situations or SITUATIONS:
-            model = hunting.wide_model(_resolve(spec), name, **bounds or {})
-            work.append(partial(hunting.hunt, model, **effort))
+    cases = _cases(listed, situations, bounds or {}, baseline, wide=True)
+    search = partial(hunting.hunt, seed=seed, examples=examples, time_limit=time_limit)
     flags = ["--seed", str(seed), *_flags(bounds)]
     if examples != hunting.EXAMPLES:
         flags += ["--examples", str(examples)]
-    return _run("hunt", work, flags, jobs, scheduler, progress)
+    return _run("hunt", cases, [search] * len(cases), flags, fail_fast, jobs, scheduler, progress)
 
 
-def _resolve(spec: Named) -> Protocol:
-    """One of the notify queue's protocols. A misspelt name may be near a neighbour's."""
-    if isinstance(spec, str):
-        name = spec.partition(":")[0].strip()
-        known = [each.name for each in registry.protocols()]
-        known += [each.name for m in neighbours.mechanisms().values() for each in m.designs]
-        if name.lower() not in map(str.lower, known):
-            raise InputError(unknown("protocol", name, known))
-    return registry.resolve(spec)
+def write_tla(
+    folder: str, protocols: Sequence[str], situations: Sequence[str], bounds: Mapping[str, int]
+) -> list[str]:
+    """Write the models for plain TLC, with all that they extend. Returns their modules' files."""
+    if not protocols:
+        raise InputError("--write-tla needs a protocol")
+    files: dict[str, str] = {}
+    own: dict[str, str] = {}
+    for case in _cases(protocols, situations, bounds, None, wide=False):
+        if not case.model.mechanism.spec(case.model):
+            raise InputError(f"the rules of {case.model.protocol.name} are not in TLA+")
+        files |= plain.library_files(case.model)
+        own |= plain.model_files(case.model)
+    for name, text in (files | own).items():
+        write_atomically(Path(folder, name), text)
+    return [name for name in own if name.endswith(".tla")]
+
+
+@dataclass(frozen=True)
+class _Case:
+    situation: str  # as the user gave it: a name or a file
+    model: Model
+    baseline: Model | None = None
+
+    def models(self) -> list[Model]:
+        return [self.model, *([self.baseline] if self.baseline else [])]
+
+
+def _cases(
+    protocols: Iterable[Named],
+    situations: Situations,
+    bounds: Mapping[str, int],
+    baseline: Named | None,
+    *,
+    wide: bool,
+    reduced: bool = True,
+) -> list[_Case]:
+    cases = []
+    chosen = [fspath(each) for each in _listed(situations)]
+    for spec in protocols:
+        protocol = registry.labelled(registry.resolve(spec))
+        mechanism = registry.owner(protocol)
+        before = None if baseline is None else registry.resolve(baseline, of=mechanism)
+        defaults = [name for name, each in mechanism.situations.items() if wide or each.exhaustive]
+        for name in chosen or defaults:
+            models = [
+                replace(mechanism.model(each, name, bounds, wide=wide), reduced=reduced)
+                for each in (protocol, before)
+                if each
+            ]
+            cases.append(_Case(name, *models))
+    return cases
 
 
 def _listed(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | Protocol | Design) else list(value)
+    return [value] if isinstance(value, str | Design | PathLike) else list(value)
 
 
 def _check_time_limit(seconds: float | None) -> None:
     if seconds is not None and not (isfinite(seconds) and 0 < seconds < 1e6):
-        raise InputError(f"the time limit must be from 0 to 1,000,000 seconds, not {seconds!r}")
+        raise InputError(
+            f"the time limit must be above 0 and below 1,000,000 seconds, not {seconds:g}"
+        )
 
 
 def _flags(bounds: Mapping[str, int] | None) -> list[str]:
@@ -132,32 +184,42 @@ def _flags(bounds: Mapping[str, int] | None) -> list[str]:
     return [word for name, value in pairs for word in (f"--{name.replace('_', '-')}", str(value))]
 
 
-def _call(job: Job) -> dict[str, Any]:
-    return job()
-
-
 def run_jobs(
     label: str,
-    work: Sequence[Job],
+    work: Sequence[Callable[[], Any]],
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: bool = False,
-) -> list[dict[str, Any]]:
+    until: Callable[[Any], object] | None = None,
+) -> list[Any]:
     with progress_bar(len(work), label, shown=progress) as tick:
-        return run_tasks(_call, work, jobs=jobs, scheduler=scheduler, on_done=tick)
+        return run_tasks(call, work, jobs=jobs, scheduler=scheduler, on_done=tick, until=until)
+
+
+def _search(search: Searcher, case: _Case, command: str, fail_fast: bool) -> Check:
+    found = judge(search, case.model, case.baseline, fail_fast=fail_fast)
+    about = {"rule": case.model.protocol.rule, "description": case.model.situation.description}
+    return found | about | {"command": command}
 
 
 def _run(
     command: str,
-    work: Sequence[Job],
+    cases: Sequence[_Case],
+    searches: Sequence[Searcher],
     flags: list[str],
+    fail_fast: bool,
     jobs: int | None,
     scheduler: str | None,
     progress: bool,
 ) -> Result:
-    checks = run_jobs(command, work, jobs, scheduler, progress)
-    plugins = [word for file in registry.loaded_plugins() for word in ("--plugin", str(file))]
-    for each in checks:
-        words = [command, each["spec"], "--situation", each["situation"], *flags]
-        each["command"] = shlex.join(["python", "-m", "sim", *words, *portable(plugins)])
-    return Result({"format": 1, "checks": checks})
+    files = [word for file in plugins.loaded for word in ("--plugin", str(file))]
+    work = []
+    for case, search in zip(cases, searches, strict=True):
+        words = [command, case.model.protocol.spec, "--situation", case.situation, *flags]
+        words += ["--baseline", case.baseline.protocol.spec] if case.baseline else []
+        line = shlex.join(["python", "-m", "sim", *portable([*words, *files])])
+        work.append(partial(_search, search, case, line, fail_fast))
+    until = (lambda each: each.get("regressions", violated(each))) if fail_fast else None
+    checks = run_jobs(command, work, jobs, scheduler, progress, until)
+    skipped = {"skipped": len(work) - len(checks)} if len(checks) < len(work) else {}
+    return Result({"format": 1, "checks": checks, **skipped})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,13 +10,14 @@ from typing import Any
 
 from sim import __version__
 from sim.api.result import JOURNAL, Result
+from sim.base import plugins
 from sim.base.errors import InputError
 from sim.base.executor import run_tasks
 from sim.base.progress import progress as progress_bar
 from sim.base.text import printable
-from sim.notify.protocols.registry import loaded_plugins
+from sim.core import registry
+from sim.core.mechanism import Run, named
 from sim.scenario import Plan, Scenario, load
-from sim.scenario.models import Run, model
 from sim.scenario.repeat import Invocation
 
 #: Scripts this short, in all, are done before worker processes would have started.
@@ -103,7 +103,7 @@ def simulate(
     invocation = Invocation(
         scenario=None if isinstance(scenario, Mapping) else str(scenario),
         overrides=plan.overrides,
-        plugins=[str(path) for path in loaded_plugins()],
+        plugins=[str(path) for path in plugins.loaded],
         server=str(server) if server else None,
     )
     data = {
@@ -120,24 +120,18 @@ def simulate(
 
 def _check(plan: Plan, server: StrPath | None) -> None:
     first = plan.points[0]
-    if server is not None and first.model != "notify":
+    if server is not None and not named(first.model).speaks_sql:
         raise first.error(f"model {first.model} cannot run on a server", "model")
     if server == "":
         raise InputError("--server needs the directory that holds postgres and initdb")
 
 
 def _tasks(point: Scenario, beside_server: bool) -> Iterator[Task]:
-    """A protocol travels by name, since a worker has a plugin's classes only once it is running."""
     bare = replace(point, protocols=())
     if beside_server and point.workload:  # charge for the client that drives the real server
         bare = replace(bare, workload=point.workload.as_on_server())
     for protocol in point.protocols:
-        with suppress(InputError):
-            if model(point.model).resolve(protocol.spec) == protocol:
-                yield bare, protocol.spec
-                continue
-        # Made in Python, perhaps by replace(), which copies the claim to match a real build.
-        yield bare, replace(protocol, evidence="model only")
+        yield bare, registry.labelled(protocol)
 
 
 def _is_small(tasks: list[Task]) -> bool:
@@ -154,9 +148,7 @@ def _profile(plan: Plan) -> dict[str, Any]:
 
 def _run_task(task: Task) -> Run:
     scenario, protocol = task
-    mechanism = model(scenario.model)
-    if isinstance(protocol, str):
-        protocol = mechanism.resolve(protocol)
+    mechanism = named(scenario.model)
     labels = {
         "protocol": protocol.name,
         "spec": protocol.spec,
@@ -165,7 +157,7 @@ def _run_task(task: Task) -> Run:
         "seed": scenario.seed,
         "parameters": scenario.parameters,
     }
-    run = labels | mechanism.run(scenario, protocol)
+    run = labels | mechanism.simulate(scenario, protocol)
     if ignored := scenario.settings.not_modelled():
         note = f"Only a real server heeds {', '.join(ignored)}; the model does not."
         run["notes"] = [*run.get("notes", ()), note]

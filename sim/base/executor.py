@@ -10,10 +10,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from cloudpickle import dumps, loads
+
+from sim.base import plugins as loader
 from sim.base.errors import InputError, NoVerdict
 from sim.base.files import read_text
 from sim.base.journal import Journal, code_digest
-from sim.notify.protocols import registry
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -43,6 +45,7 @@ def run_tasks(
     scheduler: str | None = None,
     journal: str | Path | None = None,
     on_done: Callable[[], object] | None = None,
+    until: Callable[[Value], object] | None = None,
 ) -> list[Value]:
     """`[function(task) for task in tasks]`, in parallel. Both must be picklable.
 
@@ -50,12 +53,13 @@ def run_tasks(
     of a Dask scheduler to use in their place. With a `journal` directory each JSON-ready result
     is saved as it arrives, and a later call takes it from there if the task, the plugins and
     notifysim are all unchanged. `on_done` is called once per finished task. The first error in
-    a task stops the rest and is raised here.
+    a task stops the rest and is raised here. A result for which `until` is true also stops the
+    rest, and then only the finished results are returned.
     """
     if jobs is not None and (isinstance(jobs, bool) or not isinstance(jobs, int) or jobs < 1):
         raise InputError(f"jobs must be a whole number of at least 1, not {jobs!r}")
     listed = list(tasks)
-    plugins = tuple((str(path), read_text(path)) for path in registry.loaded_plugins())
+    plugins = tuple((str(path), read_text(path)) for path in loader.loaded)
     saved = Journal(Path(journal), (function, plugins), listed) if journal is not None else None
     results: dict[int, Value] = saved.load() if saved else {}
     tick = on_done or (lambda: None)
@@ -75,7 +79,9 @@ def run_tasks(
             if saved:
                 saved.save(index, value)
             tick()
-    return [results[index] for index in range(len(listed))]
+            if until and until(value):
+                break
+    return [results[index] for index in sorted(results)]
 
 
 def _on_cores(
@@ -99,7 +105,9 @@ def _on_cores(
                 while todo:
                     with _sigint_blocked():
                         for index in islice(waiting, 2 * workers - len(running)):
-                            running[pool.submit(_call, function, todo[index], plugins)] = index
+                            running[pool.submit(_call, dumps((function, todo[index])), plugins)] = (
+                                index
+                            )
                     done, _ = wait(running, return_when=FIRST_COMPLETED)
                     for future in sorted(done, key=lambda each: each.exception() is not None):
                         value = future.result()
@@ -158,15 +166,17 @@ def _die_with(parent: int, scratch: str) -> None:
     os._exit(1)
 
 
-def _call(function: Callable[[Task], Value], task: Task, plugins: Plugins) -> Value:
+def _call(packed: bytes, plugins: Plugins) -> Any:
+    """The task comes pickled, since it may hold classes that only a loaded plugin has."""
     _load(plugins)
+    function, task = loads(packed)
     try:
         return function(task)
     except (InputError, NoVerdict):
         raise
     except Exception as error:
         # Only here is the traceback at hand to tell whether a plugin is to blame.
-        raise registry.plugin_error(error) or error from None
+        raise loader.blame(error) or error from None
 
 
 def _load(plugins: Plugins) -> None:
@@ -175,26 +185,24 @@ def _load(plugins: Plugins) -> None:
     if plugins == _loaded:
         return
     if _loaded:
-        registry.forget_plugins()
+        loader.loaded.clear()
     _loaded = plugins
     for path, text in plugins:
         if Path(path).is_file() and read_text(path) == text:
-            registry.load_plugin(path)
+            loader.load(path)
         else:
             with tempfile.TemporaryDirectory(prefix="notifysim-") as folder:
                 copy = Path(folder, Path(path).name)
                 copy.write_text(text, encoding="utf-8")
-                registry.load_plugin(copy)
+                loader.load(copy)
 
 
-def _call_remotely(
-    function: Callable[[Task], Value], task: Task, plugins: Plugins, digest: str
-) -> tuple[Value | None, Exception | None]:
+def _call_remotely(packed: bytes, plugins: Plugins, digest: str) -> tuple[Any, Exception | None]:
     """Our own errors travel as values, or Dask would log each with a traceback."""
     try:
         if digest != code_digest():
             raise NoVerdict("a Dask worker has another version of notifysim; install the same one")
-        return _call(function, task, plugins), None
+        return _call(packed, plugins), None
     except (InputError, NoVerdict) as error:
         return None, error
 
@@ -220,7 +228,7 @@ def _on_dask(
         try:
             # Tasks go inside partials so that Dask does not look into them for its own keys.
             calls = [
-                partial(_call_remotely, function, task, plugins, code_digest())
+                partial(_call_remotely, dumps((function, task)), plugins, code_digest())
                 for task in todo.values()
             ]
             futures: Sequence[Any] = client.map(_apply, calls, key="notifysim", pure=False)

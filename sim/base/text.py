@@ -58,7 +58,7 @@ def roughly(value: float) -> str:
     return number(float(f"{value:.3g}"))
 
 
-def some(items: Iterable[str], most: int = 6, between: str = ", ") -> str:
+def some(items: Iterable[object], most: int = 6, between: str = ", ") -> str:
     """The first few, and how many more there are."""
-    every = list(items)
+    every = list(map(str, items))
     return between.join(every[:most]) + (f" and {len(every) - most:,} more" if every[most:] else "")

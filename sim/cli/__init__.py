@@ -85,9 +85,9 @@ def _prepare_process() -> None:
 def _crashed(error: Exception) -> int:
     import traceback
 
-    from sim.notify.protocols.registry import plugin_error
+    from sim.base.plugins import blame
 
-    if blamed := plugin_error(error):
+    if blamed := blame(error):
         return _fail(f"error: {blamed}", BAD_INPUT)
     # Python's own status for this is 1, which here means that a property was violated.
     traceback.print_exception(error)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from sim.api import searching as api
+from sim.base.text import printable
 from sim.cli import common, searching
 
 
@@ -17,10 +20,26 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--no-reduction", action="store_true", help="also try interleavings that cannot matter"
     )
+    parser.add_argument(
+        "--engine",
+        choices=api.ENGINES,
+        help="TLC, or a search of the step machine (default: TLC if the rules are in TLA+)",
+    )
+    parser.add_argument(
+        "--write-tla", metavar="DIR", help="search nothing; write the models for plain TLC in DIR"
+    )
     args = parser.parse_intermixed_args(argv)
     common.load_plugins(args)
+    protocols, options = args.protocols + args.protocol, searching.options(args)
+    if args.write_tla is not None:
+        for name in api.write_tla(args.write_tla, protocols, args.situation, options["bounds"]):
+            print(printable(Path(args.write_tla, name)))
+        return 0
     with common.stdout_kept_clean():
         result = api.check(
-            args.protocols + args.protocol, reduce=not args.no_reduction, **searching.options(args)
+            protocols,
+            engine=args.engine,
+            reduce=not args.no_reduction,
+            **options,
         )
     return common.emit(result, args)

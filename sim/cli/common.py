@@ -60,7 +60,7 @@ def positive(text: str) -> int:
 
 def load_plugins(args: argparse.Namespace) -> None:
     """Call it first: it also refuses an --out that could not be written after a long run."""
-    from sim.notify.protocols.registry import load_plugin
+    from sim.core.registry import load_plugin
 
     if getattr(args, "out", None) is not None:
         _check_writable(args.out)

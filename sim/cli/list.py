@@ -10,42 +10,34 @@ from sim.base.errors import InputError, unknown
 from sim.base.files import bundled, read_text
 from sim.base.text import wrap
 from sim.cli import common
+from sim.core import registry
+from sim.core.mechanism import mechanisms
 
 Entries = list[dict[str, str]]
 _INDENT = 20
 
 
 def _protocols() -> Entries:
-    from sim.scenario.models import model, model_names
-
     return [
         {"name": p.name, "model": name, "rule": p.rule, "source": p.source, "evidence": p.evidence}
-        for name in model_names()
-        for p in model(name).protocols()
+        for name, each in mechanisms().items()
+        for p in registry.protocols(each)
     ]
 
 
 def _situations() -> Entries:
-    from sim.neighbours import mechanisms
-    from sim.notify.situations import SITUATIONS
-
-    by_model = {"notify": SITUATIONS} | {m.name: m.situations for m in mechanisms().values()}
     return [
-        {"name": name, "model": model, "description": each.description}
-        for model, situations in by_model.items()
-        for name, each in situations.items()
+        {"name": name, "model": model, "description": situation.description}
+        for model, each in mechanisms().items()
+        for name, situation in each.situations.items()
     ]
 
 
 def _properties() -> Entries:
-    from sim.neighbours import mechanisms
-    from sim.notify.machine.monitor import PROPERTIES
-
-    by_model = {"notify": PROPERTIES} | {m.name: m.properties for m in mechanisms().values()}
     return [
         {"name": name, "model": model, "description": text}
-        for model, properties in by_model.items()
-        for name, text in properties.items()
+        for model, each in mechanisms().items()
+        for name, text in each.properties.items()
     ]
 
 

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from sim.api.export import SUFFIXES, export
-from sim.api.replaying import replay
 from sim.base.errors import NoVerdict
 from sim.base.files import write_atomically
 from sim.cli import common
+from sim.core.replay import replay
 
 
 def main(argv: list[str]) -> int:

@@ -6,17 +6,15 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
-from sim import neighbours
 from sim.base.errors import InputError
 from sim.base.units import parse_duration
 from sim.cli import common
-from sim.notify.situations import SITUATIONS, Bounds
+from sim.core.mechanism import mechanisms
 
 
 def add_flags(parser: argparse.ArgumentParser, time_limit: float | None) -> None:
-    others = "; ".join(
-        f"for {name}: {', '.join(each.situations)}"
-        for name, each in neighbours.mechanisms().items()
+    known = "; ".join(
+        f"for {name}: {', '.join(each.situations)}" for name, each in mechanisms().items()
     )
     parser.add_argument(
         "protocols",
@@ -32,7 +30,7 @@ def add_flags(parser: argparse.ArgumentParser, time_limit: float | None) -> None
         metavar="NAME",
         action="append",
         default=[],
-        help=f"{', '.join(SITUATIONS)}; {others} (repeatable; default: all)",
+        help=f"{known}; or a YAML file of your own (repeatable; default: all)",
     )
     parser.add_argument(
         "--time-limit",
@@ -40,6 +38,12 @@ def add_flags(parser: argparse.ArgumentParser, time_limit: float | None) -> None
         type=_seconds,
         default=time_limit,
         help="for each model" + (f" (default: {time_limit:g})" if time_limit else ""),
+    )
+    parser.add_argument(
+        "--baseline", metavar="NAME", help="count only what fails where this protocol does not"
+    )
+    parser.add_argument(
+        "--fail-fast", action="store_true", help="stop at the first violation, or regression"
     )
     common.add_output(parser)
     common.add_plugin(parser)
@@ -51,8 +55,8 @@ def add_flags(parser: argparse.ArgumentParser, time_limit: float | None) -> None
 
 def _bounds() -> dict[str, str]:
     """Every model's bounds with their help. Some names serve two models."""
-    texts = {each.name: [each.metadata["help"]] for each in fields(Bounds)}
-    for model, mechanism in neighbours.mechanisms().items():
+    texts: dict[str, list[str]] = {}
+    for model, mechanism in mechanisms().items():
         for each in fields(mechanism.bounds):
             texts.setdefault(each.name, []).append(f"{model}: {each.metadata['help']}")
     return {name: "; ".join(parts) for name, parts in texts.items()}
@@ -74,6 +78,8 @@ def options(args: argparse.Namespace) -> dict[str, Any]:
         "situations": args.situation,
         "bounds": {name: value for name, value in given.items() if value is not None},
         "time_limit": args.time_limit,
+        "baseline": args.baseline,
+        "fail_fast": args.fail_fast,
         "jobs": args.jobs,
         "scheduler": args.scheduler,
         "progress": True,

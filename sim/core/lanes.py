@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import textwrap
 
-from sim.core.trace import Move, Trace
+from sim.base.text import plural, printable
+from sim.core.trace import Step, Trace
 
 WIDTH = 72
 _LANES = 6
 _OTHERS = "others"
 
 
-def shown_steps(trace: Trace) -> list[tuple[int, Move]]:
+def shown_steps(trace: Trace) -> list[tuple[int, Step]]:
     """The narrated steps, each with its number in the whole run, from 1."""
     numbered = enumerate(trace["steps"], 1)
     return [(step.get("number", number), step) for number, step in numbered if "note" in step]
 
 
-def details(step: Move) -> str:
+def details(step: Step) -> str:
     return "; ".join(part for part in (step["note"], *step.get("changes", ())) if part)
 
 
@@ -34,7 +35,11 @@ def render(trace: Trace) -> str:
         lines += _wrap(f"Of {shown[-1][0]} steps, these are the last that matter.")
     lines.append("")
     lines += _heading(lanes, margin, pitch)
+    previous = shown[0][0] if shown else 0
     for number, step in shown:
+        if number > previous + 1:
+            lines.append(f"{'':{margin}}... {plural(number - previous - 1, 'step')} not shown")
+        previous = number
         own = step["backend"] in lanes
         rails = "|".ljust(pitch) * lanes.index(step["backend"] if own else _OTHERS)
         title = step["step"] if own else f"{step['backend']}: {step['step']}"
@@ -57,13 +62,16 @@ def paragraph(text: str, indent: str = "") -> str:
 
 def _wrap(text: str, width: int = WIDTH, indent: str = "") -> list[str]:
     # Names and channels are the user's: no escape sequence or line break of theirs gets out.
-    safe = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     return textwrap.wrap(
-        safe, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+        printable(text),
+        width,
+        initial_indent=indent,
+        subsequent_indent=indent,
+        break_on_hyphens=False,
     )
 
 
-def _lanes(trace: Trace, shown: list[tuple[int, Move]]) -> list[str]:
+def _lanes(trace: Trace, shown: list[tuple[int, Step]]) -> list[str]:
     """The backends seen last get lanes of their own, in the order of the cast."""
     latest = list(dict.fromkeys(step["backend"] for _, step in reversed(shown)))
     own = latest if len(latest) <= _LANES else latest[: _LANES - 1]

@@ -1,9 +1,7 @@
-"""Traces: a list of moves that repeats a run, and how people read one.
-
-docs/reference/traces.md describes the file. Renderers use only the fields that every model shares.
-"""
+"""A trace as results and files hold it. docs/reference/traces.md describes its fields."""
 
 from typing import Any
 
 Trace = dict[str, Any]
-Move = dict[str, Any]
+#: One of a trace's `steps`: a move, with its narration if it is shown.
+Step = dict[str, Any]

@@ -14,15 +14,18 @@ Left out: nested and rolled-back subtransactions, wraparound and truncation.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from sim.base.text import some
+from sim.core import bounds as core
+from sim.core.bounds import bound
+from sim.core.machine import Move
+from sim.core.table import NO_ARG, Options, TableMachine
 from sim.csn.monitor import Monitor
 from sim.csn.protocols import Protocol
 from sim.csn.slru import Slru
-from sim.neighbours.machine import NO_ARG, Machine, Move, Options, some
-from sim.neighbours.mechanism import bound
 from sim.search.tla import Record
 
 PRIMARY, STARTUP, READER = "primary", "startup", "reader"
@@ -42,7 +45,7 @@ BUFFERS = 32
 
 
 @dataclass(frozen=True)
-class Bounds:
+class Bounds(core.Bounds):
     xids: int = bound(3, 1, MOST, "transactions and subtransactions in all")
     snapshots: int = bound(1, 1, MOST, "snapshots, one after another")
     checks: int = bound(2, 1, MOST, "visibility checks with one snapshot")
@@ -63,7 +66,7 @@ class Snapshot:
     open: dict[int, None] = field(default_factory=dict)
 
 
-class Standby(Machine):
+class Standby(TableMachine):
     SOURCE: Final = {  # type: ignore[misc]
         ASSIGN_XID: "",
         BURN_XIDS: "",
@@ -313,7 +316,7 @@ class Standby(Machine):
             ),
         }
 
-    def frame(self) -> dict[str, Any]:
+    def frame(self, watched: Collection[str] | None = None) -> dict[str, Any]:
         if self.by_csn:
             return {"latestCommitLSN": self.latest_commit_lsn}
         return {"KnownAssignedXids": sorted(self.known)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from sim.neighbours.mechanism import Design
+from sim.core.design import Design
 
 _THREAD = 'the pgsql-hackers thread "CSN snapshots in hot standby", 2024-25'
 

@@ -14,15 +14,13 @@ from functools import partial
 from itertools import cycle, islice
 from typing import TYPE_CHECKING, Any
 
-from sim.csn import MECHANISM
+from sim.core.machine import Machine
+from sim.core.mechanism import Model, named
+from sim.core.recorder import explain
 from sim.csn import machine as m
 from sim.csn.protocols import Protocol
 from sim.csn.schema import REAL, Costs, Workload
 from sim.engine.kernel import Clock, Hardware, Kernel, Work, stream
-from sim.neighbours import workload_of
-from sim.neighbours.machine import Machine
-from sim.neighbours.mechanism import Model
-from sim.neighbours.traces import explain
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario
@@ -44,7 +42,7 @@ class _Server:
         standby.slru.buffers = buffers
 
     def _write(self, step: str, arg: int = 0) -> Any:
-        return self.standby.make(self.standby.writer, step, arg)
+        return self.standby.step(self.standby.writer, step, arg)
 
     def open_round(self) -> list[int]:
         """Returns the XIDs that delete rows: the subtransactions, if there are any."""
@@ -64,9 +62,9 @@ class _Server:
             self._write(m.COMMIT, top)
             while self.standby.committing:
                 yield self._pause()
-                move = self.standby.next_internal()
+                move = self.standby.next_move()
                 assert move
-                self.standby.make(*move)
+                self.standby.step(*move)
 
     def commit_now(self, tops: Iterable[int]) -> None:
         for _ in self._commit(list(tops)):
@@ -74,19 +72,19 @@ class _Server:
 
     def _look(self, xids: Iterable[int]) -> None:
         for xid in xids:
-            self.standby.make(m.READER, m.CHECK, xid)
+            self.standby.step(m.READER, m.CHECK, xid)
 
     def start(self) -> int:
         """Returns how long it was until the first query could start."""
         standby, clock, times = self.standby, self.clock, self.workload.startup
         xids = [*self.open_round(), standby.next_xid - 1]
-        standby.make(m.STARTUP, m.START_REPLAY)
+        standby.step(m.STARTUP, m.START_REPLAY)
         waited: list[int] = []
 
         def try_query() -> None:
             if standby.ready and clock.now >= times.consistent_at and not waited:
                 waited.append(clock.now)
-                standby.make(m.READER, m.TAKE_SNAPSHOT)
+                standby.step(m.READER, m.TAKE_SNAPSHOT)
                 self._look(xids)
 
         def running_xacts() -> None:
@@ -124,13 +122,13 @@ class _Server:
 
     def scan(self, xids: list[int]) -> Work:
         for _ in range(self.workload.scans):
-            self.standby.make(m.READER, m.TAKE_SNAPSHOT)
+            self.standby.step(m.READER, m.TAKE_SNAPSHOT)
             yield self._timed(islice(cycle(xids), self.workload.rows))
 
     def race(self) -> None:
         def query(xids: list[int]) -> Work:
             for _ in range(_RACING_QUERIES):
-                standby.make(m.READER, m.TAKE_SNAPSHOT)
+                standby.step(m.READER, m.TAKE_SNAPSHOT)
                 for xid in (xids[0], xids[-1]):
                     yield self._timed([xid]) + self._pause()
 
@@ -180,8 +178,8 @@ def drive(workload: Workload, seed: int, standby: Machine) -> dict[str, float]:
 
 def run(scenario: Scenario, protocol: Protocol) -> dict[str, Any]:
     """One entry of a result's `runs`."""
-    workload: Workload = workload_of(scenario)
-    model = Model(MECHANISM, protocol, REAL)
+    workload: Workload = scenario.workload
+    model = Model(named(scenario.model), protocol, REAL)
     once, standby = partial(drive, workload, scenario.seed), model.machine()
     totals = once(standby)
     fitted = "fitted to three published timings"

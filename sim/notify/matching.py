@@ -7,10 +7,10 @@ from itertools import count
 from typing import Any
 
 from sim.base.errors import InputError, NoVerdict
-from sim.core.trace import Move, Trace
+from sim.core.registry import resolve
+from sim.core.trace import Step, Trace
 from sim.notify import spec as config
 from sim.notify.machine.state import Geometry
-from sim.notify.protocols.registry import resolve
 from sim.search.tla import literal
 from sim.search.tlc import run_tlc
 
@@ -31,7 +31,7 @@ def first_mismatch(trace: Trace, *, time_limit: float = 600) -> int | None:
     names, channels, databases = _aliases("b"), _aliases("c"), _aliases("d")
     cast = {names[each["name"]]: each for each in trace["backends"]}
 
-    def row(step: Move) -> dict[str, Any]:
+    def row(step: Step) -> dict[str, Any]:
         state = step["state"]
         return {
             "backend": step["backend"] if step["step"] == "WakeLaggard" else names[step["backend"]],

@@ -1,45 +1,131 @@
-"""The notify queue as a scenario's `model`: its schema, protocols, drivers and columns."""
+"""The notify queue as a Mechanism: its protocols, situations, drivers and columns."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
-from sim.notify.protocols import registry
-from sim.scenario.models import Column, Model, Run
+from pydantic import ConfigDict, Field
 
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
-    from sim.notify.protocols.protocol import Protocol
-    from sim.scenario import Scenario
-
-
-def _schema() -> type[BaseModel]:
-    from sim.notify.timed.schema import Workload
-
-    return Workload
-
-
-def _run(scenario: Scenario, protocol: Protocol) -> Run:
-    if scenario.script is not None:
-        from sim.notify.script import run_script
-
-        return run_script(scenario, protocol)
-    from sim.notify.timed import run_workload
-
-    return run_workload(scenario, protocol)
+from sim.core.design import Design
+from sim.core.mechanism import Column, Mechanism, Model, Run, Situation
+from sim.core.saved import Exact
+from sim.core.trace import Trace
+from sim.notify.machine.monitor import PROPERTIES
+from sim.notify.machine.state import Geometry
+from sim.notify.protocols.catalog import BUNDLED
+from sim.notify.protocols.protocol import Protocol
+from sim.notify.schedules import Stalls
+from sim.notify.script import run_script
+from sim.notify.situations import SITUATIONS, TINY, Bounds
+from sim.notify.spec import spec
+from sim.notify.stage import Cast, Size, Stage
+from sim.notify.timed.run import run_workload
+from sim.notify.timed.schema import Workload
+from sim.notify.world import World
+from sim.scenario import Scenario
 
 
-MODEL = Model(
-    schema=_schema,
-    protocols=registry.protocols,
-    resolve=registry.resolve,
+class _Geometry(Exact):
+    model_config = ConfigDict(strict=True, extra="forbid")
+    page_size: Size
+    min_entry: Size
+    segment_pages: Size
+    cleanup_delay: Size
+    max_pages: Size
+
+
+class _Backend(Exact):
+    name: str
+    database: str
+    channels: list[str]
+
+
+class _Header(Exact):
+    geometry: _Geometry
+    backends: list[_Backend]
+    bounds: dict[str, int] = Field(default_factory=dict)
+
+
+class _Notify(Mechanism):
+    def model(
+        self, protocol: Any, situation: str, changes: Mapping[str, int], *, wide: bool = False
+    ) -> Model:
+        if wide:
+            commands = 3 * self.situation(situation).bounds.get("commands", 0)
+            both = {"channels": 2} if situation == "joining" else {}
+            changes = {"commands": commands, **both, **changes}
+        model = super().model(protocol, situation, changes, wide=wide)
+        return replace(model, bounds=model.bounds.under(protocol))
+
+    def tiny(self, model: Model) -> Model:
+        return self.model(model.protocol, model.situation.name, TINY[model.situation.name])
+
+    def smaller(self, model: Model) -> Iterator[Model]:
+        for count in range(model.bounds.listeners + 1):
+            yield replace(model, bounds=replace(model.bounds, listeners=count))
+
+    def saved(self, protocol: Design, trace: Trace) -> Model:
+        """A trace has its whole cast, so its situation may have changed or be a file long gone."""
+        header = _Header.model_validate(trace)
+        if len({each.name for each in header.backends}) < len(header.backends):
+            raise ValueError("two backends have the same name")
+        cast = Cast(Geometry(**trace["geometry"]), trace["backends"], header.bounds)
+        return Model(self, protocol, cast, Situation(trace.get("situation", "")))
+
+
+def _simulate(scenario: Scenario, protocol: Protocol) -> Run:
+    return (run_workload if scenario.script is None else run_script)(scenario, protocol)
+
+
+NOTIFY = _Notify(
+    name="notify",
+    designs=BUNDLED,
     default_protocols=("pg18", "pg19"),
-    run=_run,
+    properties=PROPERTIES,
+    claims={
+        "Refinement": "Clients see nothing that one ordered log of commits would not allow.",
+        "EventuallyDelivered": "Once traffic stops, all that is owed is in the end delivered.",
+        "TailCatchesUp": "Once traffic stops, no idle listener keeps the tail far behind.",
+    },
+    failures={
+        "Refinement": "no action of the abstract spec Delivery allows the last step",
+        "EventuallyDelivered": "no server step is enabled, yet a notification is still owed",
+        "TailCatchesUp": "no server step is enabled, yet a listener holds the tail far behind",
+    },
+    liveness=("EventuallyDelivered", "TailCatchesUp"),
+    tested_by={"NoTruncatedRead": "Truncate", "QueueRecovers": "QueueFull"},
+    situations=SITUATIONS,
+    bounds=Bounds(),
+    # The batch stays each situation's own, as it is part of its definition.
+    wider={"notifiers": 3, "listeners": 2, "entries": 12},
+    machine=lambda model: Stage(model) if isinstance(model.bounds, Cast) else World(model),
+    spec=spec,
+    walk=Stalls,
+    schema=Workload,
+    speaks_sql=True,
+    simulate=_simulate,
+    labels={
+        "wakeups": "wakeups",
+        "needless_wakeups": "needless wakeups",
+        "deliveries": "notifications delivered",
+        "signals": "signals sent",
+        "peak_queue_pages": "largest queue (pages)",
+        "queue_pages": "queue size (pages)",
+        "writer_lock_waiters": "backends waiting for the writer lock",
+        "queue_lock_waiters": "backends waiting for NotifyQueueLock",
+        "run_queue": "processes waiting for a core",
+        "seconds_to_full": "time to a full queue (s)",
+        "backlog": "transactions due but not begun",
+        "missed": "notifications missed while disconnected",
+    },
     tables=(
         (
             Column("wakeups", "totals.wakeups"),
-            Column("needless", "totals.needless_wakeups"),
+            Column(
+                "needless", "totals.needless_wakeups", note="A needless wakeup delivers nothing."
+            ),
             Column("signals", "totals.signals"),
             Column("delivered", "totals.deliveries"),
             Column("peak\npages", "totals.peak_queue_pages"),

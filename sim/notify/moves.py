@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
-from sim.core.trace import Move
+from sim.core.machine import Move
 from sim.notify.machine import steps
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Backend, Transaction
@@ -15,6 +15,34 @@ from sim.sql.statement import Notification
 CLIENT_STEPS = frozenset(
     {steps.BEGIN, steps.END, steps.PRE_COMMIT, steps.QUEUE_USAGE, steps.DISCONNECT}
 )
+#: The steps that a client, a fault or a clock brings about.
+CHOSEN = CLIENT_STEPS | {steps.ABORT, steps.READ_ERROR, steps.TIMER_FIRES, steps.WAKE_LAGGARD}
+
+
+class Lists(NamedTuple):
+    """PreCommit's argument. That of SendSignal is its target's name."""
+
+    notify: tuple[tuple[str, int], ...] = ()  # channel and size
+    listen: tuple[str, ...] = ()
+    unlisten: tuple[str, ...] = ()
+    actions: tuple[tuple[str, str], ...] = ()  # see Transaction
+
+
+class Room(NamedTuple):
+    """A read's argument, where the client's socket may fill."""
+
+    socket_room: float
+
+
+def pre_commit(
+    backend: str,
+    notify: Iterable[tuple[str, int]] = (),
+    listen: Iterable[str] = (),
+    unlisten: Iterable[str] = (),
+    actions: Iterable[tuple[str, str]] = (),
+) -> Move:
+    lists = Lists(tuple(notify), tuple(sorted(listen)), tuple(sorted(unlisten)), tuple(actions))
+    return Move(backend, steps.PRE_COMMIT, lists)
 
 
 def populate(machine: Machine, backends: Iterable[Mapping[str, Any]]) -> None:
@@ -29,14 +57,14 @@ def populate(machine: Machine, backends: Iterable[Mapping[str, Any]]) -> None:
 
 
 def backend_of(machine: Machine, move: Move) -> Backend | None:
-    if move["step"] == steps.WAKE_LAGGARD:
+    if move.step == steps.WAKE_LAGGARD:
         return machine.helper
-    return machine.backends.get(move["backend"])
+    return machine.backends.get(move.backend)
 
 
 def enabled(machine: Machine, move: Move) -> bool:
     b = backend_of(machine, move)
-    step = move["step"]
+    step = move.step
     if b is None:
         return False
     if step in (steps.TIMER_FIRES, steps.WAKE_LAGGARD):
@@ -50,7 +78,7 @@ def enabled(machine: Machine, move: Move) -> bool:
         return machine.can_fail_read(b)
     if step == steps.ABORT and machine.can_abort(b):
         return True
-    if "target" in move and all(each.name != move["target"] for each in b.targets):
+    if isinstance(move.arg, str) and all(each.name != move.arg for each in b.targets):
         return False
     return bool(machine.next_step(b) == step)
 
@@ -59,25 +87,24 @@ def make(machine: Machine, move: Move) -> None:
     """Make a move that is enabled, and let the monitor see whether all is now quiet."""
     b = backend_of(machine, move)
     assert b is not None
-    step = move["step"]
+    step = move.step
     if step == steps.PRE_COMMIT:
-        notify = [Notification(channel, "", size) for channel, size in move.get("notify", ())]
-        lists = (move.get(key, ()) for key in ("listen", "unlisten", "actions"))
-        machine.pre_commit(b, Transaction(notify, *lists))
-    elif step in _PLAIN:
-        getattr(machine, _PLAIN[step])(b)
+        notify = [Notification(channel, "", size) for channel, size in move.arg.notify]
+        machine.pre_commit(b, Transaction(notify, *move.arg[1:]))
+    elif step in PLAIN:
+        getattr(machine, PLAIN[step])(b)
     elif step == steps.ABORT and b.pc is not steps.ABORT:
         machine.abort(b)
     else:
-        if "target" in move:
-            b.targets.sort(key=lambda each: each.name == move["target"])
-        b.socket_room = move.get("socket_room", inf)
+        if isinstance(move.arg, str):
+            b.targets.sort(key=lambda each: each.name == move.arg)
+        b.socket_room = move.arg.socket_room if isinstance(move.arg, Room) else inf
         machine.step(b)
         b.socket_room = inf
     machine.monitor.check_quiet()
 
 
-_PLAIN = {
+PLAIN = {
     steps.BEGIN: "begin",
     steps.END: "end",
     steps.QUEUE_USAGE: "queue_usage",
@@ -92,16 +119,10 @@ def next_move(machine: Machine, backend: Backend) -> Move | None:
     """The backend's next step, as a move."""
     step = machine.next_step(backend)
     if step is steps.SEND_SIGNAL:
-        return {"backend": backend.name, "step": step, "target": backend.targets[-1].name}
-    return {"backend": backend.name, "step": step} if step else None
+        return Move(backend.name, step, backend.targets[-1].name)
+    return Move(backend.name, step) if step else None
 
 
 def timer_move(machine: Machine, backend: Backend) -> Move:
     step = steps.WAKE_LAGGARD if backend is machine.helper else steps.TIMER_FIRES
-    return {"backend": backend.name, "step": step}
-
-
-def bare(step: Move) -> Move:
-    """A trace's step without its narration."""
-    keys = ("backend", "step", "target", "notify", "listen", "unlisten", "actions", "socket_room")
-    return {key: step[key] for key in keys if key in step}
+    return Move(backend.name, step)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sim.core.trace import Move
+from sim.core.trace import Step as Move
 from sim.notify.machine import steps
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import QUEUE_FULL, Backend, Entry

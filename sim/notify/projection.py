@@ -2,68 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from sim.core.trace import Move
-from sim.notify.machine import steps
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import QUEUE_FULL, Backend, Entry, Transaction
-from sim.notify.situations import Model, World
 from sim.search.tla import Record
 
-#: All of the spec's variables but `last`, which labels transitions, and `calm`, which only a
-#: liveness claim reads.
-VARIABLES = (
-    "queue", "head", "tail", "stopPage", "listeners", "slot", "several", "helper", "proc",
-    "log", "inbox", "owed", "probe", "left",
-)  # fmt: skip
+
+def project(
+    m: Machine,
+    cast: Sequence[Backend],
+    entries: Collection[Entry],
+    inbox: Mapping[Backend, tuple[int, ...]],
+) -> Record:
+    """All but `last`, which labels transitions, and `calm`, which only a liveness claim reads."""
+    committed = sorted((e.txn.rank, e.at) for e in entries if e.txn.rank and e.database)
+    queue = Record(
+        (e.at, Record(end=e.end, xid=e.txn.before, db=e.database or "", channel=e.channel))
+        for e in entries
+    )
+    return Record(
+        queue=queue or (),  # TLA+'s empty function is the empty sequence
+        head=m.head,
+        tail=m.tail,
+        stopPage=m.stop_page,
+        listeners=frozenset(b.name for b in m.listeners),
+        slot=Record((b.name, _slot(m, b)) for b in cast),
+        several=frozenset(m.several),
+        helper=m.helper in m.timers,
+        proc=Record((b.name, _proc(m, b)) for b in cast),
+        log=tuple(at for _, at in committed),
+        inbox=Record((b.name, inbox[b]) for b in cast),
+        owed=Record((b.name, frozenset(b.owed)) for b in cast),
+        probe=m.monitor.probe.name if m.monitor.probe else "",
+    )
 
 
-class ObservedWorld(World):
-    """A world that also keeps what the machine forgets: deleted entries and past deliveries."""
-
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self.archive: dict[int, Entry] = {}
-        self.inbox: dict[Backend, tuple[int, ...]] = dict.fromkeys(self.cast, ())
-        self.machine.on_deliver = self._delivered
-
-    def _delivered(self, backend: Backend, entry: Entry) -> None:
-        self.inbox[backend] += (entry.at,)
-
-    def make(self, move: Move) -> None:
-        super().make(move)
-        if move["step"] == steps.APPEND_PAGE:
-            self.archive |= self.machine.entries
-
-    def project(self) -> Record:
-        m = self.machine
-        entries = self.archive.values()
-        committed = sorted((e.txn.rank, e.at) for e in entries if e.txn.rank and e.database)
-        queue = Record(
-            (e.at, Record(end=e.end, xid=e.txn.before, db=e.database or "", channel=e.channel))
-            for e in entries
-        )
-        return Record(
-            queue=queue or (),  # TLA+'s empty function is the empty sequence
-            head=m.head,
-            tail=m.tail,
-            stopPage=m.stop_page,
-            listeners=frozenset(b.name for b in m.listeners),
-            slot=Record((b.name, self._slot(b)) for b in self.cast),
-            several=frozenset(m.several),
-            helper=m.helper in m.timers,
-            proc=Record((b.name, _proc(m, b)) for b in self.cast),
-            log=tuple(at for _, at in committed),
-            inbox=Record((b.name, self.inbox[b]) for b in self.cast),
-            owed=Record((b.name, frozenset(b.owed)) for b in self.cast),
-            probe=m.monitor.probe.name if m.monitor.probe else "",
-            left=Record(entries=self.entries, commands=self.commands),
-        )
-
-    def _slot(self, b: Backend) -> Record:
-        extra: dict[str, Any] = self.machine.positions.fields(b)
-        return Record(extra, pos=b.pos, wakeupPending=b.wakeup_pending, isAdvancing=b.is_advancing)
+def _slot(m: Machine, b: Backend) -> Record:
+    extra: dict[str, Any] = m.positions.fields(b)
+    return Record(extra, pos=b.pos, wakeupPending=b.wakeup_pending, isAdvancing=b.is_advancing)
 
 
 def _proc(m: Machine, b: Backend) -> Record:

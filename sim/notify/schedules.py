@@ -7,15 +7,18 @@ it a trap: it then stalls just before that step until a later turn lets it go.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
-from sim.core.trace import Move
+from sim.core.machine import Move
+from sim.core.mechanism import Model
 from sim.notify import moves
 from sim.notify.machine import steps
 from sim.notify.machine.state import Backend
-from sim.notify.situations import Model, World
+from sim.notify.world import World
+from sim.search.walk import Played, Walk
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -52,6 +55,28 @@ class Schedule(NamedTuple):
     readers_first: bool  # when the last traps are lifted
 
 
+class Stalls(Walk):
+    def schedules(self) -> SearchStrategy[Schedule]:
+        return schedules(self.model)
+
+    def short_schedules(self, random: Random) -> Iterator[Schedule]:
+        """Deleting from a long run seldom gives the shortest, as page numbers then shift."""
+        return (small_schedule(self.model, random) for _ in range(1500))
+
+    def play(self, schedule: Schedule) -> Played:
+        return play(self.model, schedule)
+
+
+class _Run(World):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.made: list[Move] = []
+
+    def make(self, move: Move) -> None:
+        self.made.append(move)
+        self.take(move)
+
+
 def _turn(drawn: bytes) -> Turn:
     kind, choice, trap, reader, reader_trap = drawn
     return Turn(
@@ -86,10 +111,10 @@ def schedules(model: Model) -> SearchStrategy[Schedule]:
     ).map(lambda each: Schedule(*each))
 
 
-def play(model: Model, schedule: Schedule) -> World:
+def play(model: Model, schedule: Schedule) -> Played:
     """Run the schedule, then stop the traffic and drain."""
     cast = replace(model.bounds, notifiers=schedule.notifiers, listeners=schedule.listeners)
-    world = World(replace(model, bounds=cast))
+    world = _Run(replace(model, bounds=cast))
     readers = world.cast[len(world.notifiers) :]
     traps: dict[Backend, str | None] = {}
     for turn in schedule.turns:
@@ -102,32 +127,32 @@ def play(model: Model, schedule: Schedule) -> World:
     for backend in reversed(world.cast) if schedule.readers_first else world.cast:
         traps.pop(backend, None)
         _run(world, traps, backend)
-    while ends := [m for m in world.statements() if m["step"] == steps.END] or _timers(world):
+    while ends := [m for m in world.statements() if m.step == steps.END] or _timers(world):
         world.make(ends[0])
         _run(world, traps, world.cast[0])
-    return world
+    return Played(world.model, world, world.made)
 
 
 def _timers(world: World) -> list[Move]:
-    return [moves.timer_move(world.machine, each) for each in world.machine.timers]
+    return [moves.timer_move(world.queue, each) for each in world.queue.timers]
 
 
 def _take(world: World, turn: Turn, traps: dict[Backend, str | None]) -> None:
     options: list[Move] = []
     if turn.kind == "other":
         # Uniform odds would have most runs lose their one changing listener early.
-        weighted = (m for m in world.statements() for _ in range(_WEIGHTS.get(m["step"], 1)))
+        weighted = (m for m in world.statements() for _ in range(_WEIGHTS.get(m.step, 1)))
         options = world.faults() or [*weighted, *_timers(world)]
-    stalled = [b for b, step in traps.items() if step and world.machine.next_step(b) == step]
+    stalled = [b for b, step in traps.items() if step and world.queue.next_step(b) == step]
     if not options and (turn.kind != "release" or not stalled):
         options = list(world.notifications())
     if options:
         move = options[turn.choice % len(options)]
-        actor = world.machine.backends.get(move["backend"], world.cast[0])
+        actor = world.queue.backends.get(move.backend, world.cast[0])
         world.make(move)
     elif stalled:
         actor = stalled[turn.choice % len(stalled)]
-        if step := moves.next_move(world.machine, actor):
+        if step := moves.next_move(world.queue, actor):
             world.make(step)
     else:
         return
@@ -141,8 +166,8 @@ def _run(world: World, traps: dict[Backend, str | None], first: Backend) -> None
     while moved:
         moved = False
         for backend in (first, *world.cast):
-            while move := moves.next_move(world.machine, backend):
-                if move["step"] == traps.get(backend):
+            while move := moves.next_move(world.queue, backend):
+                if move.step == traps.get(backend):
                     break
                 world.make(move)
                 moved = True

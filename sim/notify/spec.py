@@ -10,13 +10,23 @@ from pathlib import Path
 
 from sim.base.errors import InputError
 from sim.base.files import bundled, read_text
+from sim.core.machine import Move
+from sim.core.mechanism import Model, Spec
+from sim.notify import moves
+from sim.notify.machine import steps
 from sim.notify.machine.state import Geometry
 from sim.notify.protocols.protocol import Protocol
-from sim.notify.protocols.registry import PARTS
-from sim.notify.situations import Model
-from sim.search.tla import literal
+from sim.search.tla import camel, literal
+from sim.search.tlc import State
 
 _CHOICES = ("staging", "writer_lock", "reader", "on_read_error", "when_full", "on_abort")
+#: For TLC without notifysim: every property by name, stopping at the first violation.
+_PLAIN = (
+    "SPECIFICATION FairSpec",
+    "INVARIANTS TypeOK NoLost NoStranded NoDuplicate CommitOrder",
+    "PROPERTIES NoTruncatedRead OnlyCommitted NoTailPin QueueRecovers",
+    "  Refinement EventuallyDelivered TailCatchesUp",
+)
 _CAST = ("Backend", "ProcNumber", "Database", "FirstChannels")
 
 
@@ -32,10 +42,6 @@ class Binding:
         return f"---- MODULE Run ----\nEXTENDS {', '.join([*extends, *self.modules])}\n{body}====\n"
 
 
-def _camel(name: str) -> str:
-    return name.title().replace("_", "")
-
-
 def overrides(module: Path) -> dict[str, str]:
     """The operators that a module replaces: `M_Op` in module M stands for `Op`."""
     defined = re.findall(rf"^{module.stem}_(\w+)(?:\(.*?\))?\s*==", read_text(module), re.M)
@@ -43,17 +49,16 @@ def overrides(module: Path) -> dict[str, str]:
 
 
 def bind(protocol: Protocol) -> Binding:
-    values = {_camel(name): getattr(protocol, name) for name in _CHOICES}
+    values = {camel(name): getattr(protocol, name) for name in _CHOICES}
     replaced: dict[str, str] = {}
     modules, library = [], []
-    for name in PARTS:
-        part = getattr(protocol, name)
+    for name, part in protocol.parts().items():
         for cls in reversed(type(part).__mro__[:-1]):
             if cls.__module__.startswith("sim."):
                 if name == "positions":
                     replaced |= overrides(bundled("specs", f"{cls.__name__}.tla"))
                 else:
-                    values[_camel(name)] = vars(cls)["kind"]
+                    values[camel(name)] = vars(cls)["kind"]
             else:
                 module = _module_beside(cls)
                 replaced |= overrides(module)
@@ -61,7 +66,7 @@ def bind(protocol: Protocol) -> Binding:
                 library.append(module.parent)
         # The spec has no clock, so durations have no constant in it.
         timeless = [each.name for each in fields(part) if "unit" not in each.metadata]
-        values |= {_camel(key): getattr(part, key) for key in timeless}
+        values |= {camel(key): getattr(part, key) for key in timeless}
     constants = [f"{name} = {literal(value)}" for name, value in values.items()]
     constants += [f"{name} <- {other}" for name, other in replaced.items()]
     return Binding(constants, list(dict.fromkeys(modules)), library)
@@ -81,7 +86,7 @@ def _module_beside(cls: type) -> Path:
 
 
 def geometry_constants(geometry: Geometry) -> list[str]:
-    return [f"{_camel(each.name)} = {getattr(geometry, each.name)}" for each in fields(geometry)]
+    return [f"{camel(each.name)} = {getattr(geometry, each.name)}" for each in fields(geometry)]
 
 
 def cast_constants(prefix: str) -> list[str]:
@@ -92,7 +97,7 @@ def model_constants(model: Model) -> list[str]:
     sizes = ("notifiers", "listeners", "entries", "batch", "channels", "commands")
     return [
         f"Situation = {literal(model.situation.name)}",
-        " ".join(f"{_camel(name)} = {getattr(model.bounds, name)}" for name in sizes),
+        " ".join(f"{camel(name)} = {getattr(model.bounds, name)}" for name in sizes),
         f"Reduced = {literal(model.reduced)}",
         " ".join(geometry_constants(model.bounds.geometry())),
         *bind(model.protocol).constants,
@@ -104,14 +109,21 @@ def config(constants: Sequence[str], *lines: str) -> str:
     return "\n".join(["CONSTANTS", *(f"  {each}" for each in constants), *lines, ""])
 
 
-def plain_config(model: Model) -> str:
-    """For TLC without notifysim: every property by name, stopping at the first violation."""
-    return "\\* Written by `python -m sim.check.manifest`; use it with ../MC.tla.\n" + config(
-        model_constants(model),
-        "SPECIFICATION FairSpec",
-        "VIEW view",
-        "CHECK_DEADLOCK FALSE",
-        "INVARIANTS TypeOK NoLost NoStranded NoDuplicate CommitOrder",
-        "PROPERTIES NoTruncatedRead OnlyCommitted NoTailPin QueueRecovers",
-        "  Refinement EventuallyDelivered TailCatchesUp",
+def spec(model: Model) -> Spec:
+    binding = bind(model.protocol)
+    return Spec(
+        extends=("Survey", *binding.modules),
+        constants=model_constants(model),
+        library=binding.library,
+        move=_move_into,
+        plain=("MC", _PLAIN),
     )
+
+
+def _move_into(state: State) -> Move:
+    last = state["last"]
+    if last["step"] != steps.PRE_COMMIT:
+        return Move(last["backend"], last["step"], last["target"] or 0)
+    txn = state["proc"][last["backend"]]["txn"]
+    notify = [(each["channel"], each["size"]) for each in txn["notify"]]
+    return moves.pre_commit(last["backend"], notify, txn["listen"], txn["unlisten"])

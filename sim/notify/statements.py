@@ -8,12 +8,17 @@ from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any
 
-from sim.core.trace import Move, Trace
+from sim.core.machine import Move
+from sim.core.mechanism import Model, named
+from sim.core.registry import resolve
+from sim.core.trace import Trace
 from sim.notify import moves
 from sim.notify.machine import steps
 from sim.notify.machine.state import Geometry
-from sim.notify.protocols.registry import resolve
-from sim.notify.situations import SITUATIONS, Model, World
+from sim.notify.script import run_script
+from sim.notify.situations import SITUATIONS, backends
+from sim.notify.world import World
+from sim.scenario import load
 from sim.sql.statement import ENTRY_HEADER
 
 _REAL = Geometry()
@@ -28,20 +33,21 @@ def script_for(trace: Trace) -> dict[str, Any] | None:
     The shortest trace may interleave steps even where whole statements would do, so this
     searches the trace's situation again, by statements, and scales up what it finds.
     """
-    from sim.api.simulation import run
-
     name = trace.get("property")
     if trace.get("situation") not in SITUATIONS or trace.get("model", "notify") != "notify":
         return None
     protocol = resolve(trace["protocol"])
-    model = Model.of(protocol, trace["situation"], listeners=1)
+    model = named("notify").model(protocol, trace["situation"], {"listeners": 1})
     scales = [0, _REAL.cleanup_delay // model.bounds.cleanup_delay or 1]
     if name == "QueueRecovers":
         scales = [_SMALLEST_QUEUE // model.bounds.max_pages]
     for statements in islice(_violating(model, str(name)), _CANDIDATES):
         for pages in scales:
             scenario = _scenario(model, statements, pages, str(name))
-            if any(each["property"] == name for each in run(scenario).runs[0]["violations"]):
+            if any(
+                each["property"] == name
+                for each in run_script(load(scenario).points[0], protocol)["violations"]
+            ):
                 return scenario
     return None
 
@@ -51,10 +57,10 @@ def _play(model: Model, statements: list[Move], *, readers_first: bool) -> World
     for statement in statements:
         world.make(statement)
         order = world.cast[::-1] if readers_first else world.cast
-        while move := next(filter(None, (moves.next_move(world.machine, b) for b in order)), None):
+        while move := next(filter(None, (moves.next_move(world.queue, b) for b in order)), None):
             world.make(move)
-        world.machine.settle()
-        world.machine.monitor.check_quiet()
+        world.queue.settle()
+        world.queue.monitor.check_quiet()
     return world
 
 
@@ -66,7 +72,7 @@ def _violating(model: Model, name: str) -> Iterator[list[Move]]:
             return
         statements = frontier.popleft()
         worlds = [_play(model, statements, readers_first=each) for each in (False, True)]
-        if all(name in world.machine.monitor.violations for world in worlds):
+        if all(name in world.queue.monitor.violations for world in worlds):
             yield statements
         else:
             options = [*worlds[0].statements(), *worlds[0].notifications()]
@@ -75,18 +81,19 @@ def _violating(model: Model, name: str) -> Iterator[list[Move]]:
 
 def _scenario(model: Model, statements: list[Move], pages: int, name: str) -> dict[str, Any]:
     """Each of the model's notifications becomes that many whole pages, or one short one."""
-    script = [{b["name"]: f"LISTEN {c}"} for b in model.backends() for c in b["channels"]]
+    script = [{b["name"]: f"LISTEN {c}"} for b in backends(model) for c in b["channels"]]
     serial = count(1000, 2 * pages or 1)
     in_block = set()
     for move in statements:
-        who = move["backend"]
+        who = move.backend
+        lists = move.arg or moves.Lists()
         size = 0 if name == "QueueRecovers" and move is statements[-1] else pages
-        sql = [_notify(channel, next(serial), size) for channel, _ in move.get("notify", ())]
-        sql += [f"{key.upper()} {c}" for key in ("listen", "unlisten") for c in move.get(key, ())]
-        if move["step"] == steps.BEGIN:
+        sql = [_notify(channel, next(serial), size) for channel, _ in lists.notify]
+        sql += [f"{key.upper()} {c}" for key in ("listen", "unlisten") for c in getattr(lists, key)]
+        if move.step == steps.BEGIN:
             sql = ["BEGIN"]
             in_block.add(who)
-        elif move["step"] == steps.DISCONNECT:
+        elif move.step == steps.DISCONNECT:
             sql = ["\\q"]
         elif who in in_block:
             sql.append("COMMIT")
@@ -97,7 +104,7 @@ def _scenario(model: Model, statements: list[Move], pages: int, name: str) -> di
     used = {who for step in script for who in step}
     away = {
         b["name"]: b["database"]
-        for b in model.backends()
+        for b in backends(model)
         if b["database"] != "db1" and b["name"] in used
     }
     small = name == "QueueRecovers"

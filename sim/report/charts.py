@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 
 from sim.base.errors import InputError, unknown
 from sim.base.text import number
+from sim.core.mechanism import Run
 from sim.report import measures as measuring
 from sim.report import remarks
 from sim.report.canvas import Chart, finish, panels, plain, scale, short, stroke
 from sim.report.measures import SERIES, Measure, lookup
 from sim.report.safety import Safety, entrant
 from sim.report.style import Look, look
-from sim.scenario.models import Run
 from sim.scenario.repeat import spell
 
 MOST_FACETS = 6

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from sim.core.mechanism import Column, Run
 from sim.report import matrix, measures, remarks
 from sim.report.markup import Markup, folded, join, table, tag
 from sim.report.matrix import swatch
 from sim.report.safety import Safety, entrant
 from sim.report.stepper import Case, counterexamples, link
 from sim.report.table import cell
-from sim.scenario.models import Column, Run
 from sim.scenario.repeat import Invocation, spell
 
 if TYPE_CHECKING:

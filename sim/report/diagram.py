@@ -10,7 +10,8 @@ from typing import Any
 from sim.base.errors import InputError
 from sim.base.text import printable
 from sim.core import lanes as text
-from sim.core.trace import Move, Trace
+from sim.core.trace import Step as Move
+from sim.core.trace import Trace
 from sim.report.markup import Markup, clipped, join, tag
 from sim.report.scenes import Axis, Scene, has_queue, scenes
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 
+from sim.core.mechanism import mechanisms
 from sim.notify.machine.monitor import PROPERTIES
 from sim.report import summary
 from sim.report.markup import Markup, folded, join, table, tag
 from sim.report.safety import Check
 from sim.report.stepper import link
 from sim.report.style import look
-from sim.scenario.models import model_names
 
 #: The number of the counterexample, by the index of a check and a property.
 Links = Mapping[tuple[int, str], int]
@@ -102,7 +102,7 @@ def _glossary(checks: Sequence[Check]) -> Markup:
     # Two models may give one name to different properties.
     statements = {"notify": PROPERTIES} | {
         name: import_module(f"sim.{name}").MECHANISM.properties
-        for name in model_names()
+        for name in mechanisms()
         if name != "notify" and any(check.get("model") == name for check in checks)
     }
     used = {

@@ -8,7 +8,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from sim.base.errors import InputError, unknown
-from sim.scenario.models import Column, Run, model
+from sim.core.mechanism import Column, Run, mechanisms
 
 SERIES = "series."
 TIMES = ("s", "ms", "us", "ns")
@@ -71,7 +71,7 @@ def tables(data: Mapping[str, Any]) -> list[list[Column]]:
         values = [lookup(run, column.path) for run in data["runs"]]
         return any(values) or (not column.hide_zeros and 0 in values)
 
-    every = model(data.get("model", "notify")).tables
+    every = mechanisms()[data.get("model", "notify")].tables
     return [kept for table in every if (kept := list(filter(wanted, table)))]
 
 

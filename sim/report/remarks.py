@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from sim.base.text import number, plural, printable, wrap
-from sim.scenario.models import Run
+from sim.core.mechanism import Run
 from sim.scenario.repeat import Invocation, spell
 
 _NOISE = 0.03  # a smaller difference could be the seed's

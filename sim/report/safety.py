@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 from sim.base.files import bundled, read_json
-from sim.scenario.models import Run, model
+from sim.core.mechanism import Run, named
 
 Check = dict[str, Any]
 UNSAFE, UNCHECKED = "†", "‡"
@@ -65,10 +65,12 @@ def entrant(run: Run) -> str:
 
 class Safety:
     def __init__(self, runs: Iterable[Run], model_name: str = "notify") -> None:
-        mechanism = model(model_name)
+        mechanism = named(model_name)
         self.baseline = mechanism.default_protocols[0]
-        evidence = {each.name: each.evidence for each in mechanism.protocols()}
-        known = [each for each in manifest() if each["protocol"] in evidence]
+        evidence = {each.name: each.evidence for each in mechanism.designs}
+        known = [
+            each for each in manifest() if each["protocol"] in evidence and model_name == "notify"
+        ]
         checked = {each["protocol"] for each in known}
         by_name: dict[str, list[Run]] = {}
         for run in runs:

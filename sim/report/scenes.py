@@ -10,7 +10,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sim.core.trace import Move, Trace
+from sim.core.trace import Step as Move
+from sim.core.trace import Trace
 from sim.notify.machine import steps
 
 Scene = dict[str, Any]

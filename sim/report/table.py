@@ -8,8 +8,8 @@ from itertools import groupby
 from typing import Any
 
 from sim.base.text import WIDTH, grid, number, printable, wrap
+from sim.core.mechanism import Column, Run, named
 from sim.report import remarks
-from sim.scenario.models import Column, Run, model
 from sim.scenario.repeat import Invocation, spell
 
 _LONGEST_NAME = 16  # a longer one gets a line of its own
@@ -73,7 +73,7 @@ def _tables(data: Mapping[str, Any]) -> list[list[Column]]:
         values = [value(run, column.path) for run in runs]
         return any(values) or (not column.hide_zeros and 0 in values)
 
-    tables = model(data.get("model", "notify")).tables
+    tables = named(data.get("model", "notify")).tables
     return [kept for table in tables if (kept := list(filter(wanted, table)))]
 
 

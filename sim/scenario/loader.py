@@ -16,9 +16,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from sim.base.errors import InputError, unknown
 from sim.base.files import bundled, read_text
+from sim.core import registry
+from sim.core.mechanism import Mechanism, named
 from sim.scenario.document import MAX_FILE, Table, line_of, plain, read_yaml
 from sim.scenario.fields import Count, Name, Strict, describe, explain
-from sim.scenario.models import Model, model
 from sim.scenario.overrides import replaced
 from sim.scenario.repeat import portable
 from sim.scenario.scenario import Scenario, Source
@@ -34,7 +35,7 @@ Schema = TypeVar("Schema", bound=BaseModel)
 class _Common(Strict):
     description: str = ""
     format: Annotated[Count, Field(ge=1, le=1)] = 1
-    model: str = "notify"
+    model: str | None = None
     protocols: Any = None
     seed: Annotated[Count, Field(le=2**64 - 1)] = 1
     settings: Settings = Settings()
@@ -186,21 +187,22 @@ def _point(
     shared = {k: v for k, v in data.items() if k in _Common.model_fields and v is not None}
     own = {k: v for k, v in data.items() if k not in _Common.model_fields}
     common = _validate(_Common, shared, source, context)
-    model_name = common.model.lower()
     try:
-        mechanism = model(model_name)
+        mechanism = named(common.model)
     except InputError as error:
         raise source.error(error.cause, "model") from None
 
+    if data.get("settings") and not mechanism.speaks_sql:  # they must not pass for heeded
+        raise source.error(f"model {mechanism.name} takes no `settings`", "settings")
     script = workload = None
     if "script" in data:
-        _refuse_beside_script(source, own, model_name, mechanism)
+        _refuse_beside_script(source, own, mechanism)
         script = read_steps(source, context)
         sessions = dict.fromkeys((step.session for step in script), 1)
-    elif model_name == "notify" and not own:
+    elif mechanism.speaks_sql and not own:
         raise source.error("a scenario needs `script` or `sessions`")
     else:
-        workload = _validate(mechanism.schema(), own, source, context)
+        workload = _validate(mechanism.schema, own, source, context)
         groups = getattr(workload, "sessions", {})
         sessions = {name: group.count for name, group in groups.items()}
     _check_sessions(source, common, sessions)
@@ -208,7 +210,7 @@ def _point(
     return Scenario(
         name=name,
         folder=context["folder"],
-        model=model_name,
+        model=mechanism.name,
         protocols=_protocols(source, mechanism, protocols),
         seed=common.seed,
         settings=common.settings,
@@ -220,14 +222,14 @@ def _point(
     )
 
 
-def _refuse_beside_script(source: Source, own: dict[str, Any], name: str, mechanism: Model) -> None:
-    if name != "notify":
-        raise source.error(f"model {name} takes no script", "script")
+def _refuse_beside_script(source: Source, own: dict[str, Any], mechanism: Mechanism) -> None:
+    if not mechanism.speaks_sql:
+        raise source.error(f"model {mechanism.name} takes no script", "script")
     if "sessions" in own:
         later = max("script", "sessions", key=lambda key: line_of(source.data, [key]) or 0)
         raise source.error("a scenario has either `script` or `sessions`, not both", later)
     for key in own:
-        if key in mechanism.schema().model_fields:
+        if key in mechanism.schema.model_fields:
             raise source.error(f"{key} belongs with `sessions`; a script has no clock", key)
         raise source.error(unknown("key", key, _Common.model_fields), key)
 
@@ -242,7 +244,9 @@ def _check_sessions(source: Source, common: _Common, sessions: dict[str, int]) -
         raise source.error(cause, "settings", "max_connections")
 
 
-def _protocols(source: Source, mechanism: Model, chosen: Sequence[Any] | None) -> tuple[Any, ...]:
+def _protocols(
+    source: Source, mechanism: Mechanism, chosen: Sequence[Any] | None
+) -> tuple[Any, ...]:
     """The file's protocols, or those chosen in their place, which may use the file's names."""
     listed = source.data.get("protocols")
     if listed is None:
@@ -254,14 +258,16 @@ def _protocols(source: Source, mechanism: Model, chosen: Sequence[Any] | None) -
 
     def resolve(spec: Any) -> list[Any]:
         if isinstance(spec, str) and spec.lower() == "all":
-            return list(mechanism.protocols())
-        return [mechanism.resolve(plain(spec) if isinstance(spec, str | dict) else spec)]
+            return registry.protocols(mechanism)
+        return [
+            registry.resolve(plain(spec) if isinstance(spec, str | dict) else spec, of=mechanism)
+        ]
 
     found = []
     if chosen:
-        named = {str(e.get("name")).lower(): e for e in listed if isinstance(e, dict)}
+        own = {str(e.get("name")).lower(): e for e in listed if isinstance(e, dict)}
         for spec in chosen:
-            found += resolve(named.get(spec.lower(), spec) if isinstance(spec, str) else spec)
+            found += resolve(own.get(spec.lower(), spec) if isinstance(spec, str) else spec)
     for index, spec in enumerate(() if chosen else listed):
         try:
             found += resolve(spec)

@@ -4,7 +4,10 @@ import java.net.ServerSocket;
 import java.net.Socket;
 import java.rmi.server.RMISocketFactory;
 
-/** Starts TLC with its RMI port, which it opens even when not distributed, on loopback only. */
+/**
+ * Starts TLC with its RMI port, which it opens even when not distributed, on loopback only.
+ * After a change: javac --release 8 -g:none sim/search/Loopback.java
+ */
 public class Loopback extends RMISocketFactory {
     @Override
     public ServerSocket createServerSocket(int port) throws IOException {

@@ -3,114 +3,113 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import asdict, replace
+from functools import partial
 
-from sim.core.trace import Move, Trace
-from sim.notify import record
-from sim.notify import spec as config
-from sim.notify.machine import steps
-from sim.notify.machine.monitor import PROPERTIES
-from sim.notify.situations import Model
+from sim.base.files import bundled
+from sim.core.mechanism import Check, Model, Spec
+from sim.core.recorder import trace_of
+from sim.core.trace import Trace
+from sim.search.tla import constants
 from sim.search.tlc import Search, State, run_tlc
+from sim.search.verdicts import Enough, verdicts
 
-#: What TLC checks beyond the monitor's eight, and how a counterexample to each ends.
-CLAIMS = {
-    "Refinement": "no action of the abstract spec Delivery allows the last step",
-    "EventuallyDelivered": "no server step is enabled, yet a notification is still owed",
-    "TailCatchesUp": "no server step is enabled, yet a listener holds the tail far behind",
-}
-_LIVENESS = ("EventuallyDelivered", "TailCatchesUp")
+
+def invariants_spec(model: Model, module: str) -> Spec:
+    """For a module in models/tlc/MECHANISM with MCSpec, view, TypeOK and an invariant apiece.
+
+    Its constants are the situation's name, the protocol's choices and the bounds.
+    """
+    names = ["TypeOK", *model.mechanism.properties]
+    findings = " \\cup ".join(f'If(~{name}, "{name}")' for name in names)
+    values = {"situation": model.situation.name} | model.protocol.choices() | asdict(model.bounds)
+    folder = model.mechanism.name
+    return Spec(
+        extends=(module, "Findings"),
+        constants=constants(values),
+        definitions=f"Spec == MCSpec\nWatchStates == NothingNew({findings})\n"
+        "WatchSteps == [][Noted({last'.step})]_view\nTerminates == <>[][FALSE]_view\n",
+        library=(bundled("specs", folder), bundled("models", "tlc", folder)),
+        plain=(module, ("SPECIFICATION MCSpec", f"INVARIANTS {' '.join(names)}")),
+    )
+
+
+def spec_of(model: Model) -> Spec:
+    spec = model.mechanism.spec(model)
+    assert spec is not None
+    return spec
 
 
 def search(
-    model: Model,
+    spec: Spec,
     *,
     time_limit: float | None = None,
     liveness: bool = True,
-    module: str = "Survey",
-    constants: Sequence[str] = (),
+    enough: Enough | None = None,
+    workers: int = 1,
 ) -> Search:
     """Without `liveness`, TLC need not keep the graph, which makes deep searches quicker."""
-    binding = config.bind(model.protocol)
-    text = config.config(
-        [*config.model_constants(model), *constants],
+    config = spec.config(
         "SPECIFICATION Spec",
         "VIEW view",
         "INVARIANT WatchStates",
         "PROPERTIES WatchSteps" + (" Terminates" if liveness else ""),
     )
-    return run_tlc(
-        binding.root(module),
-        text,
-        library=binding.library,
+    run = partial(
+        run_tlc,
+        spec.root(),
+        config,
+        library=spec.library,
         time_limit=time_limit,
-        keep_going=True,
-        long=model.bounds.entries * model.bounds.notifiers > 6,
+        workers=1 if liveness else workers,
     )
+    if enough:
+        first = run()
+        if not first.failures:
+            return first
+        if any(map(enough, first.found())):
+            return replace(first, exhausted=False)
+    return run(keep_going=True)
 
 
 def survey(
-    model: Model, *, time_limit: float | None = None, liveness: bool = True
-) -> dict[str, Any]:
-    """One element of a result's `checks`."""
-    result = search(model, time_limit=time_limit, liveness=liveness)
-    found = result.found()
-    problem = result.problem
-    if "TypeOK" in found:
+    model: Model,
+    *,
+    time_limit: float | None = None,
+    liveness: bool = True,
+    enough: Enough | None = None,
+    workers: int = 1,
+) -> Check:
+    """`workers` is the number of cores that this model has to itself."""
+    spec, mechanism = spec_of(model), model.mechanism
+    result = search(spec, time_limit=time_limit, liveness=liveness, enough=enough, workers=workers)
+    found, problem = result.found(), result.problem
+    if found.pop("TypeOK", None):
         problem = "the spec broke its own TypeOK, so its verdicts mean nothing; check the scheme"
-
-    traces: dict[str, Trace] = {}
-    for name in (*PROPERTIES, *CLAIMS):
-        if name in found:
-            trace = trace_of(model, found[name], name, CLAIMS.get(name, ""))
-            if trace:
-                traces[name] = trace
-            elif not problem:
-                problem = (
-                    f"TLC found {name} violated, but the step machine cannot repeat that: "
-                    "the Python rule and the TLA+ module differ"
-                )
-    if "temporal" in found and not problem:
+    if found.pop("temporal", None) and not problem:
         problem = "the server can take steps for ever, so liveness is undecided; check the scheme"
 
-    def verdict(name: str) -> str:
-        if name in traces:
-            return "violated"
-        decided = result.exhausted and not problem and (liveness or name not in _LIVENESS)
-        return "holds" if decided else "inconclusive"
-
-    return {
-        "protocol": model.protocol.name,
-        "spec": model.protocol.spec,
-        "evidence": model.protocol.evidence,
-        **model.labels(),
+    traces: dict[str, Trace] = {}
+    for name, states in found.items():
+        if trace := counterexample(model, spec, states, name, mechanism.failures.get(name, "")):
+            traces[name] = trace
+        elif not problem:
+            problem = (
+                f"TLC found {name} violated, but the step machine cannot repeat that: "
+                "the Python rule and the TLA+ module differ"
+            )
+    names = [*mechanism.names(model.protocol), *mechanism.claims]
+    decided = [n for n in names if result.exhausted and (liveness or n not in mechanism.liveness)]
+    return verdicts(model, traces, decided=decided, reached=result.reached, problem=problem) | {
         "method": "tlc",
+        "engine": "tlc",
         "states": result.states,
-        "properties": {name: verdict(name) for name in PROPERTIES},
-        "counterexamples": {name: traces[name] for name in PROPERTIES if name in traces},
-        "claims": {name: verdict(name) for name in CLAIMS},
-        "claim_counterexamples": {name: traces[name] for name in CLAIMS if name in traces},
-        "reached": sorted(result.reached),
-        **({"no_verdict": problem} if problem else {}),
+        **({"overrides": list(spec.overrides)} if spec.overrides else {}),
     }
 
 
-def move_into(new: State) -> Move:
-    last = new["last"]
-    move: Move = {"backend": last["backend"], "step": last["step"]}
-    if last["target"]:
-        move["target"] = last["target"]
-    if last["step"] == steps.PRE_COMMIT:
-        txn = new["proc"][last["backend"]]["txn"]
-        move["notify"] = [[each["channel"], each["size"]] for each in txn["notify"]]
-        move |= {"listen": sorted(txn["listen"]), "unlisten": sorted(txn["unlisten"])}
-    return move
-
-
-def trace_of(model: Model, states: Sequence[State], name: str, message: str = "") -> Trace | None:
+def counterexample(
+    model: Model, spec: Spec, states: Sequence[State], name: str, message: str = ""
+) -> Trace | None:
     """TLC's behaviour as run on the step machine, or None if the two do not agree on it."""
-    recorder = model.recorder()
-    ran = record.record(recorder, map(move_into, states[1:]))
-    if not states or not ran or (name in PROPERTIES and name not in recorder.monitor.violations):
-        return None
-    return recorder.trace(name, **model.labels(), message=message)
+    return trace_of(model, map(spec.move, states[1:]), name, message) if states else None

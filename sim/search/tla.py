@@ -78,3 +78,12 @@ def _value(token: str, tokens: Iterator[str]) -> tuple[Any, str]:
     if token == "<<":
         return tuple(items), next(tokens)
     return Record(zip(items[::2], items[1::2], strict=True)), next(tokens)
+
+
+def camel(name: str) -> str:
+    return name.title().replace("_", "")
+
+
+def constants(values: Mapping[str, object]) -> list[str]:
+    """Lines of a configuration, with Python's names as TLA+ writes them."""
+    return [f"{camel(name)} = {literal(value)}" for name, value in values.items()]

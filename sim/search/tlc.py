@@ -11,11 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sim.base import watchdog
 from sim.base.files import bundled
 from sim.search import tla
 from sim.search.toolchain import toolchain
+from sim.search.verdicts import too_late
 
 State = dict[str, Any]
+LIBRARY = (bundled("specs"), bundled("models", "tlc"))
 
 _PIECE = re.compile(
     r"^@!@!@STARTMSG (?P<code>\d+):(?P<severity>\d) @!@!@\n(?P<text>.*?)^@!@!@ENDMSG (?P=code) "
@@ -65,15 +68,16 @@ def run_tlc(
     deadlock: bool = False,
     graph: bool = False,
     long: bool = False,
+    workers: int = 1,
 ) -> Search:
     """Check a module, given as text, that may extend those of specs/, models/tlc/ and `library`.
 
-    It runs one worker, which finds shortest traces and is the only safe number for liveness.
+    One worker finds shortest traces and is the only safe number for liveness.
     `long` tunes Java for a search of minutes.
     """
     tools = toolchain()
     name = re.findall(r"MODULE (\w+)", root)[0]
-    folders = (bundled("specs"), bundled("models", "tlc"), *library)
+    folders = (*LIBRARY, *library)
     with tempfile.TemporaryDirectory(prefix="notifysim-tlc-") as scratch:
         Path(scratch, f"{name}.tla").write_text(root, encoding="utf-8")
         Path(scratch, f"{name}.cfg").write_text(config, encoding="utf-8")
@@ -82,12 +86,13 @@ def run_tlc(
             *("-XX:+UseSerialGC", "-Xmn64m", "-Xss16m", "-XX:MaxRAMPercentage=25"),
             # A short search ends before the optimizing compiler has paid for itself.
             *(() if long else ("-XX:TieredStopAtLevel=1",)),
-            # Parallel runs collide on the standard modules unless each has its own folders.
-            *(f"-Djava.io.tmpdir={scratch}", f"-Duser.home={scratch}"),
+            # Parallel runs collide on the standard modules unless each has its own folder.
+            # Home is where TLC looks for a user's opt-out from its statistics.
+            *(f"-Djava.io.tmpdir={scratch}", f"-Duser.home={Path.home()}"),
             f"-DTLA-Library={os.pathsep.join(map(str, folders))}",
-            *("-cp", tools.class_path, tools.main_class),
+            *("-cp", tools.class_path, "Loopback"),
             *("-tool", "-fp", "0", "-fpmem", "0.1", "-checkpoint", "0", "-lncheck", "final"),
-            *("-workers", "1", "-metadir", "states"),
+            *("-workers", str(workers), "-metadir", "states"),
             *(("-continue",) if keep_going else ()),
             *(() if deadlock else ("-deadlock",)),
             *(("-dump", "dot", "graph.dot") if graph else ()),
@@ -106,19 +111,9 @@ def run_tlc(
 def _wait(command: list[str], folder: str, log: Path, time_limit: float | None) -> str:
     with log.open("wb") as output:
         try:
-            subprocess.run(
-                command,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                timeout=time_limit,
-                check=False,  # with -continue, TLC exits 0 whatever it found
-            )
+            watchdog.run(command, folder, output, time_limit)  # TLC's exit status says nothing
         except subprocess.TimeoutExpired:
-            return f"time limit of {time_limit:g} s reached; raise --time-limit or lower the bounds"
-        except OSError as error:
-            return f"cannot start {command[0]}: {error.strerror}; install Java 11 or later"
+            return too_late(time_limit)
     return ""
 
 

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from time import monotonic_ns, process_time_ns
 from typing import TYPE_CHECKING, Any
 
+from sim.core.registry import resolve
 from sim.notify.machine.state import Geometry
-from sim.notify.protocols.registry import resolve
 from sim.notify.timed.schema import PROGRAMS, Group, Workload
 from sim.server.backends import TRACING, look, traced_wakeups
 from sim.server.bench import Bench

@@ -8,12 +8,13 @@ from typing import Any
 
 from sim.api.searching import run_jobs
 from sim.base.errors import NoVerdict
-from sim.notify.protocols.registry import resolve
-from sim.notify.situations import Model
+from sim.core.mechanism import Model
+from sim.core.registry import resolve
+from sim.notify.mechanism import NOTIFY
 from sim.report.summary import bounds_text
 from sim.search.survey import survey
+from sim.search.verdicts import violated
 from sim.studies import markdown, publish
-from sim.studies import verdicts as manifest
 
 #: All traffic is on one channel, which one listener wants and the other does not.
 _DEEP = {"notifiers": 2, "listeners": 2, "entries": 4, "channels": 1}
@@ -37,7 +38,7 @@ _MODELS: tuple[tuple[str, str, dict[str, int]], ...] = (
 
 
 def models() -> list[Model]:
-    return [Model.of(resolve(p), s, **_DEEP | changes) for p, s, changes in _MODELS]
+    return [NOTIFY.model(resolve(p), s, _DEEP | changes) for p, s, changes in _MODELS]
 
 
 def measure(model: Model) -> dict[str, Any]:
@@ -55,7 +56,7 @@ def run(folder: Path) -> bool:
 
 def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
     def cells(row: dict[str, Any]) -> list[Any]:
-        verdict = ", ".join(manifest.failing(row)) or "nothing"
+        verdict = ", ".join(violated(row)) or "nothing"
         return [f"`{row['protocol']}`", row["situation"], verdict, row["states"], bounds_text(row)]
 
     publish(
@@ -69,4 +70,4 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
         "one listener more than the bound says: the one that comes and goes.",
         markdown.table(["Protocol", "Situation", "Fails", "States", "Bounds"], map(cells, rows)),
     )
-    return not any(manifest.failing(row) for row in rows)
+    return not any(violated(row) for row in rows)

@@ -9,7 +9,7 @@ from sim.base.errors import InputError, NoVerdict
 from sim.base.progress import progress
 from sim.base.text import plural, wrap
 from sim.cli import common
-from sim.notify.protocols.registry import resolve
+from sim.core.registry import resolve
 from sim.server import Cluster, side_by_side
 from sim.server.differential import as_yaml, compare_scripts
 

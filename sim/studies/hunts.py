@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from sim.api.searching import run_jobs
-from sim.notify.protocols.registry import resolve
-from sim.search.hunt import EXAMPLES, hunt, wide_model
+from sim.core import manifest
+from sim.core.registry import resolve
+from sim.notify.mechanism import NOTIFY
+from sim.search.hunt import EXAMPLES, hunt
 from sim.studies import markdown, publish
-from sim.studies import verdicts as manifest
 
 SEEDS = range(1, 11)
 
@@ -20,7 +21,9 @@ def measure(protocol: str, situation: str, name: str, tlc_steps: int) -> dict[st
     lengths, seconds = [], []
     for seed in SEEDS:
         start = time.process_time()
-        found = hunt(wide_model(resolve(protocol), situation), seed=seed, until=name)
+        found = hunt(
+            NOTIFY.model(resolve(protocol), situation, {}, wide=True), seed=seed, enough=name.__eq__
+        )
         seconds.append(time.process_time() - start)
         if name in found["counterexamples"]:
             lengths.append(len(found["counterexamples"][name]["steps"]))

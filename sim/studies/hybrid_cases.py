@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -11,9 +12,10 @@ from sim.api.searching import run_jobs
 from sim.base.errors import NoVerdict
 from sim.base.files import bundled
 from sim.core import lanes as text
+from sim.core.mechanism import Model
 from sim.notify import spec as config
+from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.catalog import HYBRID, PG19
-from sim.notify.situations import Model
 from sim.report.summary import bounds_text
 from sim.search import survey
 from sim.studies import markdown, publish
@@ -36,14 +38,16 @@ def witnesses(model: Model, *, guided: bool = False) -> dict[str, Any]:
     replaced = config.overrides(bundled("models", "tlc", "Questions.tla"))
     constants = [f"{name} <- {other}" for name, other in replaced.items()]
     constants += ["Batches <- Guided"] if guided else []
-    search = survey.search(model, module="Questions", constants=constants, liveness=False)
+    spec = survey.spec_of(model)
+    spec = replace(spec, extends=["Questions"], constants=[*spec.constants, *constants])
+    search = survey.search(spec, liveness=False)
     if not search.exhausted:
         raise NoVerdict(search.problem)
     traces = {}
     for name, states in search.found().items():
         if name in CASES or name in _MESSAGES:
             message = _MESSAGES.get(name, "the last ChooseTargets finds l1 like that")
-            trace = survey.trace_of(model, states, name, message)
+            trace = survey.counterexample(model, spec, states, name, message)
             if trace is None:
                 raise NoVerdict(f"the step machine cannot repeat TLC's witness for {name}")
             traces[name] = trace
@@ -52,10 +56,10 @@ def witnesses(model: Model, *, guided: bool = False) -> dict[str, Any]:
 
 
 def run(folder: Path) -> bool:
-    work = [partial(witnesses, Model.of(HYBRID, "steady", entries=5), guided=True)]
-    work += [partial(witnesses, Model.of(HYBRID, "steady"))]
+    work = [partial(witnesses, NOTIFY.model(HYBRID, "steady", {"entries": 5}), guided=True)]
+    work += [partial(witnesses, NOTIFY.model(HYBRID, "steady", {}))]
     # At a delay of 2 the later notifier would wake the listener for its lag alone.
-    work += [partial(witnesses, Model.of(PG19, "steady", entries=2, cleanup_delay=4))]
+    work += [partial(witnesses, NOTIFY.model(PG19, "steady", {"entries": 2, "cleanup_delay": 4}))]
     found = run_jobs("questions", work, progress=True)
     wide, *steady = found
     cases = wide["witnesses"] | steady[0]["witnesses"]

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from sim.api.searching import run_jobs
+from sim.core.mechanism import Model
+from sim.core.registry import resolve
+from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.catalog import BUNDLED
-from sim.notify.protocols.registry import resolve
-from sim.notify.situations import SITUATIONS, Model
+from sim.notify.situations import SITUATIONS
 from sim.report.summary import bounds_text
 from sim.search import graphs
 from sim.studies import markdown, publish
@@ -24,8 +26,8 @@ _VARIANTS = (
 
 
 def models() -> list[Model]:
-    found = [graphs.tiny_model(p, name) for p in BUNDLED for name in SITUATIONS]
-    return found + [graphs.tiny_model(resolve(spec), name) for spec, name in _VARIANTS]
+    found = [NOTIFY.tiny(NOTIFY.model(p, name, {})) for p in BUNDLED for name in SITUATIONS]
+    return found + [NOTIFY.tiny(NOTIFY.model(resolve(spec), name, {})) for spec, name in _VARIANTS]
 
 
 def run(folder: Path) -> bool:

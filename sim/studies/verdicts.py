@@ -1,163 +1,185 @@
-"""The expected verdicts in models/tlc/manifest.json: checking them, and showing them.
-
-`python -m sim.studies verdicts` checks every model and writes results/verdicts.md.
-"""
+"""Check every model against models/tlc/manifest.json, and write results/verdicts.md."""
 
 from __future__ import annotations
 
 import argparse
 import json
+from collections.abc import Callable, Iterable
 from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
 from sim.base.errors import NoVerdict
-from sim.base.files import bundled, read_json, write_atomically
-from sim.notify.protocols.catalog import BUNDLED
-from sim.notify.protocols.registry import resolve
-from sim.notify.situations import SITUATIONS, Model
-from sim.notify.spec import plain_config
-from sim.report.summary import bounds_text, verdicts
+from sim.base.executor import run_tasks
+from sim.base.files import write_atomically
+from sim.base.progress import progress
+from sim.core import manifest
+from sim.core.manifest import FOLDER, key, model_of
+from sim.core.mechanism import Check, Mechanism, mechanisms
+from sim.core.trace import Trace
+from sim.search.plain import model_files
 from sim.search.survey import survey
+from sim.search.verdicts import violated
 from sim.studies import markdown
 
-Row = dict[str, Any]
-FOLDER = bundled("models", "tlc")
-#: Events whose absence would make a pass empty, beside each step of the machine.
-RARE = ("Truncate", "DirectAdvancement", "StopsAtRunning", "QueueFull")
+_GIVEN = ("protocol", "situation", "changes", "why")
+_FOUND = ("model", "bounds", "states", "properties", "claims", "untested", "reached")
+_NARRATION = ("source", "note", "changes", "state", "reading", "sent")
 
 
-def load() -> dict[str, Any]:
-    manifest: dict[str, Any] = read_json(FOLDER / "manifest.json")
-    return manifest
+def defaults() -> list[Check]:
+    return [
+        {"protocol": design.name, "situation": name, "model": mechanism.name}
+        for mechanism in mechanisms().values()
+        for design in mechanism.designs
+        for name in _situations(mechanism)
+    ]
 
 
-def key(row: Row) -> str:
-    changes = [f"{name}={value}" for name, value in row.get("changes", {}).items()]
-    return "/".join([row["protocol"], row["situation"], *changes])
+def _situations(mechanism: Mechanism) -> list[str]:
+    return [name for name, each in mechanism.situations.items() if each.exhaustive]
 
 
-def model_of(row: Row) -> Model:
-    return Model.of(resolve(row["protocol"]), row["situation"], **row.get("changes", {}))
-
-
-def failing(row: Row) -> list[str]:
-    return [name for name, verdict in verdicts(row).items() if verdict == "violated"]
-
-
-def measure(row: Row) -> Row:
-    """The row as TLC fills it in today."""
+def measure(row: Check) -> tuple[Check, dict[str, Trace]]:
+    """The row as TLC fills it in today, and its counterexamples as bare moves."""
     check = survey(model_of(row))
     if "no_verdict" in check:
         raise NoVerdict(f"{key(row)}: {check['no_verdict']}")
     traces = check["counterexamples"] | check["claim_counterexamples"]
-    return {
-        **{name: row[name] for name in ("protocol", "situation", "changes", "why") if name in row},
-        **{name: check[name] for name in ("bounds", "states", "properties", "claims")},
-        "trace_steps": {name: len(trace["steps"]) for name, trace in traces.items()},
-        "reached": check["reached"],
-    }
+    filled = {name: row[name] for name in _GIVEN if name in row}
+    filled |= {name: check[name] for name in _FOUND}
+    filled["trace_steps"] = {name: len(trace["steps"]) for name, trace in traces.items()}
+    return filled, {f"{key(row)}/{name}": _bare(trace) for name, trace in traces.items()}
 
 
-def plain_configs() -> dict[Path, str]:
-    return {
-        FOLDER / protocol.name / f"{name}.cfg": plain_config(Model.of(protocol, name))
-        for protocol in BUNDLED
-        for name in SITUATIONS
-    }
+def _bare(trace: Trace) -> Trace:
+    steps = [{k: v for k, v in step.items() if k not in _NARRATION} for step in trace["steps"]]
+    return trace | {"steps": steps}
 
 
-def verdicts_page(manifest: dict[str, Any]) -> str:
-    rows = {key(row): row for row in manifest["models"]}
+def plain_files() -> dict[Path, str]:
+    """The few models that are kept ready for plain TLC."""
+    rows = {key(row): row for row in defaults()}
+    models = (model_of(rows[each]) for each in manifest.load()["subsets"]["plain"])
+    return {FOLDER / name: text for model in models for name, text in model_files(model).items()}
 
-    def cell(row: Row) -> str:
-        names = [f"**{n}**" if n in row["properties"] else f"*{n}*" for n in failing(row)]
-        return "<br>".join(names) or "holds"
 
-    def matrix(show: Any) -> list[list[Any]]:
-        return [
-            [f"`{p.name}`", p.evidence, *(show(rows[f"{p.name}/{s}"]) for s in SITUATIONS)]
-            for p in BUNDLED
+def _cell(row: Check) -> str:
+    builds = manifest.confirmed(row)
+    names = [
+        (f"**{name}**" if name in row["properties"] else f"*{name}*") + " ✓" * (name in builds)
+        for name in violated(row)
+    ]
+    return "<br>".join(names) or "holds"
+
+
+def _bounds(row: Check) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in row["bounds"].items())
+
+
+def _section(mechanism: Mechanism, rows: dict[str, Check]) -> Iterable[str]:
+    situations = _situations(mechanism)
+
+    def matrix(show: Callable[[Check], object]) -> str:
+        cells = [
+            [f"`{p.name}`", p.evidence, *(show(rows[f"{p.name}/{s}"]) for s in situations)]
+            for p in mechanism.designs
         ]
+        return markdown.table(["Protocol", "Evidence", *situations], cells)
 
-    headings = ["Protocol", "Evidence", *SITUATIONS]
-    events = sorted({name for row in rows.values() for name in row["reached"]})
-    reached = {name: [k for k, row in rows.items() if name in row["reached"]] for name in events}
+    first = [rows[f"{mechanism.default_protocols[0]}/{each}"] for each in situations]
+    yield f"## Model `{mechanism.name}`"
+    yield matrix(_cell)
+    yield markdown.table(
+        ["Situation", "Bounds", f"Not tested under `{first[0]['protocol']}`"],
+        [[row["situation"], _bounds(row), ", ".join(row["untested"])] for row in first],
+    )
+    yield "Distinct states:"
+    yield matrix(lambda row: row["states"])
+
+
+def page(expected: dict[str, Any]) -> str:
+    rows = {key(row): row for row in expected["models"]}
+    variants = [
+        [f"`{r['protocol']}`", r["situation"], r["why"], _cell(r), _bounds(r), r["states"]]
+        for r in expected["variants"]
+    ]
     return markdown.page(
         "TLC's verdicts",
         "python -m sim.studies verdicts",
-        "A cell names what fails: one of the eight **properties**, or *refinement or a liveness "
-        'claim*. "holds" means that all eleven do, within the bounds below.',
-        markdown.table(headings, matrix(cell)),
-        "## Bounds",
-        markdown.table(
-            ["Situation", "Bounds"], [[s, bounds_text(rows[f"pg18/{s}"])] for s in SITUATIONS]
-        ),
+        'A cell names what fails: a **property**, or *refinement or a liveness claim*. "holds" '
+        "means that nothing does within the situation's bounds; each situation leaves some "
+        "properties untested. ✓ marks a counterexample that a real build has "
+        "[repeated](confirmed.md).",
+        *(part for each in mechanisms().values() for part in _section(each, rows)),
         "## Variants",
         markdown.table(
-            ["Protocol", "Situation", "What it tries", "Fails", "Bounds", "States"],
-            [
-                [
-                    f"`{r['protocol']}`",
-                    r["situation"],
-                    r["why"],
-                    cell(r),
-                    bounds_text(r),
-                    r["states"],
-                ]
-                for r in manifest["variants"]
-            ],
-        ),
-        "## Distinct states",
-        markdown.table(headings, matrix(lambda row: row["states"])),
-        "## What the searches reach",
-        markdown.table(
-            ["Step or event", "Models that reach it", "For one"],
-            [[name, len(found), f"`{found[0]}`"] for name, found in reached.items()],
+            ["Protocol", "Situation", "What it tries", "Fails", "Bounds", "States"], variants
         ),
     )
 
 
-def _save(manifest: dict[str, Any]) -> None:
-    """A line per model, so that a diff shows which verdicts changed."""
+def _save(name: str, document: dict[str, Any]) -> None:
+    """A line per model or trace, so that a diff shows which changed."""
     parts = []
-    for name, value in manifest.items():
+    for title, value in document.items():
         text = json.dumps(value)
         if isinstance(value, list):
             text = "[\n" + ",\n".join(f"  {json.dumps(row)}" for row in value) + "\n ]"
-        parts.append(f' "{name}": {text}')
-    write_atomically(FOLDER / "manifest.json", "{\n" + ",\n".join(parts) + "\n}\n")
+        elif isinstance(value, dict):
+            lines = (f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in value.items())
+            text = "{\n" + ",\n".join(lines) + "\n }"
+        parts.append(f' "{title}": {text}')
+    write_atomically(FOLDER / f"{name}.json", "{\n" + ",\n".join(parts) + "\n}\n")
 
 
-def main(argv: list[str] | None = None) -> int:
-    from sim.api.searching import run_jobs
+def update(found: Iterable[tuple[Check, dict[str, Trace]]]) -> None:
+    """Put these rows and their traces in place of the saved ones."""
+    expected = manifest.load()
+    rows = {key(row): row for row in expected["models"] + expected["variants"]}
+    traces = dict(manifest.load("counterexamples").get("traces", {}))
+    for row, own in found:
+        rows[key(row)] = row
+        traces |= own
+    for part, wanted in (("models", defaults()), ("variants", expected["variants"])):
+        expected[part] = [rows[key(row)] for row in wanted if key(row) in rows]
+    every = expected["models"] + expected["variants"]
+    names = (f"{key(row)}/{name}" for row in every for name in row.get("trace_steps", ()))
+    _save("manifest", expected)
+    _save("counterexamples", {"format": 1, "traces": {n: traces[n] for n in names if n in traces}})
+    for path, text in plain_files().items():
+        write_atomically(path, text)
 
+
+def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m sim.studies verdicts", description=__doc__)
     parser.add_argument("--update", action="store_true", help="accept what TLC finds today")
     parser.add_argument("--subset", help="check only the models of this subset, such as ci")
+    for name in ("model", "protocol", "situation"):
+        parser.add_argument(f"--{name}", action="append", help="only these (repeatable)")
     parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
     args = parser.parse_args(argv)
 
-    manifest = load()
-    expected = {key(row): row for row in manifest["models"] + manifest["variants"]}
-    if args.subset and (args.update or args.subset not in manifest["subsets"]):
-        parser.error(f"--subset takes one of {', '.join(manifest['subsets'])}, and no --update")
-    rows = [{"protocol": p.name, "situation": s} for p in BUNDLED for s in SITUATIONS]
-    rows += manifest["variants"]
+    saved = manifest.load()
+    expected = {key(row): row for row in saved["models"] + saved["variants"]}
+    rows = every = defaults() + saved["variants"]
     if args.subset:
-        rows = [row for row in rows if key(row) in manifest["subsets"][args.subset]]
-    found = run_jobs("manifest", [partial(measure, row) for row in rows], progress=True)
+        if args.subset not in saved["subsets"]:
+            parser.error(f"--subset takes one of {', '.join(saved['subsets'])}")
+        rows = [row for row in rows if key(row) in saved["subsets"][args.subset]]
+    for name in ("model", "protocol", "situation"):
+        if wanted := getattr(args, name):
+            rows = [row for row in rows if row.get(name, "").partition(":")[0] in wanted]
+    with progress(len(rows), "verdicts") as tick:
+        found = run_tasks(call, [partial(measure, row) for row in rows], on_done=tick)
 
-    changed = [row for row in found if row != expected.get(key(row))]
+    changed = [row for row, _ in found if row != expected.get(key(row))]
     for row in changed:
-        print(f"{key(row)}: now {row['states']:,} states, failing {failing(row) or 'nothing'}")
+        print(f"{key(row)}: now {row['states']:,} states, failing {violated(row) or 'nothing'}")
     print(f"{len(found) - len(changed)} of {len(found)} models are as the manifest expects")
-    if not args.subset:
-        manifest["models"] = [row for row in found if "why" not in row]
-        manifest["variants"] = [row for row in found if "why" in row]
-        if args.update:
-            _save(manifest)
-            for path, text in plain_configs().items():
-                write_atomically(path, text)
-        write_atomically(args.results / "verdicts.md", verdicts_page(manifest))
-    return 1 if changed and not args.update else 0
+    if args.update:
+        update(found)
+    if (args.update or rows == every) and len(saved["models"]) == len(defaults()):
+        write_atomically(args.results / "verdicts.md", page(saved))
+    return 1 if (changed and not args.update) or not found else 0

@@ -12,9 +12,9 @@ from sim.api import simulation
 from sim.api.result import Result
 from sim.base.files import write_atomically
 from sim.base.text import number, plural
+from sim.core.mechanism import Run
 from sim.notify.protocols.catalog import BUNDLED
 from sim.report.safety import Safety
-from sim.scenario.models import Run
 from sim.studies import markdown
 
 Row = dict[str, str]

@@ -3,13 +3,14 @@ import json
 
 import pytest
 
-from sim.notify.protocols.registry import resolve
-from sim.search.hunt import hunt, wide_model
+from sim.core.registry import resolve
+from sim.notify.mechanism import NOTIFY
+from sim.search.hunt import hunt
 
 
 @functools.cache
 def _hunted(protocol, situation, name):
-    found = hunt(wide_model(resolve(protocol), situation), until=name)
+    found = hunt(NOTIFY.model(resolve(protocol), situation, {}, wide=True), enough=name.__eq__)
     return json.dumps(found["counterexamples"][name])
 
 

@@ -7,12 +7,12 @@ import pytest
 
 import sim
 from sim.base.files import bundled
-from sim.notify import spec as config
+from sim.notify.mechanism import NOTIFY
 from sim.search import graphs, tlc
 
 
 def tiny(protocol, situation="steady"):
-    return graphs.tiny_model(sim.protocol(protocol), situation)
+    return NOTIFY.tiny(NOTIFY.model(sim.protocol(protocol), situation, {}))
 
 
 @pytest.mark.parametrize(
@@ -51,8 +51,7 @@ def test_one_changed_rule_in_the_spec_is_caught(monkeypatch, tmp_path):
     rule = "!.donePos = cursor"
     assert rule in module.read_text()
     module.write_text(module.read_text().replace(rule, "!.donePos = @"))
-    for user in (tlc, config):
-        monkeypatch.setattr(user, "bundled", tmp_path.joinpath)
+    monkeypatch.setattr(tlc, "LIBRARY", (tmp_path / "specs", tmp_path / "models/tlc"))
     assert "EndRead" in graphs.compare(tiny("alt2"))["difference"]
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import sim
-from sim.studies import verdicts as manifest
+from sim.core import manifest
 
 MANIFEST = manifest.load()
 TLC_STEPS = {manifest.key(row): row["trace_steps"] for row in MANIFEST["models"]}

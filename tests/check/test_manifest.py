@@ -4,58 +4,62 @@ from pathlib import Path
 
 import pytest
 
+from sim.core import manifest
+from sim.core.mechanism import named
 from sim.notify.machine import steps
 from sim.notify.machine.monitor import PROPERTIES
-from sim.notify.protocols.catalog import BUNDLED
 from sim.notify.situations import SITUATIONS
-from sim.studies import verdicts as manifest
+from sim.search.verdicts import violated
+from sim.studies import verdicts
 
 MANIFEST = manifest.load()
 ROWS = {manifest.key(row): row for row in MANIFEST["models"] + MANIFEST["variants"]}
 ROOT = Path(__file__).resolve().parents[2]
+#: Events whose absence would make a pass empty, beside each step of the machine.
+RARE = ("Truncate", "DirectAdvancement", "StopsAtRunning", "QueueFull")
 
 
 @pytest.mark.parametrize("key", MANIFEST["subsets"]["ci"])
 def test_tlc_finds_what_the_manifest_expects(key):
-    assert manifest.measure(ROWS[key]) == ROWS[key]
+    assert verdicts.measure(ROWS[key])[0] == ROWS[key]
 
 
 @pytest.mark.parametrize("fault", MANIFEST["known_faults"], ids=manifest.key)
 def test_each_known_fault_is_expected_and_checked_in_ci(fault):
     assert manifest.key(fault) in MANIFEST["subsets"]["ci"]
-    assert set(fault["fails"]) <= set(manifest.failing(ROWS[manifest.key(fault)]))
+    assert set(fault["fails"]) <= set(violated(ROWS[manifest.key(fault)]))
 
 
 def test_the_sound_designs_are_expected_to_hold():
     sound = [f"{name}/steady" for name in ("alt1", "alt2", "hybrid", "pg18", "pg19")]
     sound += [f"{p}/{s}" for p in ("pg18", "pg19") for s in ("aborts", "joining")]
     sound += [f"watermark/{name}" for name in SITUATIONS]
-    assert {key: manifest.failing(ROWS[key]) for key in sound} == {key: [] for key in sound}
+    assert {key: violated(ROWS[key]) for key in sound} == {key: [] for key in sound}
 
 
 def test_the_manifest_covers_every_protocol_in_every_situation():
-    expected = [f"{p.name}/{s}" for p in BUNDLED for s in SITUATIONS]
+    expected = [manifest.key(row) for row in verdicts.defaults()]
     assert [manifest.key(row) for row in MANIFEST["models"]] == expected
     for row in ROWS.values():
         assert row["bounds"] == manifest.model_of(row).bounds.stated()
-        assert list(row["properties"]) == list(PROPERTIES)
+        assert list(row["properties"]) == list(named(row["model"]).properties)
 
 
 def test_every_property_and_claim_fails_somewhere():
-    failing = {name for row in ROWS.values() for name in manifest.failing(row)}
-    assert failing == {*PROPERTIES, "Refinement", "EventuallyDelivered", "TailCatchesUp"}
+    failing = {name for row in ROWS.values() for name in violated(row)}
+    assert failing >= {*PROPERTIES, "Refinement", "EventuallyDelivered", "TailCatchesUp"}
 
 
 def test_passes_are_not_empty():
     reached = {name for row in ROWS.values() for name in row["reached"]}
-    assert reached >= {*steps.SOURCE, *manifest.RARE}
+    assert reached >= {*steps.SOURCE, *RARE}
     for name in ("alt1", "alt2", "hybrid", "pg19", "watermark"):
-        assert set(ROWS[f"{name}/steady"]["reached"]) >= set(manifest.RARE) - {"QueueFull"}
+        assert set(ROWS[f"{name}/steady"]["reached"]) >= set(RARE) - {"QueueFull"}
     assert "QueueFull" in ROWS["watermark/full"]["reached"]
     assert "DirectAdvancement" not in ROWS["pg18/steady"]["reached"]
 
 
 def test_files_made_from_the_manifest_are_current():
-    stale = [path for path, text in manifest.plain_configs().items() if path.read_text() != text]
-    assert stale == [], "run python -m sim.check.manifest --update"
-    assert (ROOT / "results" / "verdicts.md").read_text() == manifest.verdicts_page(MANIFEST)
+    stale = [path for path, text in verdicts.plain_files().items() if path.read_text() != text]
+    assert stale == [], "run python -m sim.studies verdicts --update"
+    assert (ROOT / "results" / "verdicts.md").read_text() == verdicts.page(MANIFEST)

@@ -3,9 +3,9 @@
 import pytest
 
 import sim
+from sim.notify import record
 from sim.notify.machine.state import Geometry
 from sim.notify.matching import first_mismatch
-from sim.notify.record import Recorder
 from sim.notify.timed import drive
 from sim.scenario import load
 
@@ -35,9 +35,8 @@ WORKLOAD = {
 
 def recorded(protocol):
     scenario = load(WORKLOAD).points[0]
-    recorder = Recorder(sim.protocol(protocol), Geometry.of(scenario.settings))
-    drive(scenario, recorder)
-    return recorder.trace()
+    geometry = Geometry.of(scenario.settings)
+    return record.recorded(lambda m: drive(scenario, m), sim.protocol(protocol), geometry)
 
 
 @pytest.mark.parametrize("protocol", ["pg18", "pg19", "alt3", "skip-ranges", "watermark"])

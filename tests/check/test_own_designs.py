@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import sim
-from sim.notify.protocols import registry
+from sim.base import plugins
+from sim.notify.mechanism import NOTIFY
 from sim.search import graphs
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -15,9 +16,9 @@ SMALL = ("--situation", "steady", "--entries", "2")
 
 @pytest.fixture(autouse=True)
 def no_plugins():
-    registry.forget_plugins()
+    plugins.loaded.clear()
     yield
-    registry.forget_plugins()
+    plugins.loaded.clear()
 
 
 def test_a_derived_protocol_is_a_model_only_and_resolves_from_its_spec():
@@ -36,7 +37,7 @@ def test_a_derived_protocol_can_be_checked_and_its_trace_replayed(cli):
 def test_the_tutorial_s_fix_equals_its_module():
     (patient,) = sim.load_plugin(EXAMPLES / "patient.py")
     assert patient.evidence == "model only"
-    assert graphs.compare(graphs.tiny_model(patient, "steady"))["equal"]
+    assert graphs.compare(NOTIFY.tiny(NOTIFY.model(patient, "steady", {})))["equal"]
 
 
 def test_check_never_falls_back_on_the_parent_s_module(cli, tmp_path):

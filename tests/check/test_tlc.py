@@ -6,13 +6,12 @@ from dataclasses import replace
 import pytest
 
 import sim
-from sim.notify import spec as config
-from sim.notify.situations import Model
+from sim.core.manifest import FOLDER
+from sim.notify.mechanism import NOTIFY
 from sim.report.summary import verdicts
 from sim.search import tla, toolchain
-from sim.search.survey import survey
+from sim.search.survey import spec_of, survey
 from sim.search.tlc import read_output, run_tlc
-from sim.studies.verdicts import FOLDER
 
 TINY = ("--situation", "steady", "--entries", "1")
 
@@ -38,8 +37,9 @@ def test_a_pass_states_its_bounds(cli):
 
 
 def test_a_committed_config_runs_in_plain_tlc():
-    text = (FOLDER / "alt1-v19" / "steady.cfg").read_text()
-    search = run_tlc("---- MODULE Plain ----\nEXTENDS MC\n====\n", text)
+    search = run_tlc(
+        *((FOLDER / f"MC_alt1_v19_steady.{end}").read_text() for end in ("tla", "cfg"))
+    )
     assert [set(each.names) for each in search.failures] == [{"NoTailPin"}]
 
 
@@ -52,10 +52,10 @@ def test_a_committed_config_runs_in_plain_tlc():
     ],
 )
 def test_the_survey_agrees_with_the_temporal_formulas(protocol, situation, claim, expected):
-    model = Model.of(sim.protocol(protocol), situation, entries=2)
+    model = NOTIFY.model(sim.protocol(protocol), situation, {"entries": 2})
     lines = ("SPECIFICATION FairSpec", "VIEW view", f"PROPERTIES {claim}")
-    text = config.config(config.model_constants(model), *lines)
-    search = run_tlc(config.bind(model.protocol).root("MC"), text)
+    spec = spec_of(model)
+    search = run_tlc(spec.root(), spec.config(*lines))
     assert [each.kind for each in search.failures] == ["temporal"] * (expected == "violated")
     assert search.failures or search.exhausted
     assert {survey(model)["claims"][name] for name in claim.split()} == {expected}
@@ -63,7 +63,7 @@ def test_the_survey_agrees_with_the_temporal_formulas(protocol, situation, claim
 
 @pytest.mark.parametrize("protocol", ["direct", "pg19-short-lock"])
 def test_the_reduction_changes_no_verdict(protocol):
-    model = Model.of(sim.protocol(protocol), "aborts", entries=2)
+    model = NOTIFY.model(sim.protocol(protocol), "aborts", {"entries": 2})
     reduced, full = survey(model), survey(replace(model, reduced=False))
     assert reduced["states"] < full["states"]
     assert verdicts(reduced) == verdicts(full)

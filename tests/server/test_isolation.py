@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sim.base.errors import InputError
-from sim.notify.protocols.registry import resolve
+from sim.core.registry import resolve
 from sim.notify.script import run_script
 from sim.scenario import load
 from sim.server.build import environment

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from sim.base.errors import InputError, NoVerdict
-from sim.notify.protocols.registry import resolve
+from sim.core.registry import resolve
 from sim.notify.script import run_script
 from sim.scenario import load
 from sim.server import backends, differences, run_on_server, side_by_side

@@ -3,7 +3,7 @@
 import pytest
 
 from sim.base.errors import InputError
-from sim.notify.protocols.registry import resolve
+from sim.core.registry import resolve
 from sim.notify.timed.run import run_workload
 from sim.scenario import load
 from sim.server import backends, differences, run_on_server, side_by_side

@@ -7,8 +7,8 @@ import pytest
 
 from sim.base.errors import InputError
 from sim.notify.machine.machine import Machine
-from sim.notify.protocols.registry import protocols
-from sim.notify.record import Recorder
+from sim.notify.protocols.catalog import BUNDLED
+from sim.notify.record import recorded
 from sim.notify.timed import drive
 from sim.scenario import load
 from tests.timed.helpers import IDLE, PING_PONG, WRITE_AND_NOTIFY, simulate, violated
@@ -225,10 +225,10 @@ def test_a_read_error_shows_the_fault_that_19_first_landed_with():
 def test_a_recorded_run_is_the_same_run():
     sessions = {"idle": IDLE, "w": {"count": 2, "transactions": 2, "loop": LARGE}}
     (scenario,) = load({"sessions": sessions}, protocols=["pg18"]).points
-    plain, recorder = Machine(scenario.protocols[0]), Recorder(scenario.protocols[0])
-    recorder.watched = type("Nobody", (list,), {"append": lambda *_: None})()
-    assert drive(scenario, plain).numbers() == drive(scenario, recorder).numbers()
-    steps = Counter(move["step"] for move in recorder.kept)
+    plain, again = Machine(scenario.protocols[0]), []
+    trace = recorded(lambda m: again.append(drive(scenario, m)), plain.protocol, plain.geometry)
+    assert drive(scenario, plain).numbers() == again[0].numbers()
+    steps = Counter(move["step"] for move in trace["steps"])
     assert steps.total() == plain.moves
     assert steps["SendSignal"] == plain.signals_sent
 
@@ -267,7 +267,7 @@ def random_workload(rng):
     )
 
 
-@pytest.mark.parametrize("protocol", [each.name for each in protocols()])
+@pytest.mark.parametrize("protocol", [each.name for each in BUNDLED])
 def test_random_workloads_drain_and_add_up(protocol):
     rng = Random(protocol)
     for _ in range(5):

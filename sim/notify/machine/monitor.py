@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from sim.core.machine import Violation
 from sim.notify.machine.steps import IDLE, MID_READ
 
 if TYPE_CHECKING:
@@ -21,14 +21,6 @@ PROPERTIES = {
     "NoTailPin": "No notifier leaves a sleeping listener far behind, holding the tail, unwoken.",
     "QueueRecovers": "One notification sent into a quiet system is not refused as full.",
 }
-
-
-@dataclass(frozen=True)
-class Violation:
-    property: str
-    backend: str  # the one that suffers
-    message: str
-    move: int  # Machine.moves when it showed
 
 
 class Monitor:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from sim.base.errors import InputError
+from sim.core.design import Design
 from sim.notify.protocols.laggards import Laggards
 from sim.notify.protocols.positions import Positions
 from sim.notify.protocols.signals import Signals
@@ -12,16 +14,8 @@ from sim.notify.protocols.targets import Targets
 
 
 @dataclass(frozen=True, kw_only=True)
-class Protocol:
+class Protocol(Design):
     """One design of the notify queue. The defaults are PostgreSQL 13.5 to 18."""
-
-    name: str
-    rule: str = ""
-    source: str = ""
-    #: "matched" only if recordings of a real build agree with it.
-    evidence: Literal["matched", "reconstructed", "model only"] = "model only"
-    #: The text that `resolve` turns back into this protocol, where the name alone does not.
-    recipe: str = ""
 
     targets: Targets = field(default_factory=Targets)
     positions: Positions = field(default_factory=Positions)
@@ -42,9 +36,11 @@ class Protocol:
     #: How a reader searches its own channels. It changes costs only.
     channel_lookup: Literal["list", "hash"] = "list"
     #: QUEUE_CLEANUP_DELAY in pages. None takes the geometry's: 4, or 2 at TLC's bounds.
-    cleanup_delay: int | None = None
+    cleanup_delay: int | None = field(default=None, metadata={"least": 1})
 
-    @property
-    def spec(self) -> str:
-        """What to write after --protocol to get this protocol."""
-        return self.recipe or self.name
+    def validate(self) -> None:
+        flag = self.signals.kind in ("wakeup-pending", "latency-target")
+        if self.positions.kind == "watermark" and not flag:
+            raise InputError("positions=watermark needs the flag of signals=wakeup-pending")
+        if self.laggards.kind == "helper" and not flag:
+            raise InputError("laggards=helper needs the flag of signals=wakeup-pending")

@@ -1,0 +1,122 @@
+"""A protocol as a value, and changing its choices by name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, fields, replace
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+from sim.base.errors import InputError, unknown
+from sim.base.units import parse_duration
+
+PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,62}")
+_LARGEST = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    """A protocol. A mechanism adds its choices as fields.
+
+    A choice is a Literal, a bool, a number, or a *part*: a dataclass with a `kind`, whose
+    subclasses are the alternatives and whose fields are further parameters.
+    """
+
+    name: str
+    rule: str = ""
+    source: str = ""
+    #: "matched" only if recordings of a real build agree with it.
+    evidence: Literal["matched", "reconstructed", "model only"] = "model only"
+    #: The text that leads back to this protocol, where the name alone does not.
+    recipe: str = ""
+
+    @property
+    def spec(self) -> str:
+        """What to write after --protocol to get this protocol."""
+        return self.recipe or self.name
+
+    def choices(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in _choices(self)}
+
+    def parts(self) -> dict[str, Any]:
+        return {name: value for name, value in self.choices().items() if hasattr(value, "kind")}
+
+    def validate(self) -> None:
+        """Refuse a mix that cannot be given a meaning. Unsafe ones are for `check` to find."""
+
+
+D = TypeVar("D", bound=Design)
+
+
+def _choices(design: Design) -> tuple[Field[Any], ...]:
+    return fields(design)[len(fields(Design)) :]
+
+
+def derived(origin: D, changes: Mapping[str, Any], name: str | None) -> D:
+    """A protocol like `origin` but for the choices and parameters given. It is a model only."""
+    design, parts = origin, origin.parts()
+    # Parts first, so that a parameter can belong to a part chosen in the same breath.
+    for key in sorted(changes, key=lambda key: key not in parts):
+        design = _change(design, key, changes[key])
+    design.validate()
+    pairs = [f"{key}={str(value).lower()}" for key, value in changes.items()]
+    if not pairs and name is None:
+        return origin
+    root, _, earlier = origin.spec.partition(":")
+    kept = [pair for pair in earlier.split(",") if pair and not pair.startswith("name=")]
+    recipe = f"{root}:" + ",".join(kept + pairs + ([f"name={name}"] if name is not None else []))
+    return replace(
+        design,
+        name=name or recipe,
+        recipe=recipe,
+        rule=f"{origin.name} with {', '.join(pairs) or 'no change'}.",
+        source=f"derived from {origin.name}",
+        evidence="model only",
+    )
+
+
+def kinds(part: object) -> dict[str, type]:
+    """The bundled alternatives to a part, by name."""
+    found = [type(part).__mro__[-2]]
+    for each in found:
+        found += each.__subclasses__()
+    bundled = (each for each in found if each.__module__.startswith("sim."))
+    return {vars(each)["kind"]: each for each in bundled if "kind" in vars(each)}
+
+
+def _change(design: D, key: str, value: Any) -> D:
+    parts = design.parts()
+    if key in parts:
+        known = kinds(parts[key])
+        if str(value).lower() not in known:
+            raise InputError(unknown(f"choice of {key}", str(value), known))
+        return replace(design, **{key: known[str(value).lower()]()})
+    owners = {each.name: ("", each) for each in _choices(design)}
+    for name, part in parts.items():
+        owners |= {each.name: (name, each) for each in fields(part)}
+    if key not in owners:
+        raise InputError(unknown(f"choice or parameter of {design.name}", key, owners))
+    name, field = owners[key]
+    owner = parts.get(name, design)
+    change = {key: _parse(field, get_type_hints(type(owner))[key], value)}
+    return replace(design, **({name: replace(owner, **change)} if name else change))
+
+
+def _parse(field: Field[Any], hint: Any, value: Any) -> Any:
+    text = str(value).lower()
+    if get_origin(hint) is Literal:
+        if text not in get_args(hint):
+            raise InputError(unknown(f"value of {field.name}", text, get_args(hint)))
+        return text
+    if hint is bool:
+        if text not in ("true", "false", "on", "off", "yes", "no"):
+            raise InputError(f"{field.name} must be true or false, not {value!r}")
+        return text in ("true", "on", "yes")
+    if field.metadata.get("unit") == "ns":
+        return parse_duration(text)
+    least = field.metadata.get("least", 0)
+    if not re.fullmatch(r"[0-9]{1,7}", text) or not least <= int(text) <= _LARGEST:
+        raise InputError(
+            f"{field.name} must be a whole number from {least} to {_LARGEST}, not {value!r}"
+        )
+    return int(text)

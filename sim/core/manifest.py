@@ -1,0 +1,51 @@
+"""What `check` is known to find for the bundled protocols, as models/tlc records it."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from sim.base.files import bundled, read_json
+from sim.core import registry
+from sim.core.mechanism import Check, Mechanism, Model
+from sim.core.replay import replay
+from sim.core.trace import Trace
+
+FOLDER = bundled("models", "tlc")
+
+
+@cache
+def load(name: str = "manifest") -> dict[str, Any]:
+    file = FOLDER / f"{name}.json"
+    return dict(read_json(file)) if file.exists() else {}
+
+
+def key(row: Check) -> str:
+    changes = [f"{name}={value}" for name, value in row.get("changes", {}).items()]
+    return "/".join([row["protocol"], row["situation"], *changes])
+
+
+def model_of(row: Check) -> Model:
+    protocol = registry.resolve(row["protocol"])
+    return registry.owner(protocol).model(protocol, row["situation"], row.get("changes", {}))
+
+
+def confirmed(row: Check) -> dict[str, str]:
+    """By property, the real build on which the row's counterexample has been repeated."""
+    return {
+        each["property"]: each["build"]
+        for each in load("confirmed").get("rows", ())
+        if each["confirmed"] and key(each) == key(row)
+    }
+
+
+def known(mechanism: Mechanism) -> list[Check]:
+    """A row, shaped like a check, for each of its protocols in each default situation."""
+    rows = (row for row in load()["models"] if row.get("model", "notify") == mechanism.name)
+    return [row | {"confirmed": confirmed(row)} for row in rows]
+
+
+def known_trace(row: Check, name: str) -> Trace | None:
+    """The row's counterexample to a property or claim, narrated afresh."""
+    moves = load("counterexamples").get("traces", {}).get(f"{key(row)}/{name}")
+    return replay(moves).trace if moves else None

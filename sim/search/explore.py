@@ -1,0 +1,122 @@
+"""Every state of a step machine, breadth first: `check` where there is no TLA+."""
+
+from __future__ import annotations
+
+import gc
+import time
+from array import array
+from collections import deque
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sim.core.machine import Machine, Move
+from sim.core.mechanism import Check, Model
+from sim.core.recorder import trace_of
+from sim.search.verdicts import Enough, too_late, verdicts
+
+MOST_STATES = 10_000_000
+
+
+class Exploration:
+    """States are numbered as they are found, and compared whole, so no two are ever confused."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.numbers: dict[Hashable, int] = {machine.fingerprint(): 0}
+        self._into: list[tuple[int, Move] | None] = [None]
+
+    def transitions(self) -> Iterator[tuple[int, Move, int]]:
+        """Each while the machine is in its last state, with only that move's violations."""
+        machine, numbers = self.machine, self.numbers
+        frontier: deque[tuple[int, Any, list[Move]]] = deque()
+        frontier.append((0, machine.save(), list(machine.choices())))
+        while frontier:
+            source, saved, moves = frontier.popleft()
+            for move in moves:
+                machine.load(saved)
+                machine.violations.clear()
+                machine.take(move)
+                target = numbers.setdefault(machine.fingerprint(), len(numbers))
+                if target == len(self._into):
+                    self._into.append((source, move))
+                    frontier.append((target, machine.save(), list(machine.choices())))
+                yield source, move, target
+
+    def path(self, state: int) -> list[Move]:
+        """A shortest one."""
+        moves = []
+        while into := self._into[state]:
+            state, move = into
+            moves.append(move)
+        return moves[::-1]
+
+
+def explore(
+    model: Model, *, time_limit: float | None = None, enough: Enough | None = None
+) -> Check:
+    machine, mechanism = model.machine(), model.mechanism
+    search = Exploration(machine)
+    deadline = time.monotonic() + (time_limit or float("inf"))
+    found: dict[str, list[Move]] = {}
+    reached: set[str] = set()
+    sources, targets = array("l"), array("l")
+    problem, stopped = "", False
+    with _no_collection():
+        for source, move, target in search.transitions():
+            sources.append(source)
+            targets.append(target)
+            reached.update(machine.events(move))
+            for name in (*machine.violations, *machine.broken(move)):
+                if name not in found:
+                    found[name] = [*search.path(source), move]
+                    stopped = stopped or bool(enough and enough(name))
+            if time.monotonic() > deadline:
+                problem = too_late(time_limit)
+            elif target >= MOST_STATES:
+                problem = f"over the limit of {MOST_STATES:,} states; lower the bounds"
+            if stopped or problem:
+                break
+    if not (stopped or problem) and _has_cycle(len(search.numbers), sources, targets):
+        problem = "the server can take steps for ever, so liveness is undecided; check the scheme"
+
+    traces = {}
+    for name, moves in found.items():
+        if trace := trace_of(model, moves, name, mechanism.failures.get(name, "")):
+            traces[name] = trace
+        else:
+            problem = f"{name} failed once but not again; a rule may keep state only in the slots"
+    decided = () if stopped else [*mechanism.names(model.protocol), *mechanism.claims]
+    return verdicts(model, traces, decided=decided, reached=reached, problem=problem) | {
+        "method": "machine",
+        "engine": "machine",
+        "states": len(search.numbers),
+    }
+
+
+def _has_cycle(states: int, sources: array[int], targets: array[int]) -> bool:
+    """Kahn's algorithm. Breadth first, the transitions come sorted by their source."""
+    entering, first = [0] * states, [0] * (states + 1)
+    for source, target in zip(sources, targets, strict=True):
+        entering[target] += 1
+        first[source + 1] += 1
+    for state in range(states):
+        first[state + 1] += first[state]
+    free = [] if entering[0] else [0]
+    for state in free:
+        for target in targets[first[state] : first[state + 1]]:
+            entering[target] -= 1
+            if not entering[target]:
+                free.append(target)
+    return len(free) < states
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Young garbage is still collected; the millions of states kept need not be traversed."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(20_000, 1_000_000, 1_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

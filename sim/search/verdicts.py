@@ -1,0 +1,69 @@
+"""What every search says of a model, in one element of a result's `checks`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+
+from sim.core.mechanism import Check, Model
+from sim.core.trace import Trace
+
+#: Asked of each violation as it is found: may the search stop here?
+Enough = Callable[[str], bool]
+
+
+def verdicts(
+    model: Model,
+    traces: Mapping[str, Trace],
+    *,
+    decided: Collection[str] = (),
+    reached: Collection[str] | None = None,
+    problem: str = "",
+) -> Check:
+    """A property holds only if it is among those `decided`, and nothing went wrong.
+
+    `reached` is for an exhaustive search, which alone has a word to say on the claims.
+    """
+    mechanism = model.mechanism
+    statements = mechanism.names(model.protocol)
+    own = [name for name in traces if name not in mechanism.claims]
+    properties = list(dict.fromkeys([*statements, *own]))
+
+    def judged(names: Collection[str]) -> dict[str, str]:
+        rest = {
+            name: "holds" if name in decided and not problem else "inconclusive" for name in names
+        }
+        return rest | {name: "violated" for name in names if name in traces}
+
+    check: Check = {
+        "protocol": model.protocol.name,
+        "spec": model.protocol.spec,
+        "evidence": model.protocol.evidence,
+        **model.labels(),
+        "properties": judged(properties),
+        "counterexamples": {name: traces[name] for name in properties if name in traces},
+    }
+    if added := {
+        name: text for name, text in statements.items() if name not in mechanism.properties
+    }:
+        check["statements"] = added
+    if reached is not None:
+        claims = judged(mechanism.claims)
+        check["claims"] = claims
+        check["claim_counterexamples"] = {name: traces[name] for name in claims if name in traces}
+        check["reached"] = sorted(reached)
+        check["untested"] = [
+            name
+            for name, verdict in (check["properties"] | claims).items()
+            if verdict == "holds" and name in mechanism.tested_by
+            if mechanism.tested_by[name] not in reached
+        ]
+    return check | ({"no_verdict": problem} if problem else {})
+
+
+def violated(check: Check) -> list[str]:
+    both = check["properties"] | check.get("claims", {})
+    return [name for name, verdict in both.items() if verdict == "violated"]
+
+
+def too_late(time_limit: float | None, remedy: str = "the bounds") -> str:
+    return f"time limit of {time_limit or 0:g} s reached; raise --time-limit or lower {remedy}"
