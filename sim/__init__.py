@@ -14,8 +14,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sim import api as _api  # noqa: F401  (makes the mechanisms known)
-
-__version__ = "0.1.0"
+from sim.base.version import __version__ as __version__
 
 _HOMES = {
     "sim.api.simulation": ("run",),

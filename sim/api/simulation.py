@@ -8,13 +8,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from sim import __version__
 from sim.api.result import JOURNAL, Result
 from sim.base import plugins
 from sim.base.errors import InputError
 from sim.base.executor import run_tasks
 from sim.base.progress import progress as progress_bar
 from sim.base.text import printable
+from sim.base.version import __version__
 from sim.core import registry
 from sim.core.mechanism import Run, named
 from sim.scenario import Plan, Scenario, load

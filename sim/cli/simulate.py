@@ -7,8 +7,8 @@ import sys
 from difflib import get_close_matches
 from os.path import exists
 
-from sim import __version__
 from sim.base.errors import InputError
+from sim.base.version import __version__
 from sim.cli import BAD_INPUT, COMMANDS, common
 
 _DESCRIPTION = """\

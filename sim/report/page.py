@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from typing import Any
 
-from sim import __version__
+from sim.base.version import __version__
 from sim.report import comparison, matrix
 from sim.report.markup import Markup, join, tag
 from sim.report.stepper import Case, counterexamples

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from sim.base.errors import InputError
+from sim.core.registry import derive
 from sim.notify.protocols.protocol import Protocol
-from sim.notify.protocols.registry import derive
 
 #: The choice that has the parameter, the parameter, and the unit of a bare number.
 _SETTINGS = {
