@@ -183,7 +183,7 @@ def test_hunt(protocol, situation, fault):
     [
         ({"model": "aoi"}, "unknown model"),
         ({"model": ["csn"]}, "unknown model"),
-        ({"protocol": "pg19"}, "unknown protocol 'pg19'"),
+        ({"protocol": "pg19"}, "unknown csn protocol"),
         ({"bounds": {"xids": 0}}, "xids must be from 1"),
         ({"bounds": None}, "bounds"),
         ({"steps": []}, "steps"),
@@ -202,9 +202,9 @@ def test_a_damaged_trace_is_bad_input(cli, write, damage, cause):
     ("arguments", "cause"),
     [
         ("idle-msk", "did you mean 'idle-mask'"),
-        ("csn --situation steady", "unknown situation 'steady'"),
+        ("csn --situation steady", "unknown csn situation"),
         ("pg19 --situation fanout", "unknown situation"),
-        ("csn --ring 4", "unknown bound 'ring'"),
+        ("csn --ring 4", "unknown csn bound"),
         ("pg19 --xids 2", "unknown bound"),
         ("idle-mask --ring 1", "ring must be from 2"),
         ("csn:advance=never", "unknown value of advance"),

@@ -18,11 +18,11 @@ def bound(default: int, least: int, most: int, text: str) -> Any:
 class Bounds:
     """A mechanism adds its own as fields made by `bound`."""
 
-    def but(self, changes: Mapping[str, int]) -> Self:
+    def but(self, changes: Mapping[str, int], noun: str = "bound") -> Self:
         known = {each.name: each.metadata for each in fields(self)}
         for name, value in changes.items():
             if name not in known:
-                raise InputError(unknown("bound", name, known))
+                raise InputError(unknown(noun, name, known))
             least, most = known[name]["least"], known[name]["most"]
             if type(value) is not int or not least <= value <= most:
                 raise InputError(f"{name} must be from {least} to {most:,}, not {value!r}")

@@ -109,20 +109,26 @@ class Mechanism:
         """It travels to a worker by name."""
         return named, (self.name,)
 
+    def own(self, noun: str) -> str:
+        """For a message: the noun, with this mechanism's name unless that goes without saying."""
+        return noun if self is named() else f"{self.name} {noun}"
+
     def names(self, protocol: Design) -> Mapping[str, str]:
         """The properties that the monitor watches under this protocol, which may add its own."""
         return self.properties
 
     def situation(self, name: str) -> Situation:
         if name.lower() not in self.situations:
-            raise InputError(unknown("situation", name, self.situations) + f" (model {self.name})")
+            raise InputError(unknown(self.own("situation"), name, self.situations))
         return self.situations[name.lower()]
 
     def model(
         self, protocol: Design, situation: str, changes: Mapping[str, int], *, wide: bool = False
     ) -> Model:
         found = self.situation(situation)
-        bounds = self.bounds.but({**found.bounds, **(self.wider if wide else {}), **changes})
+        bounds = self.bounds.but(
+            {**found.bounds, **(self.wider if wide else {}), **changes}, self.own("bound")
+        )
         return Model(self, protocol, bounds, found)
 
     def tiny(self, model: Model) -> Model:

@@ -45,7 +45,7 @@ def resolve(spec: str | Mapping[str, Any] | Design, *, of: Mechanism | None = No
     name, colon, rest = (part.strip() for part in spec.partition(":"))
     known = {each.name.lower(): each for each in protocols(of)}
     if name.lower() not in known:
-        raise InputError(unknown("protocol", name, known) + (f" (model {of.name})" if of else ""))
+        raise InputError(unknown(of.own("protocol") if of else "protocol", name, known))
     if not colon:
         return known[name.lower()]
     pairs = [pair.partition("=") for pair in rest.split(",")]
