@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections import deque
 
-from sim.engine.kernel import SLEEP, Clock, Process, Work
+from sim.engine.clock import Clock
+from sim.engine.kernel import SLEEP, Process, Work
 
 
 class Lock:
@@ -97,11 +98,14 @@ class LWLock(Lock):
             self._take(process)
         return True
 
-    def acquire(self, process: Process, *, shared: bool = False) -> Work:
+    def acquire(self, process: Process, queueing: int = 0, *, shared: bool = False) -> Work:
+        """`queueing` is the CPU time of joining the queue."""
         while not self.try_acquire(process, shared=shared):
             self._queue.append((process, shared))
             self._asleep.add(process)
             self._count_waiters(1)
+            if queueing:
+                yield queueing
             while process in self._asleep:
                 yield SLEEP
             self._retrying -= 1

@@ -1,4 +1,4 @@
-"""One client of a workload on a real server, behaving as sim.timed.client does in the model.
+"""One client of a workload on a real server, behaving as sim.notify.timed.client does in the model.
 
 Its life is a generator that yields when it has to wait: REPLY, or the time to go on at.
 """
@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Generator, Iterator
+from itertools import repeat
 from time import monotonic_ns
 from typing import TYPE_CHECKING
 
-from sim.engine.kernel import stream
+from sim.engine.clock import stream
 from sim.server.client import ROLLBACK, Client
 from sim.server.history import NEVER
 from sim.sql import Disconnect, Sleep, Statement
@@ -29,7 +30,7 @@ class Actor:
         self.group = group
         self.keys = keys
         self.number = number
-        self.name = group if keys.count == 1 else f"{group}[{number}]"
+        self.name = keys.client_name(group, number)
         self.seed = bench.scenario.seed
         self.variables = keys.variables_of(number, self.seed)
         self.rng = stream(self.seed, self.name, "sql")  # so it draws what the model's client does
@@ -75,8 +76,10 @@ class Actor:
         leaves = bench.began + every * (self.number + 1) // keys.count if every else NEVER
         begins = bench.began + keys.begin_at
         start = keys.start
-        arrivals = self._arrivals(begins)
-        due = next(arrivals)
+        arrivals = (
+            bench.arrivals[self.group].of(self.number) if keys.rate else repeat(keys.begin_at)
+        )
+        due = bench.began + next(arrivals) if self.runs_left else NEVER
         while not bench.stopped:
             now = monotonic_ns()
             if every and now >= leaves:
@@ -91,35 +94,22 @@ class Actor:
                 yield from self._run(keys.on_notify)
                 self.counts["handler_runs"] += 1
                 busy = True
-            if keys.loop and self.runs_left and now >= due and not bench.stopped:
+            if keys.loop and now >= due and not bench.stopped:
                 fine = yield from self._run(keys.loop)
                 self.counts["transactions" if fine else "failed_transactions"] += 1
                 self.runs_left -= 1
                 if not self.runs_left:
                     bench.loop_ended()
-                due, busy = next(arrivals), True
+                due = bench.began + next(arrivals) if self.runs_left else NEVER
+                busy = True
             if not busy:
-                own = begins if start else due if self.runs_left else NEVER
+                own = begins if start else due
                 if own == NEVER:
                     bench.busy.discard(self)
                 self.idle = True
                 yield min(own, leaves)
                 self.idle = False
                 bench.busy.add(self)
-
-    def _arrivals(self, begins: int) -> Iterator[int]:
-        """When each run of the loop is due. An open loop keeps its schedule however late it is."""
-        keys = self.keys
-        while keys.rate is None:
-            yield begins
-        gap = 1e9 * keys.count * keys.burst / keys.rate
-        rng = stream(self.seed, self.name, "arrivals")
-        even = keys.arrivals == "even"
-        after = gap * (self.number / keys.count - 1) if even else 0.0
-        while True:
-            after += gap if even else gap * rng.expovariate(1)
-            for _ in range(keys.burst):
-                yield min(begins + round(after), NEVER - 1)
 
     def _connect(self) -> Client:
         self.client = self.bench.connect(self)

@@ -10,6 +10,7 @@ from time import monotonic_ns
 from typing import TYPE_CHECKING
 
 from sim.base.errors import NoVerdict
+from sim.notify.timed.arrivals import Arrivals
 from sim.server.actor import REPLY, Actor
 from sim.server.client import Client
 from sim.server.history import NEVER
@@ -29,9 +30,13 @@ class Bench:
         """The selector must be older than the connections: select() takes only low numbers."""
         self.scenario = scenario
         self.sessions = sessions
+        workload = scenario.workload
+        self.arrivals = {
+            name: Arrivals(workload, name, scenario.seed) for name in workload.sessions
+        }
         self.actors = [
             Actor(self, group, keys, number)
-            for group, keys in scenario.workload.sessions.items()
+            for group, keys in workload.sessions.items()
             for number in range(keys.count)
         ]
         self.busy: set[Actor] = set()  # in a program, or with one of their own still to run

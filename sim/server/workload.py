@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 Counts = dict[str, Counter[str]]  # by group
 
 _COUNTED = ("transactions", "failed_transactions", "handler_runs", "deliveries", "reconnects")
-_MODEL_ONLY = ("profile", "cores", "costs", "faults", "replications")
-_MODEL_ONLY_OF_A_GROUP = ("client_delay", "round_trip", "socket_buffer")
+_MODEL_ONLY = ("profile", "cores", "costs", "faults", "replications", "synchronous_standby")
+_MODEL_ONLY_OF_A_GROUP = ("client_delay", "round_trip", "socket_buffer", "connection")
 _TRUE = ("on", "true", "yes", "1")
 _SATURATED = 0.85  # of one core
 

@@ -6,7 +6,8 @@ from statistics import fmean
 
 import pytest
 
-from sim.engine.kernel import SLEEP, Clock, Hardware, Kernel
+from sim.engine.clock import Clock
+from sim.engine.kernel import SLEEP, Hardware, Kernel
 from sim.engine.locks import HeavyweightLock, LWLock, SpinLock
 from sim.engine.stats import Histogram, Series, average, interval
 from sim.notify.timed.storage import Slru
@@ -105,7 +106,8 @@ def test_a_wakeup_before_the_sleep_is_not_lost():
     seen = []
 
     def work():
-        yield ~100
+        yield 100
+        yield SLEEP
         seen.append(clock.now)
         yield SLEEP
         seen.append("never")

@@ -213,13 +213,16 @@ def test_aborted_commits_fail_and_deliver_nothing():
 
 def test_a_read_error_shows_the_fault_that_19_first_landed_with():
     sessions = {
-        "l": {"count": 20, "setup": "LISTEN once"},
-        "first": {"start": "NOTIFY once"},
+        "l": {"count": 20, "setup": "LISTEN once", "start": "SELECT pg_sleep(0.003)"},
+        "first": {"begin_at": "2ms", "start": "NOTIFY once"},
         "w": {"begin_at": "5ms", "transactions": 40, "loop": LARGE},
     }
     faults = {"read_errors": 0.5}
     assert "NoTailPin" in violated(simulate(sessions, "pg19-landed", faults=faults))
     assert "NoTailPin" not in violated(simulate(sessions, "pg19", faults=faults))
+    # In an idle backend the error would be FATAL, so none strikes there.
+    del sessions["l"]["start"]
+    assert simulate(sessions, "pg19-landed", faults=faults)["totals"]["read_errors"] == 0
 
 
 def test_a_recorded_run_is_the_same_run():

@@ -1,6 +1,7 @@
 """A backend as a process: it runs the machine's steps when it has a core, and pays for them.
 
-A step takes effect as it starts, and its cost follows. Nothing here decides what a step does.
+A step takes effect as it starts, and its cost follows. The machine says which step is next,
+which locks it needs and which faults can strike it.
 """
 
 from __future__ import annotations
@@ -8,141 +9,137 @@ from __future__ import annotations
 from collections import deque
 from typing import TYPE_CHECKING
 
-from sim.engine.kernel import SLEEP, Work
+from sim.engine.kernel import SLEEP, ThenSleep, Work
 from sim.engine.locks import SpinLock
-from sim.notify.machine import steps
+from sim.notify.machine import locks, steps
 from sim.notify.machine.session import Session
-from sim.notify.machine.steps import IDLE, READ_ENTRY, READ_PAGE, SEND_SIGNAL
+from sim.notify.machine.steps import GONE, IDLE, READ_PAGE, SEND_SIGNAL, WAKE
+from sim.notify.timed.sockets import REPLY_BYTES, SEND_BUFFER, Message
+from sim.notify.timed.tariff import Tariff
 from sim.sql import Statement
 
 if TYPE_CHECKING:
-    from sim.notify.timed.client import Client, Message
+    from sim.notify.timed.client import Client
     from sim.notify.timed.world import World
 
-#: A read's steps share one event, while no writer is under way, until they have cost this much.
+#: The steps of a short read share one event until they have cost this much.
 SHORT_READ = 20_000
-_LOCKED = steps.EXCLUSIVE | steps.SHARED
-_SCANS = frozenset({steps.REGISTER, steps.CHOOSE_TARGETS, steps.ADVANCE_TAIL})
+#: With more targets than this, a lone notifier is taken never to wait for one's signal lock.
+_MANY_TARGETS = 64
+#: Steps of a read whose cost has no part per item.
+_FLAT_READS = frozenset({steps.BEGIN_READ, steps.TAKE_SNAPSHOT, steps.END_READ, steps.GO_IDLE})
+HUNG_UP = "08006"
 
 
-def _grain(left: int, total: int) -> int:
-    """How many more signals, and the reads they cause, may share an event while no core is free.
-
-    At most a thirtieth of the loop, and the last few go singly, as the commit's end waits on them.
-    """
-    return left // 30 if total < 200 else min(total // 30, left // 2)
+class _Exit(Exception):
+    """proc_exit: the backend leaves whatever it was doing."""
 
 
 class TimedBackend:
     __slots__ = (
-        "backend",
-        "client",
-        "doomed",
-        "error",
-        "hung_up",
-        "inbox",
-        "outbox",
-        "per_entry",
-        "process",
-        "sent",
-        "sent_bytes",
-        "session",
-        "signal_lock",
-        "world",
+        "backend", "blocked", "client", "doomed", "ending", "error", "inbox", "outbox",
+        "outbox_bytes", "process", "session", "signal_lock", "tariff", "world",
     )  # fmt: skip
 
     def __init__(self, world: World, client: Client, name: str) -> None:
         self.world: World = world
         self.client = client
-        self.backend = world.machine.connect(name, client.group.database)
-        self.session = Session(world.machine, self.backend, synchronous_commit=world.durable)
+        self.backend = world.machine.connect(name, client.database)
+        settings = world.scenario.settings
+        self.session = Session(
+            world.machine, self.backend, synchronous_commit=settings.synchronous_commit
+        )
+        self.tariff = Tariff(world, self.backend)
         self.inbox: deque[Statement] = deque()
         self.outbox: list[Message] = []  # PqSendBuffer
-        self.sent = self.sent_bytes = 0  # by the step now running
-        self.per_entry = 0
+        self.outbox_bytes = 0
+        self.blocked = False  # in a write to the client's socket
         self.error: str | None = None  # for the next reply
         self.doomed = False  # this commit will abort
-        self.hung_up = False
+        self.ending: str | None = None  # the SQLSTATE that ends this session
         self.signal_lock: SpinLock | None = None
         self.process = world.kernel.spawn(self._main(), asleep=True)
         world.backends[self.backend] = self
 
+    def end(self, sqlstate: str) -> None:
+        """Exit at the next chance: when idle, asleep in a statement, or about to send."""
+        self.ending = self.ending or sqlstate
+        self.backend.socket_room = 0
+        self.process.wake()
+
     def _main(self) -> Work:
-        """PostgresMain. Its first branch is the hot path of a run with many idle listeners."""
+        """PostgresMain."""
         world, b = self.world, self.backend
-        m, fixed = world.machine, world.fixed_cost
-        step, process = m.step, self.process
-        waking = fixed[steps.WAKE] + round(world.costs.signal_handler)
-        unwatched = not self.client.group.has_read_faults
-        while True:
-            if b.interrupt and not b.in_transaction and unwatched and not world.writing:
-                # Reads commute with each other and with signals, so nobody can tell that
-                # these steps came at once.
-                step(b)
-                cost = waking
-                while (pc := b.pc) is not IDLE:
-                    if pc is not READ_PAGE:
-                        if pc is READ_ENTRY:
-                            break
-                        step(b)
-                        cost += fixed[pc]
-                    elif cost > SHORT_READ or b.page_copy is not None:
-                        break
-                    elif m.head - b.cursor > world.cached_bytes:
-                        cost += self._read_page()
+        m, handler = world.machine, round(world.costs.signal_handler)
+        shortcuts = world.workload.shortcuts and not self.client.group.stalls
+        try:
+            while not self.ending:
+                if not m.next_step(b):
+                    if self.inbox:
+                        yield from self._serve(self.inbox.popleft())
                     else:
-                        cost += fixed[pc] + step(b) * self.per_entry
-                        if self.outbox:
-                            cost += self._sending()
-                if pc is IDLE and not (self.outbox or b.interrupt or self.inbox or self.hung_up):
-                    process.early = True
-                    yield ~cost
-                    continue
-                process.early = False
-                yield cost
-                yield from self._steps()
-                yield from self._flush()
-                continue
-            process.early = False
-            if self.hung_up:
-                world.disconnect(self)
-                return
-            if b.interrupt and not b.in_transaction:
-                yield from self._read(round(world.costs.signal_handler))
-            elif self.inbox:
-                yield from self._serve(self.inbox.popleft())
-            else:
-                yield SLEEP
+                        yield SLEEP
+                elif world.writing or not shortcuts:
+                    yield from self._read(handler)
+                else:
+                    cost = handler + self._short_read()
+                    if b.pc is not IDLE or self.outbox:
+                        yield cost
+                        yield from self._steps()
+                        yield from self._flush()
+                    elif m.signalling or b.interrupt or self.inbox:
+                        yield cost
+                    else:
+                        yield ThenSleep(cost)
+        except _Exit:
+            pass
+        world.disconnect(self)
 
-    def receive(self, statement: Statement) -> None:
-        self.inbox.append(statement)
-        self.process.early = False
+    def _short_read(self) -> int:
+        """A shortcut, while no commit is under way: a read's first steps at once, and their cost.
 
-    def count_channels(self) -> None:
-        """The cost of examining an entry grows with our channels, if they are in a list."""
-        world = self.world
-        self.per_entry = round(world.per_entry + world.per_channel * len(self.backend.channels))
+        Reads take NotifyQueueLock shared and commute with each other, so none of them can tell.
+        This is the hot path of a run with many idle listeners.
+        """
+        world, b = self.world, self.backend
+        step, fixed = world.machine.step, world.fixed_cost
+        step(b)
+        cost = fixed[WAKE]
+        while (pc := b.pc) in _FLAT_READS:
+            step(b)
+            cost += fixed[pc]
+            if b.pc is READ_PAGE:
+                cost += self.tariff.read_page()
+                if cost > SHORT_READ or self.outbox_bytes >= SEND_BUFFER:
+                    break
+        if world.flagged:
+            world.wake_flagged()
+        return cost
 
     def _read(self, handler: int = 0) -> Work:
         """ProcessIncomingNotify, a step at a time. A busy backend has paid for its signals."""
-        world = self.world
-        yield from self._stall(steps.WAKE)
-        world.machine.step(self.backend)
-        yield world.fixed_cost[steps.WAKE] + handler
-        yield from self._steps()
-        yield from self._flush()
+        if self.client.group.stalls:
+            yield from self._stall(WAKE)
+        if self.world.machine.next_step(self.backend):
+            yield self._step(WAKE) + handler
+            yield from self._steps()
+            yield from self._flush()
 
     def _serve(self, statement: Statement) -> Work:
         """exec_simple_query, then ReadyForQuery."""
         world, b, session, client = self.world, self.backend, self.session, self.client
-        costs = world.costs
+        m, costs = world.machine, world.costs
         session.start()
         if statement.sleep and not session.failed:
-            yield from world.sleep(self.process, statement.sleep)
+            yield from world.sleep(self.process, statement.sleep, self)
+            if self.ending:
+                raise _Exit
+        world.items["statement"] += 1
+        world.items["query"] += statement.opaque
         world.writing += 1
         cost = costs.statement + costs.query * statement.opaque
         yield int(cost * client.jitter() + costs.notification * len(statement.notify))
-        session.execute(statement)
+        session.execute(statement if client.withheld is None else statement._replace(notify=()))
         while True:
             if b.txn is not None:
                 b.txn.tag = client.tag()
@@ -150,173 +147,124 @@ class TimedBackend:
                 self.doomed = bool(chance and b.txn.notify) and client.luck() < chance
             elif session.flush:
                 yield world.fixed_cost[steps.COMMIT]
-                yield from world.wal.flush(self.process)
+                yield from world.wal.commit(self.process)
             yield from self._steps()
             if (outcome := session.finish()) is not None:
                 break
         world.writing -= 1
+        if client.withheld is not None:
+            world.batch(client, client.withheld.record(statement, outcome.error, b.in_transaction))
         self.error = self.error or outcome.error
         if not statement.pipelined:
-            while b.interrupt and not b.in_transaction:
+            while m.next_step(b):
                 yield from self._read()
             self.outbox.append(None)
+            self.outbox_bytes += REPLY_BYTES
             yield from self._flush()
 
     def _flush(self) -> Work:
-        if self.outbox:
-            yield round(self.world.costs.socket_write)
-            messages, self.outbox = self.outbox, []
-            if cost := self.client.arrive(self, messages):
-                yield cost
+        """pq_flush. It blocks while the socket is full."""
+        if not self.outbox:
+            return
+        socket = self.client.socket
+        while socket.full and not self.ending:
+            self.blocked = True
+            yield SLEEP
+        if self.blocked and self.ending:
+            return
+        self.blocked = False
+        yield round(self.world.costs.socket_write) * -(-self.outbox_bytes // SEND_BUFFER)
+        messages, size = self.outbox, self.outbox_bytes
+        self.outbox, self.outbox_bytes = [], 0
+        if cost := self.client.arrive(self, messages, size):
+            yield cost
 
     def _steps(self) -> Work:
         """Run steps until the backend is idle, waiting for what each needs."""
         world, b, process = self.world, self.backend, self.process
-        m, queue_lock, costs = world.machine, world.queue_lock, world.costs
-        watched = self.client.group.has_faults
-        while (pc := b.pc) is not IDLE:
-            if pc is SEND_SIGNAL:
+        m, queue_lock, queueing = world.machine, world.queue_lock, world.queueing
+        while (step := b.pc) is not IDLE:
+            if self.ending and (step is GONE or m.waits_for(b) is locks.SOCKET):
+                raise _Exit
+            if step is SEND_SIGNAL:
                 yield from self._signal()
                 continue
-            if watched:
-                yield from self._stall(pc)
-                if self._strike(pc):
-                    yield from self._unlock()
-                    yield world.fixed_cost[steps.ABORT]
-                    continue
-            if pc is steps.TAKE_WRITER_LOCK:
-                yield from world.writer_lock.acquire(process, round(costs.lock_queue))
-            elif pc is steps.ADVANCE_TAIL:
-                yield from world.tail_lock.acquire(process)
-            elif pc is steps.COMMIT:
+            if self.client.group.stalls:
+                yield from self._stall(step)
+            fault = self._fault() if world.faulty else None
+            takes, mode = m.needs(b) if fault is None else locks.Needs()
+            if takes:
+                yield from world.locks[takes].acquire(process, queueing)
+            if fault is None and m.flushes_wal(b):
                 yield from self._before_commit()
-            elif b.page_copy is not None and m.next_step(b) is None:
-                yield from self._flush()
-                while m.next_step(b) is None and not self.hung_up:
-                    yield SLEEP
-                if self.hung_up:
-                    world.disconnect(self)
-                    while True:
-                        yield SLEEP
-
-            shared = pc in steps.SHARED
-            locked = pc in _LOCKED or (pc is steps.APPLY_LISTENS and self._unregisters())
-            if locked and not queue_lock.try_acquire(process, shared=shared):
-                yield from queue_lock.acquire(process, shared=shared)
-            cost = self._read_page() if pc is READ_PAGE else self._step(pc)
-            if locked:
+            shared = mode is locks.SHARED
+            if mode and not queue_lock.try_acquire(process, shared=shared):
+                yield from queue_lock.acquire(process, queueing, shared=shared)
+            if self.ending and m.waits_for(b) is locks.SOCKET:
+                cost = 0
+            else:
+                cost = self._step(step) if fault is None else self._strike(fault)
+            if mode:
                 yield cost
                 cost = queue_lock.release()
             if process is world.writer_lock.holder or process is world.tail_lock.holder:
                 yield from self._unlock()
             if cost:
                 yield cost
-            if len(self.outbox) > 64:
+            if self.outbox_bytes >= SEND_BUFFER:
                 yield from self._flush()
+
+    def _step(self, step: str) -> int:
+        cost = self.tariff.run(step)
+        if self.world.flagged:  # a plugin's rule may interrupt others in any step
+            self.world.wake_flagged()
+        return cost
 
     def _unlock(self) -> Work:
         """Follow the machine in giving up the locks that span steps."""
         world, m, process = self.world, self.world.machine, self.process
-        if process is world.writer_lock.holder and m.writer_lock is not self.backend:
+        if process is world.writer_lock.holder and not m.holds(self.backend, locks.WRITER):
             # The grant ends in SetLatch, which is a kill() like any other.
             yield from world.writer_lock.release(round(world.costs.signal) + world.crowding())
-        if process is world.tail_lock.holder and m.tail_lock is not self.backend:
+        if process is world.tail_lock.holder and not m.holds(self.backend, locks.TAIL):
             yield world.tail_lock.release()
-
-    def _unregisters(self) -> bool:
-        b = self.backend
-        assert b.txn
-        return bool(b.txn.unlisten) and b.registered and b.txn.unlisten >= b.channels | b.txn.listen
 
     def _before_commit(self) -> Work:
         world, txn = self.world, self.backend.txn
         assert txn
         if self.session.flush:
             began = world.clock.now
-            yield from world.wal.flush(self.process)
+            yield from world.wal.commit(self.process)
             if world.writer_lock.holder is self.process:
                 world.flush_under_lock += world.clock.now - began
         if world.away:
             world.count_missed(self.backend.database, txn)
 
-    def _step(self, pc: str) -> int:
-        """Run a step, and return its cost."""
-        world, b = self.world, self.backend
-        m, costs, txn, head = world.machine, world.costs, b.txn, world.machine.head
-        work = m.step(b)
-        if world.flagged:  # a plugin's rule may interrupt others in any step
-            world.wake_flagged()
-        extra = 0.0
-        if pc in _SCANS:
-            extra = work * costs.slot_visit
-            if txn and pc is steps.CHOOSE_TARGETS and b.reason == "channel":
-                extra += len(txn.notify) * costs.hash_lookup
-        elif pc is steps.APPEND_PAGE:
-            extra = work * costs.entry + (m.head - head) * costs.byte
-            if work and m.head % m.page_size == 0 and m.lag(m.tail) >= world.slru.buffers:
-                extra += costs.slru_miss  # the new page pushes out one that is still needed
-        elif pc is READ_ENTRY:
-            extra = work * self.per_entry + self._sending()
-        elif pc is steps.APPLY_LISTENS or pc is steps.STAGE_LISTEN:
-            self.count_channels()
-            extra = work * (self.per_entry / 2 + costs.channel_change)
-        return world.fixed_cost[pc] + int(extra)
-
-    def _read_page(self) -> int:
-        world, b = self.world, self.backend
-        m = world.machine
-        cost = world.fixed_cost[READ_PAGE]
-        if m.head - b.cursor > world.cached_bytes and b.page_copy is None:
-            page, head_page = b.cursor // m.page_size, m.head // m.page_size
-            if page >= m.stop_page and world.slru.is_miss(page, head_page):
-                cost += round(world.costs.slru_miss)
-        return cost + m.step(b) * self.per_entry + self._sending()
-
-    def _sending(self) -> int:
-        """The cost of what the last step sent. A search that succeeds ends halfway, on average."""
-        if not self.sent:
-            return 0
-        costs = self.world.costs
-        saved = self.world.per_channel * len(self.backend.channels) / 2
-        cost = self.sent * (costs.delivery - saved) + self.sent_bytes * costs.byte
-        self.sent = self.sent_bytes = 0
-        return int(cost)
-
     def _signal(self) -> Work:
-        """The loop of SignalBackends."""
+        """The loop of SignalBackends: a step for each target, which takes the signal's cost too."""
         world, b, costs = self.world, self.backend, self.world.costs
-        step, backends, idle_cores = world.machine.step, world.backends, world.kernel.idle
+        m, backends, flagged, wake = world.machine, world.backends, world.flagged, world.kernel.wake
         turn, call = world.fixed_cost[SEND_SIGNAL], round(costs.signal)
         handler, targets = round(costs.signal_handler), b.targets
         stalls = SEND_SIGNAL in self.client.group.stalls
-        flagged, wake = world.flagged, world.kernel.wake
-        total, kernel = len(targets), world.kernel
+        many = world.workload.shortcuts and len(targets) > _MANY_TARGETS
         world.writing -= 1
-        while targets:
+        while b.pc is SEND_SIGNAL:
             if stalls:
                 yield from self._stall(SEND_SIGNAL)
-            batch = 0 if stalls else _grain(len(targets), total)
-            cost = 0
-            crowding = world.crowding()
-            alone = batch > 0 and len(world.machine.signalling) == 1
-            while True:
-                target = backends.get(targets[-1])
-                cost += turn
-                if step(b) and target is not None:
-                    cost += call + crowding if alone else target.contended_kill(cost, crowding)
-                    process = target.process
-                    if not process.asleep:
-                        process.debt = process.debt or handler + crowding
-                    cost += wake(process, cost)
-                    if flagged and flagged[-1] is target.backend:
-                        del flagged[-1]
-                if flagged:
-                    world.wake_flagged()
-                if not batch or idle_cores:
-                    break
-                batch -= 1
+            target, cost = backends.get(targets[-1]), turn
+            alone = many and len(m.signalling) == 1
+            if m.step(b) and target is not None:
+                crowding, process = world.crowding(), target.process
+                cost += call + crowding if alone else target.contended_kill(cost, crowding)
+                if not process.asleep:
+                    process.debt = process.debt or handler + crowding
+                cost += wake(process, cost)
+                if flagged and flagged[-1] is target.backend:
+                    del flagged[-1]
+            if flagged:
+                world.wake_flagged()
             world.signal_time += cost
-            kernel.run_ahead = _grain(len(targets), total)
             yield cost
         world.writing += 1
 
@@ -325,29 +273,34 @@ class TimedBackend:
         world, costs = self.world, self.world.costs
         if self.signal_lock is None:
             self.signal_lock = SpinLock()
-        now, pace, process = world.clock.now + after, world.kernel.pace, self.process
+        now, pace, process = world.clock.now + after, world.kernel.core.pace, self.process
         hold = costs.signal + crowding + costs.signal_handoff * self.signal_lock.waiters(now)
         # The target needs the same lock to take the signal, unless that merges with another.
         taking = 0 if process.debt else round(costs.signal_handler) + crowding
         own = self.signal_lock.pass_through(now, int(hold * pace), taking)
         return int(own / pace)
 
-    def _stall(self, pc: str) -> Work:
-        for stall in self.client.group.stalls.get(pc, ()):
+    def _stall(self, step: str) -> Work:
+        for stall in self.client.group.stalls.get(step, ()):
             if not self.world.stopped and self.client.luck() < stall.chance:
                 self.world.counts["stalls"] += 1
                 yield from self.world.kernel.sleep(self.process, stall.length)
 
-    def _strike(self, pc: str) -> bool:
-        """Perhaps an error in place of the step."""
-        world, b = self.world, self.backend
-        if self.doomed and (pc == world.faults.abort_at or pc is steps.COMMIT):
+    def _fault(self) -> str | None:
+        """The error, if any, that strikes in place of the next step."""
+        m, b, faults = self.world.machine, self.backend, self.world.faults
+        if self.doomed and m.can_abort(b) and (b.pc == faults.abort_at or m.flushes_wal(b)):
+            return steps.ABORT
+        if faults.read_errors and m.can_fail_read(b) and self.client.luck() < faults.read_errors:
+            return steps.READ_ERROR
+        return None
+
+    def _strike(self, fault: str) -> int:
+        world = self.world
+        if fault is steps.ABORT:
             self.doomed = False
-            world.machine.abort(b)
-            return True
-        chance = world.faults.read_errors
-        if pc is steps.TAKE_SNAPSHOT and chance and self.client.luck() < chance:
+            world.machine.abort(self.backend)
+        else:
             world.counts["read_errors"] += 1
-            world.machine.read_error(b)
-            return True
-        return False
+            world.machine.read_error(self.backend)
+        return world.fixed_cost[steps.ABORT]

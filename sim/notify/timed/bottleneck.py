@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 SATURATED = 0.85
 _HOLDER = {
     "blocked": "its client was not reading",
+    "frozen": "its client reads nothing",
     "in a transaction": "it was in a transaction",
     "asleep": "nobody woke it",
     "behind": "it could not keep up",
@@ -28,7 +29,8 @@ def _queue(run: dict[str, Any]) -> tuple[str, str] | None:
     queue, refused = run["queue"], run["sqlstates"].get(QUEUE_FULL, 0)
     who = ""
     if queue["holder"]:
-        who = f": {queue['holder']} held the tail because {_HOLDER[queue['holder_is']]}"
+        held = "will hold" if queue["holder_is"] == "frozen" else "held"
+        who = f": {queue['holder']} {held} the tail because {_HOLDER[queue['holder_is']]}"
     if refused:
         return "queue", f"The queue filled up and refused {refused:,.0f} commits{who}."
     if queue["seconds_to_full"] is not None:
@@ -47,6 +49,10 @@ def _saturated(run: dict[str, Any]) -> tuple[str, str] | None:
     )
     queued = busy["writer_lock"] > SATURATED and busy["writer_lock_waiters"] > 0.5
     if queued and busy["writer_lock_in_flush"] > busy["writer_lock"] / 2:
+        if busy["standby_waiters"] > busy["wal"] / 4:
+            return "writer lock", (
+                f"{lock}: each holds it through its own WAL flush and the standby's round trip."
+            )
         if busy["disk"] < busy["wal"] / 2:
             return "writer lock", (
                 f"{lock}: each holds it through its own WAL flush, and longer still while it "
@@ -92,7 +98,9 @@ def _hog(run: dict[str, Any]) -> str:
 
 
 def _sends(own: dict[str, float]) -> bool:
-    return bool(own["transactions"] or own["failed_transactions"] or own["handler_runs"])
+    return any(
+        own[key] for key in ("transactions", "failed_transactions", "handler_runs", "batches")
+    )
 
 
 def _unsaturated(run: dict[str, Any], workload: Workload) -> tuple[str, str]:

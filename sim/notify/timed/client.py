@@ -5,28 +5,38 @@ It reads its socket while it waits for a reply or has nothing to do, but not dur
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Generator, Iterator
 from functools import cached_property
+from itertools import chain
 from random import Random
 from typing import TYPE_CHECKING
 
-from sim.engine.kernel import SLEEP, Kernel, Process, Work, stream
+from sim.engine.clock import stream
+from sim.engine.kernel import SLEEP, Kernel, Process, Work
 from sim.engine.stats import Histogram
-from sim.notify.timed.backend import TimedBackend
+from sim.notify.machine.steps import GONE
+from sim.notify.timed.arrivals import Arrivals
+from sim.notify.timed.backend import HUNG_UP, TimedBackend
+from sim.notify.timed.batches import Withheld
+from sim.notify.timed.sockets import Buffer, Message, Socket
 from sim.notify.timed.thread import Fiber, Thread
 from sim.sql import Disconnect, Program, Sleep, Statement
 from sim.sql import statement as kinds
 
 if TYPE_CHECKING:
+    from sim.notify.machine.state import Entry
     from sim.notify.timed.schema import BackendStall, Group
     from sim.notify.timed.world import World
 
-#: A notification's tag and bytes, or None for the reply to a statement.
-Message = tuple[int, int] | None
 #: A tag is when the commit was sent, then these bits for the handlers that led to it.
 DEPTH_BITS = 24
 _ROLLBACK = Statement(kinds.ROLLBACK, "ROLLBACK")
+
+
+def tag_of(entry: Entry) -> int:
+    """Its transaction's, unless a batcher has sent it for another."""
+    return getattr(entry.payload, "tag", entry.txn.tag)
 
 
 class ClientGroup:
@@ -36,13 +46,16 @@ class ClientGroup:
         self.name = name
         self.keys = keys
         self.database = world.scenario.database(name)
-        self.socket_buffer = keys.socket_buffer or world.profile.socket_buffer
+        self.buffer = world.profile.buffer(
+            keys.connection or ("tcp" if keys.round_trip else "unix")
+        )
+        if keys.socket_buffer:
+            self.buffer = Buffer(keys.socket_buffer)
+        self.arrivals = Arrivals(world.workload, name, world.seed) if keys.rate else None
         self.stalls: dict[str, list[BackendStall]] = {}
         for stall in world.faults.stalls:
             if stall.group in (None, name):
                 self.stalls.setdefault(stall.step, []).append(stall)
-        self.has_read_faults = bool(self.stalls or world.faults.read_errors)
-        self.has_faults = bool(self.has_read_faults or world.faults.aborts)
         self.counts: Counter[str] = Counter()
         self.latency = {kind: Histogram() for kind in ("transaction", "commit", "delivery")}
         self.clients: list[Client] = []
@@ -50,17 +63,25 @@ class ClientGroup:
 
 class Client:
     def __init__(
-        self, world: World, group: ClientGroup, number: int, host: Kernel | Thread
+        self,
+        world: World,
+        group: ClientGroup,
+        number: int,
+        host: Kernel | Thread,
+        name: str | None = None,
+        database: str | None = None,
     ) -> None:
         self.world = world
         self.group = group
         self.number = number
-        self.name = group.name if group.keys.count == 1 else f"{group.name}[{number}]"
+        self.name = name or group.keys.client_name(group.name, number)
+        self.database = database or group.database
         self.variables = group.keys.variables_of(number, world.seed)
         self.connections = 1
+        self.socket = Socket(group.buffer)
         self.server: TimedBackend | None = TimedBackend(world, self, self.name)
-        self.socket: deque[Message] | tuple[()] = ()  # most clients never get a message
-        self.buffered = 0  # of those, how many the last recv() took
+        #: With a `batcher`, its notifications go there.
+        self.withheld = Withheld() if world.workload.batcher else None
         self.stalled = False
         self.reconnect_due = False
         self.heard = 0  # notifications not yet answered by a run of on_notify
@@ -96,14 +117,27 @@ class Client:
     def tag(self) -> int:
         return (self.sent_at or 0) << DEPTH_BITS | (self.depth if self.in_handler else 0)
 
-    def arrive(self, sender: TimedBackend, messages: list[Message]) -> int:
+    def late_runs(self) -> int:
+        """Runs of an open loop that are due and not finished."""
+        now, arrivals = self.world.clock.now, self.group.arrivals
+        if arrivals is None or self.due is None or self.due > now:
+            return 0
+        late = 1 + int((now - self.due) / 1e9 * arrivals.rate / self.group.keys.count)
+        return late if self.runs_left is None else min(late, self.runs_left)
+
+    def unread(self) -> Iterator[int]:
+        """The tags of the committed notifications that it has yet to read, oldest first."""
+        outbox = self.server.outbox if self.server else ()
+        yield from (message[0] for message in chain(self.socket, outbox) if message)
+        if self.server:
+            yield from map(tag_of, self.server.backend.owed.values())
+
+    def arrive(self, sender: TimedBackend, messages: list[Message], size: int) -> int:
         """The backend has written to the socket. Returns what the wakeup costs it."""
         if sender is not self.server:
             self.group.counts["missed"] += sum(each is not None for each in messages)
             return 0
-        if isinstance(self.socket, tuple):
-            self.socket = deque()
-        self.socket.extend(messages)
+        self.socket.send(messages, size)
         return 0 if self.stalled else self.process.wake()
 
     def begin(self) -> None:
@@ -146,7 +180,7 @@ class Client:
         world, keys, clock = self.world, self.group.keys, self.world.clock
         if keys.begin_at > clock.now and (keys.start or keys.loop):
             clock.call_later(keys.begin_at - clock.now, self.process.wake)
-        arrivals = self._arrivals()
+        arrivals = self.group.arrivals.of(self.number) if self.group.arrivals else None
         begun = False
         alarm = -1
         while True:
@@ -162,9 +196,8 @@ class Client:
                     yield from self._send(_ROLLBACK)
                 yield 0 if self.socket else SLEEP
                 continue
-            if self.reconnect_due:
-                self._hang_up()
-                yield from self._connect()
+            if self.reconnect_due and not (self.socket and self._was_ended()):
+                yield from self._reconnect()
             if not begun and clock.now >= keys.begin_at:
                 begun = True
                 if keys.start:
@@ -180,29 +213,15 @@ class Client:
                 self.group.counts["handler_runs"] += 1
             if begun and self.runs_left != 0 and not world.stopped:
                 if self.due is None:
-                    self.due = next(arrivals)
+                    self.due = next(arrivals) if arrivals else clock.now
                 if self.due <= clock.now:
                     busy = True
                     yield from self._run_loop(self.due)
                 elif alarm != self.due:
                     alarm = self.due
                     clock.call_later(alarm - clock.now, self.process.wake)
-            if not (busy or self.socket or world.stopped):
+            if not (busy or self.socket or self.reconnect_due or world.stopped):
                 yield SLEEP
-
-    def _arrivals(self) -> Iterator[int]:
-        """When each run of the loop is due. An open loop keeps its schedule however late it is."""
-        keys, clock = self.group.keys, self.world.clock
-        while keys.rate is None:
-            yield clock.now
-        gap = 1e9 * keys.count * keys.burst / keys.rate
-        rng = stream(self.world.seed, self.name, "arrivals")
-        even = keys.arrivals == "even"
-        due = keys.begin_at + (gap * (self.number / keys.count - 1) if even else 0.0)
-        while True:
-            due += gap if even else gap * rng.expovariate(1)
-            for _ in range(keys.burst):
-                yield round(due)
 
     def _run_loop(self, due: int) -> Work:
         world, group = self.world, self.group
@@ -228,8 +247,7 @@ class Client:
             if isinstance(item, Sleep):
                 yield from self.world.sleep(self.process, item.ns)
             elif isinstance(item, Disconnect):
-                self._hang_up()
-                yield from self._connect()
+                yield from self._reconnect()
             else:
                 sent = True
                 if error := (yield from self._send(item)):
@@ -247,7 +265,7 @@ class Client:
         world, keys, server = self.world, self.group.keys, self.server
         assert server
         if statement.pipelined:
-            server.receive(statement)
+            server.inbox.append(statement)
             return None
         while self.stalled:
             yield SLEEP
@@ -255,41 +273,44 @@ class Client:
         self.sent_at = sent_at = world.clock.now
         if keys.round_trip:
             yield from self.process.kernel.sleep(self.process, keys.round_trip)
-        server.receive(statement)
-        yield ~server.process.wake()
+        server.inbox.append(statement)
+        yield server.process.wake()
+        socket = self.socket
         while True:
-            if self.stalled or not self.socket:
+            if self.stalled:
                 yield SLEEP
-            elif self.socket[0] is None:
-                self.socket.popleft()
-                self.buffered = len(self.socket)
+            elif socket and socket[0] is None:
+                self._take()
+                break
+            elif socket:
+                yield from self._read()
+            elif self._was_ended():
+                server.error, server.ending = server.ending, HUNG_UP
                 break
             else:
-                yield from self._read()
+                yield SLEEP
         self.sent_at = None
         error, server.error = server.error, None
         if server.session.committing and not error and not world.stopped:
             self.group.latency["commit"].add(world.clock.now - sent_at)
         return error
 
+    def _take(self) -> Message:
+        """The next message, after a recv() if need be."""
+        socket = self.socket
+        if not socket.received and socket.receive() and self.server and self.server.blocked:
+            self.process.debt += self.server.process.wake()
+        socket.received -= 1
+        return socket.popleft()
+
     def _read(self) -> Work:
         """Take one notification from the socket."""
         world, group, keys = self.world, self.group, self.group.keys
-        assert self.server and not isinstance(self.socket, tuple)
-        message = self.socket.popleft()
+        costs = world.costs
+        cost = round(costs.client_entry + (0 if self.socket.received else costs.client_read))
+        message = self._take()
         assert message
-        tag, size = message
-        cost = round(world.costs.client_entry)
-        if self.buffered:
-            self.buffered -= 1
-        else:
-            cost += round(world.costs.client_read)
-            self.buffered = len(self.socket)
-        backend = self.server.backend
-        backend.socket_room += size
-        # As kernels do, let a blocked writer go on only once there is plenty of room.
-        if backend.page_copy is not None and 2 * backend.socket_room >= group.socket_buffer:
-            cost += self.server.process.wake()
+        tag = message[0]
         group.counts["received"] += 1
         if not world.stopped:
             world.last_activity = world.clock.now
@@ -301,21 +322,26 @@ class Client:
         if keys.read_time:
             yield from world.sleep(self.process, keys.read_time)
 
+    def _was_ended(self) -> bool:
+        """The server has closed the connection."""
+        return self.server is not None and self.server.backend.pc is GONE
+
     def _hang_up(self) -> None:
         assert self.server
         server, self.server = self.server, None
-        self.group.counts["missed"] += len(self.socket)
-        self.socket, self.buffered = (), 0
+        if server.ending and server.ending != HUNG_UP:  # and no statement has failed with it
+            self.world.errors[server.ending] += 1
+        self.group.counts["missed"] += sum(each is not None for each in self.socket)
+        self.socket = Socket(self.group.buffer)
         self.connections += 1
         self.reconnect_due = False
-        server.hung_up, server.process.early = True, False
-        server.process.wake()
+        server.end(HUNG_UP)
 
-    def _connect(self) -> Work:
+    def _reconnect(self) -> Work:
         world, keys = self.world, self.group.keys
+        self._hang_up()
         yield from world.sleep(self.process, keys.reconnect.gap)
         self.server = TimedBackend(world, self, f"{self.name}#{self.connections}")
-        self.server.backend.socket_room = self.group.socket_buffer
         self.server.process.debt = round(world.costs.connect)
         self.group.counts["reconnects"] += 1
         if keys.setup:

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field, fields
 
 from sim.notify.machine import steps
 
+#: The fixed cost of a step that `Costs.step` does not name.
+ANY_STEP = 100
+
 
 @dataclass(frozen=True)
 class Costs:
@@ -16,6 +19,7 @@ class Costs:
     cache_refill: float = 2_000
     memory_refill: float = 10_000
     wake_call: float = 1_000
+    wake_crowding: float = 0
     idle_exit: float = 3_000
     timeslice: float = 3_000_000
     # Signals.
@@ -36,7 +40,7 @@ class Costs:
     query: float = 30_000  # more for one that reads or writes a table
     wal_write: float = 10_000  # on the CPU, for each flush
     wal_flush: float = 1_000_000  # off the CPU
-    lock_queue: float = 1_000  # to join a heavyweight lock's queue, and again to leave it
+    lock_queue: float = 1_000  # to join a lock's queue, and again to leave a heavyweight one's
     # Per item.
     notification: float = 200  # Async_Notify
     entry: float = 30  # written or examined
@@ -55,6 +59,7 @@ class Costs:
             steps.TAKE_WRITER_LOCK: 300,
             steps.APPEND_PAGE: 200,
             steps.ABORT: 5_000,
+            steps.MARK_ABORTED: 200,
             steps.COMMIT: 700,
             steps.RELEASE_WRITER_LOCK: 300,
             steps.APPLY_LISTENS: 100,

@@ -10,15 +10,15 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from sim.engine.stats import Histogram, Series
-from sim.notify.machine.state import QUEUE_FULL
 from sim.notify.timed.client import DEPTH_BITS, Client, ClientGroup
+from sim.notify.timed.growth import growing, queue_outlook
 
 if TYPE_CHECKING:
     from sim.notify.timed.world import World
 
 _OF_A_GROUP = (
     "transactions", "failed_transactions", "handler_runs", "deliveries", "undelivered", "missed",
-    "reconnects", "wakeups",
+    "reconnects", "wakeups", "batches",
 )  # fmt: skip
 _SLICES = 32  # in which runs that are due but not begun enter the histogram
 
@@ -33,12 +33,14 @@ class Measurement:
         self._loops_end: int | None = None
         self._end = self.start
         self._at_end: dict[str, Counter[str]] = {}
-        self._heads: list[tuple[int, int]] = []
+        self.growing: list[str] = []
 
         for group in world.groups:
             group.latency = {kind: Histogram() for kind in group.latency}
         world.errors.clear()
         world.counts.clear()
+        world.items.clear()
+        world.examining = 0
         world.writer_lock.reset()
         world.queue_lock.reset()
         world.machine.peak_pages = world.machine.lag(world.machine.tail)
@@ -58,6 +60,7 @@ class Measurement:
             slru_misses=world.slru.misses,
             cpu=world.kernel.busy_time(),
             wal=world.wal.busy_time,
+            standby=world.wal.standby_time,
             signal_time=world.signal_time,
             flush_under_lock=world.flush_under_lock,
         )
@@ -93,8 +96,22 @@ class Measurement:
                 "run_queue": world.kernel.runnable(),
                 "transactions": done,
                 "head_page": m.head // m.page_size,
+                "written_bytes": m.head,
+                "backlog": sum(each.late_runs() for each in world.clients if each.due is not None),
+                "handler_backlog": world.backlog,
+                "delivery_lag_ms": self._delivery_lag() / 1e6,
             },
         )
+
+    def _delivery_lag(self) -> int:
+        """The age of the oldest committed notification that some client has yet to read."""
+        world = self.world
+        owed = (world.backends[each].client for each in world.machine.monitor.creditors)
+        oldest = {client: next(client.unread(), None) for client in (*world.readers, *owed)}
+        world.readers = {client: None for client, tag in oldest.items() if tag is not None}
+        tags = [tag for tag in oldest.values() if tag is not None]
+        tags += (each.waiting[0][1] for each in world.batchers.values() if each.waiting)
+        return world.clock.now - (min(tags) >> DEPTH_BITS) if tags else 0
 
     def _end_loops(self) -> None:
         if not self.world.stopped:
@@ -118,6 +135,7 @@ class Measurement:
             "writer_lock": world.writer_lock.utilization(),
             "writer_lock_waiters": world.writer_lock.mean_waiters(),
             "writer_lock_in_flush": used["flush_under_lock"] / elapsed,
+            "standby_waiters": used["standby"] / elapsed,
             "disk": min(1.0, used["wal_flushes"] * world.costs.wal_flush / elapsed),
             "queue_lock": world.queue_lock.utilization(),
             "queue_lock_waiters": world.queue_lock.mean_waiters(),
@@ -133,60 +151,34 @@ class Measurement:
             self._measure_load()
         for client in world.clients:
             self._count_unfinished(client)
+        for batcher in world.batchers.values():
+            for notification, tag in batcher.waiting:
+                audience = world.machine.monitor.audience
+                for backend in audience.get((batcher.database, notification.channel), ()):
+                    self._count_undelivered(world.backends[backend].client.group, tag)
         self._at_end = self._groups_since()
-        self._measure_queue()
+        self.queue = queue_outlook(world, self.series)
+        self.growing = growing(self.series, self.queue, ran_out)
+
+    def _count_undelivered(self, group: ClientGroup, tag: int) -> None:
+        group.counts["undelivered"] += 1
+        group.latency["delivery"].add_unfinished(max(0, self._end - (tag >> DEPTH_BITS)))
 
     def _count_unfinished(self, client: Client) -> None:
         now, group = self._end, client.group
-        waiting = [*client.socket]
-        if client.server:
-            waiting += client.server.outbox
-            waiting += [(entry.txn.tag, 0) for entry in client.server.backend.owed.values()]
-            if client.sent_at is not None and client.server.backend.txn:
-                group.latency["commit"].add_unfinished(now - client.sent_at)
-        for message in waiting:
-            if message:
-                group.counts["undelivered"] += 1
-                group.latency["delivery"].add_unfinished(max(0, now - (message[0] >> DEPTH_BITS)))
+        if client.server and client.sent_at is not None and client.server.backend.txn:
+            group.latency["commit"].add_unfinished(now - client.sent_at)
+        for tag in client.unread():
+            self._count_undelivered(group, tag)
         if client.due is not None and client.due <= now:
             late = now - client.due
             group.latency["transaction"].add_unfinished(late)
-            behind = int(late / 1e9 * (group.keys.rate or 0) / group.keys.count)
-            behind = behind if client.runs_left is None else min(behind, client.runs_left - 1)
+            behind = max(0, client.late_runs() - 1)
             group.counts["backlog"] += behind
             for index in range(_SLICES):
                 if times := (behind + index) // _SLICES:
                     age = late * (2 * index + 1) // (2 * _SLICES)
                     group.latency["transaction"].add_unfinished(age, times)
-
-    def _measure_queue(self) -> None:
-        """Who holds the tail, and when the queue would be full if the second half went on."""
-        m, rows = self.world.machine, self.series.rows
-        pages, limit = m.lag(m.tail), m.geometry.max_pages
-        self.queue = {"pages": pages, "max_pages": limit, "seconds_to_full": None, "holder": None}
-        if warning := self.world.first_warning:
-            self.queue["half_full_at_s"] = (warning - self.start) / 1e9
-        quarter = len(rows) // 4
-        then, middle = rows[len(rows) // 2]
-        seconds = (self.world.clock.now - then) / 1e9
-        sizes = [values["queue_pages"] for _, values in rows]
-        growth = 0.0
-        # A healthy queue saws up and down by a cleanup delay or two.
-        slack = 2 * m.geometry.cleanup_delay
-        if quarter and min(sizes[-quarter:]) > max(sizes[: 2 * quarter]) + slack:
-            growth = pages - middle["queue_pages"]
-        holder = self.world.tail_holder()
-        if holder.get("holder_is") in ("blocked", "in a transaction") and not growth:
-            # Slow traffic does not show in the series, but a tail that is held stays held.
-            written = m.head // m.page_size - middle["head_page"]
-            held = m.positions.hold_of(m)(m.backends[holder["holder"]])
-            growth = written if m.lag(held) > written else 0
-        if growth > 0 or self.world.errors[QUEUE_FULL]:
-            self.queue |= holder or self.world.blamed
-        if pages >= limit:
-            self.queue["seconds_to_full"] = 0.0
-        elif growth > 0 and seconds > 0:
-            self.queue["seconds_to_full"] = round((limit - pages) * seconds / growth, 3)
 
     def numbers(self) -> dict[str, Any]:
         """After the drain: all that can be averaged over replications."""

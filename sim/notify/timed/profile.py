@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,11 +16,13 @@ from sim.base.files import bundled, read_text
 from sim.base.units import parse_duration
 from sim.engine.kernel import Hardware
 from sim.notify.timed.costs import NAMES, Costs
+from sim.notify.timed.sockets import Buffer
 from sim.scenario.document import MAX_FILE, line_of, read_yaml
 from sim.scenario.fields import At, Cores, Count, Size, Strict, explain
 
 DEFAULT = "linux-2core"
 
+_MACOS_BUFFER = 8192
 _LONGEST = 60 * 10**9
 #: Time has to pass in these, or a closed loop would never end.
 _LEAST = {"client": 1, "statement": 1, "timeslice": 10_000}
@@ -31,10 +34,20 @@ class Profile:
     cores: int
     slow_cores: int = 0
     socket_buffer: int = 212_992
+    #: What a loopback TCP connection holds, in both its buffers once they have grown.
+    tcp_buffer: int = 4_100_000
     costs: Costs = field(default_factory=Costs)
     description: str = ""
     #: The costs that come from measurements. The others are assumed.
     fitted: tuple[str, ...] = ()
+
+    def buffer(self, connection: str) -> Buffer:
+        """Linux pads each send on a Unix socket. macOS, known by its small buffer, does not."""
+        if connection == "tcp":
+            return Buffer(self.tcp_buffer, low_water=2 / 3)
+        if self.socket_buffer == _MACOS_BUFFER:
+            return Buffer(self.socket_buffer)
+        return Buffer(self.socket_buffer, low_water=1 / 4, padded=True)
 
     def hardware(self) -> Hardware:
         costs = self.costs
@@ -45,20 +58,20 @@ class Profile:
             cache_refill=round(costs.cache_refill),
             memory_refill=round(costs.memory_refill),
             wake_call=round(costs.wake_call),
+            wake_crowding=costs.wake_crowding,
             idle_exit=round(costs.idle_exit),
             timeslice=round(costs.timeslice),
         )
 
     def text(self) -> str:
         """As a profile file."""
-        import json
-
         lines = [
             "format: 1",
             f"description: {json.dumps(self.description)}",
             f"cores: {self.cores}",
             f"slow_cores: {self.slow_cores}",
             f"socket_buffer: {self.socket_buffer}B",
+            f"tcp_buffer: {self.tcp_buffer}B",
         ]
         costs = self.costs.flat()
         for key, fitted in (("fitted", True), ("assumed", False)):
@@ -100,6 +113,7 @@ class _File(Strict):
     cores: Cores
     slow_cores: Count = 0
     socket_buffer: Annotated[Size, Field(ge=1)] = Profile.socket_buffer
+    tcp_buffer: Annotated[Size, Field(ge=1)] = Profile.tcp_buffer
     fitted: CostTable = Field(default_factory=dict)
     assumed: CostTable = Field(default_factory=dict)
 
@@ -147,6 +161,7 @@ def _read(path: Path) -> Profile:
         cores=file.cores,
         slow_cores=file.slow_cores,
         socket_buffer=file.socket_buffer,
+        tcp_buffer=file.tcp_buffer,
         costs=Costs().changed(file.assumed | file.fitted),
         description=file.description,
         fitted=tuple(file.fitted),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -97,14 +98,16 @@ def run_workload(scenario: Scenario, protocol: Protocol, *, traces: bool = True)
     assert workload
     geometry = Geometry.of(scenario.settings)
     numbers: list[dict[str, Any]] = []
-    latency: dict[str, dict[str, Histogram]] = {name: {} for name in workload.sessions}
+    latency: dict[str, dict[str, Histogram]] = defaultdict(dict)
     violations: dict[str, dict[str, Any]] = {}
     first: dict[str, Any] = {}
+    growing: dict[str, None] = {}
     for seed in range(scenario.seed, scenario.seed + workload.replications):
         machine = Machine(protocol, geometry)
         measured = drive(scenario, machine, seed=seed)
         numbers.append(measured.numbers())
         first = first or {"queue": measured.queue, "series": measured.series.columns()}
+        growing |= dict.fromkeys(measured.growing)
         for group in measured.world.groups:
             for kind, histogram in group.latency.items():
                 latency[group.name].setdefault(kind, Histogram()).merge(histogram)
@@ -121,6 +124,7 @@ def run_workload(scenario: Scenario, protocol: Protocol, *, traces: bool = True)
         "violations": list(violations.values()),
         **average(numbers),
         **first,
+        "growing": list(growing),
         "profile": {"name": profile.name, "cores": profile.cores, "times": "predicted"},
         "replications": workload.replications,
     }

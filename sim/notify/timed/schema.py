@@ -9,6 +9,7 @@ from pydantic import (
     AfterValidator,
     Field,
     PlainValidator,
+    PrivateAttr,
     StrictFloat,
     StrictInt,
     StrictStr,
@@ -18,6 +19,7 @@ from pydantic import (
 
 from sim.base.errors import InputError, unknown
 from sim.notify.machine import steps
+from sim.notify.timed.batches import BATCHER
 from sim.notify.timed.costs import Costs
 from sim.notify.timed.profile import DEFAULT, CostTable, Profile, load_profile
 from sim.scenario.fields import (
@@ -107,6 +109,8 @@ class Group(Strict):
     client_delay: Duration = 0
     read_time: Duration = 0
     round_trip: Duration = 0
+    #: None is a Unix socket, or TCP if there is a `round_trip`.
+    connection: Literal["unix", "tcp"] | None = None
     socket_buffer: Annotated[Size, Field(ge=1)] | None = None
     stall: Stall | None = None
     reconnect: Reconnect = Reconnect()
@@ -133,6 +137,9 @@ class Group(Strict):
                     raise InputError(unknown("variable", name, sorted(known)), program.file, line)
         return self
 
+    def client_name(self, group: str, client_id: int) -> str:
+        return group if self.count == 1 else f"{group}[{client_id}]"
+
     def variables_of(self, client_id: int, seed: int) -> dict[str, Any]:
         """What a client starts with: pgbench's own variables, then those given as with -D."""
         own = {"client_id": client_id, "scale": 1, "default_seed": seed, "random_seed": seed}
@@ -155,6 +162,14 @@ class Faults(Strict):
     stalls: list[BackendStall] = Field(default_factory=list)
 
 
+class Batching(Strict):
+    """Clients keep their notifications back, and one more session sends what has committed."""
+
+    every: Period
+    #: Let PostgreSQL fold the equal notifications of a batch into one.
+    fold: bool = False
+
+
 class Workload(Strict):
     sessions: dict[Name, Group] = Field(min_length=1)
     duration: Span | None = None
@@ -165,11 +180,22 @@ class Workload(Strict):
     client_threads: Cores | None = None
     costs: CostTable = Field(default_factory=dict)
     faults: Faults = Faults()
+    speed: Annotated[float, Field(ge=1e-6, le=1e6, strict=True)] = 1.0
+    batcher: Batching | None = None
+    synchronous_standby: Duration = 0  # its round trip
+    shortcuts: bool = True
+    sensitivity: bool = True
+    _one_thread: bool = PrivateAttr(False)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (total := sum(group.count for group in self.sessions.values())) > MAX_SESSIONS:
             raise At(f"{total:,} sessions are over the limit of {MAX_SESSIONS:,}", "sessions")
+        if self.batcher and BATCHER in self.sessions:
+            raise At(f"`{BATCHER}` adds a group of this name, so rename yours", "sessions", BATCHER)
+        for name, group in self.sessions.items():
+            if (group.rate or 0) * self.speed > 1e9:
+                raise At(f"it takes the rate of {name} over the limit of 1e9/s", "speed")
         for index, stall in enumerate(self.faults.stalls):
             if stall.group is not None and stall.group not in self.sessions:
                 cause = unknown("group", stall.group, self.sessions)
@@ -191,10 +217,16 @@ class Workload(Strict):
             return profile
         return replace(profile, cores=self.cores, slow_cores=0)
 
+    def threads(self) -> int:
+        """How many threads run the clients; 0 if each has its own."""
+        return 1 if self._one_thread else self.client_threads or 0
+
     def as_on_server(self) -> Workload:
         """With the clients that --server runs: Python ones, all in one thread."""
         costs = self.machine().costs.flat()
         python = {
             name: costs[f"python_{name}"] for name in ("client", "client_read", "client_entry")
         }
-        return self.model_copy(update={"client_threads": 1, "costs": python | self.costs})
+        workload = self.model_copy(update={"costs": python | self.costs})
+        workload._one_thread = True  # not `client_threads`, which would change the arrivals
+        return workload

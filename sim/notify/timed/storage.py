@@ -5,23 +5,35 @@ from __future__ import annotations
 from random import Random
 
 from sim.engine.kernel import SLEEP, Process, Work
+from sim.notify.timed.costs import Costs
 
 
 class Wal:
-    """XLogFlush. One backend flushes all that has been inserted; the others wait and look again."""
+    """A commit record's way to the disk, and to a synchronous standby."""
 
-    def __init__(self, write_time: float, flush_time: float, rng: Random) -> None:
-        self.write_time = round(write_time)
-        self.flush_time = flush_time
+    def __init__(self, costs: Costs, rng: Random, *, fsync: bool, standby: int) -> None:
+        self.write_time = round(costs.wal_write)
+        self.flush_time = costs.wal_flush
+        self.fsync = fsync
+        self.standby = standby
         self.rng = rng
         self.commits = 0  # records inserted
         self.flushes = 0
-        self.busy_time = 0
+        self.busy_time = self.standby_time = 0
         self._flushed = 0
         self._flushing = False
         self._waiters: dict[Process, None] = {}
 
-    def flush(self, process: Process) -> Work:
+    def commit(self, process: Process, *, replicates: bool = True) -> Work:
+        """The waits of RecordTransactionCommit, which come before any lock is released."""
+        if self.fsync:
+            yield from self._flush(process)
+        if self.standby and replicates:  # SyncRepWaitForLSN, in which any number wait at once
+            self.standby_time += self.standby
+            yield from process.kernel.sleep(process, self.standby)
+
+    def _flush(self, process: Process) -> Work:
+        """XLogFlush. One backend flushes all that is inserted; the others wait and look again."""
         self.commits += 1
         mine = self.commits
         while self._flushing and self._flushed < mine:

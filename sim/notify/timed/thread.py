@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
-from sim.engine.kernel import SLEEP, Kernel, Process, Work
+from sim.engine.kernel import SLEEP, Kernel, Process, ThenSleep, Work
 
 
 class Thread:
@@ -20,12 +20,13 @@ class Thread:
                 yield SLEEP
                 continue
             fiber = self.runnable.popleft()
-            cost = 0
-            while cost >= 0:
-                cost = next(fiber.work, SLEEP)
-                if spent := cost if cost >= 0 else ~cost:
-                    fiber.used += spent
+            for work in fiber.work:
+                spent, fiber.debt = work + fiber.debt, 0
+                fiber.used += spent
+                if spent:
                     yield spent
+                if type(work) is ThenSleep:
+                    break
             if fiber.woken:
                 fiber.woken = False
                 self.runnable.append(fiber)

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import cycle, repeat
 from typing import TYPE_CHECKING
 
-from sim.engine.kernel import SLEEP, Clock, Kernel, Process, Work, stream
+from sim.engine.clock import Clock, stream
+from sim.engine.kernel import SLEEP, Kernel, Process, Work
 from sim.engine.locks import HeavyweightLock, LWLock
-from sim.notify.machine.state import Backend, Entry, Transaction, message_size
-from sim.notify.machine.steps import IDLE
-from sim.notify.timed.client import DEPTH_BITS, Client, ClientGroup
+from sim.notify.machine import locks
+from sim.notify.machine.state import PAGE_MISSING, Backend, Entry, Transaction, message_size
+from sim.notify.machine.steps import GONE, IDLE
+from sim.notify.timed.batcher import Batcher
+from sim.notify.timed.batches import BATCHER
+from sim.notify.timed.client import DEPTH_BITS, Client, ClientGroup, tag_of
+from sim.notify.timed.costs import ANY_STEP
+from sim.notify.timed.schema import Group
 from sim.notify.timed.storage import Slru, Wal
 from sim.notify.timed.thread import Thread
-from sim.sql import Statement
+from sim.sql.statement import Notification, Statement
 
 if TYPE_CHECKING:
     from sim.notify.machine.machine import Machine
@@ -40,11 +46,14 @@ class World:
         self.faults = workload.faults
         self.profile = workload.machine()
         self.costs = costs = self.profile.costs
-        self.fixed_cost = {step: round(cost) for step, cost in costs.step.items()}
+        self.faulty = bool(self.faults.aborts or self.faults.read_errors)
+        self.fixed_cost = defaultdict(
+            lambda: ANY_STEP, {k: round(v) for k, v in costs.step.items()}
+        )
+        self.queueing = round(costs.lock_queue)
         hashed = machine.protocol.channel_lookup == "hash"
         self.per_entry = costs.entry + (costs.hash_lookup if hashed else 0)
         self.per_channel = 0 if hashed else costs.list_compare
-        self.durable = scenario.settings.synchronous_commit and scenario.settings.fsync
 
         self.clock = clock = Clock(seed)
         hardware = self.profile.hardware()
@@ -52,7 +61,12 @@ class World:
         self.queue_lock = LWLock(clock)
         self.tail_lock = LWLock(clock)
         self.writer_lock = HeavyweightLock(clock)
-        self.wal = Wal(costs.wal_write, costs.wal_flush, stream(seed, "wal"))
+        self.locks: dict[str, HeavyweightLock | LWLock] = {
+            locks.WRITER: self.writer_lock,
+            locks.TAIL: self.tail_lock,
+        }
+        fsync, standby = scenario.settings.fsync, workload.synchronous_standby
+        self.wal = Wal(costs, stream(seed, "wal"), fsync=fsync, standby=standby)
         self.slru = Slru(scenario.settings.notify_buffers)
         self.cached_bytes = self.slru.buffers // 2 * machine.page_size
 
@@ -65,6 +79,12 @@ class World:
         self._left: dict[Client, list[tuple[str, str]]] = {}
         self.counts: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
+        #: How often some costs were paid, by their names, and the time spent examining entries.
+        self.items: Counter[str] = Counter()
+        self.examining = 0
+        self.readers: dict[Client, None] = {}  # have been sent something, and may not have read it
+        self.batchers: dict[str, Batcher] = {}  # by database
+        self._armed: dict[Backend, object] = {}
         self.signal_time = self.flush_under_lock = self.loop_runs = self.backlog = 0
         self.last_activity = 0
         self.on_loops_end: Callable[[], None] = lambda: None
@@ -73,7 +93,7 @@ class World:
         self._warned_at = -_WARNING_INTERVAL
 
         self.groups = [ClientGroup(self, name, keys) for name, keys in workload.sessions.items()]
-        self.threads = [Thread(self.kernel) for _ in range(workload.client_threads or 0)]
+        self.threads = [Thread(self.kernel) for _ in range(workload.threads())]
         hosts: Iterator[Kernel | Thread] = cycle(self.threads or [self.kernel])
         for group in self.groups:
             own = hosts
@@ -81,6 +101,9 @@ class World:
                 own = repeat(Kernel(clock, replace(hardware, cores=group.keys.count, slow_cores=0)))
             group.clients = [Client(self, group, n, next(own)) for n in range(group.keys.count)]
         self.clients = [client for group in self.groups for client in group.clients]
+        if workload.batcher:
+            self._batching = ClientGroup(self, BATCHER, Group(count=0))
+            self.groups.append(self._batching)
         self.loops_left = sum(client.runs_left != 0 for client in self.clients)
         self.starts_left = sum(group.keys.count for group in self.groups if group.keys.start)
         handlers = sum(group.keys.count for group in self.groups if group.keys.on_notify)
@@ -111,9 +134,9 @@ class World:
         m.on_deliver = self._deliver
         m.on_timer = self._arm
         m.on_half_full = self._warn
+        m.on_fatal = lambda backend: self.backends[backend].end(PAGE_MISSING)
         for timed in self.backends.values():
-            timed.backend.socket_room = timed.client.group.socket_buffer
-            timed.count_channels()
+            timed.tariff.count_channels()
 
     def stop(self) -> None:
         """End the traffic. Stalled clients resume, sleeps are cut short, transactions end."""
@@ -126,13 +149,25 @@ class World:
             if timed.backend.in_transaction:
                 timed.process.wake()
 
-    def sleep(self, process: Process, duration: int) -> Work:
-        """A sleep that the end of traffic cuts short."""
+    def sleep(self, process: Process, duration: int, owner: TimedBackend | None = None) -> Work:
+        """A sleep that the end of traffic cuts short, as does that of the owner's session."""
         end = self.clock.now + duration
         if duration and not self.stopped:
             self.clock.call_later(duration, process.wake)
-        while self.clock.now < end and not self.stopped:
+        while self.clock.now < end and not self.stopped and not (owner and owner.ending):
             yield SLEEP
+
+    def batch(self, client: Client, committed: list[Notification]) -> None:
+        """Hand what a client has kept back to the batcher of its database."""
+        if not committed:
+            return
+        if client.database not in self.batchers:
+            batcher = self.batchers[client.database] = Batcher(
+                self, self._batching, client.database
+            )
+            self._batching.clients.append(batcher)
+            self.clients.append(batcher)
+        self.batchers[client.database].take(committed, client.tag())
 
     def crowding(self) -> int:
         """What the other busy cores add to sending or taking a signal."""
@@ -164,16 +199,21 @@ class World:
 
     def _deliver(self, backend: Backend, entry: Entry) -> None:
         timed, size = self.backends[backend], message_size(entry)
-        timed.outbox.append((entry.txn.tag, size))
-        timed.sent += 1
-        timed.sent_bytes += size
+        timed.outbox.append((tag_of(entry), size))
+        timed.outbox_bytes += size
+        timed.tariff.sent += 1
+        timed.tariff.sent_bytes += size
+        self.readers[timed.client] = None
 
     def _arm(self, backend: Backend, delay: int) -> None:
         def fire() -> None:
-            if backend in self.machine.timers:
-                self.machine.fire(backend)
-                self.wake_flagged()
+            if self._armed.get(backend) is fire:  # or it has been set again since
+                del self._armed[backend]
+                if backend in self.machine.timers:
+                    self.machine.fire(backend)
+                    self.wake_flagged()
 
+        self._armed[backend] = fire
         self.clock.call_later(max(1, delay), fire)
 
     def _warn(self, _: Backend) -> None:
@@ -190,10 +230,12 @@ class World:
         slowest = min(m.positions.holders(m), key=hold, default=None)
         if not slowest or m.lag(hold(slowest)) < m.lag(m.tail) // 2:
             return {}
-        if slowest.pc is IDLE:
+        if self.backends[slowest].blocked:
+            why = "blocked"
+        elif slowest.pc is IDLE:
             why = "in a transaction" if slowest.in_transaction else "asleep"
         else:
-            why = "blocked" if slowest.socket_room <= 0 else "behind"
+            why = "behind"
         return {"holder": slowest.name, "holder_is": why}
 
     # What a client misses while it reconnects. PostgreSQL allows it, so it is no violation.
@@ -211,8 +253,13 @@ class World:
         for key in keys:
             self.away.setdefault(key, {})[client] = None
         self.flagged[:] = [each for each in self.flagged if each is not backend]
-        timed.session.disconnect()
+        if backend.pc is not GONE:
+            timed.session.disconnect()
         del self.backends[backend]
+        timed.outbox.clear()
+        if client.server is timed:  # it was the server's doing
+            client.reconnect_due = True
+            client.process.wake()
 
     def count_missed(self, database: str, txn: Transaction) -> None:
         for notification in txn.notify:

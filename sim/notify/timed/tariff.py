@@ -1,0 +1,73 @@
+"""What one backend's steps cost: a fixed part under each step's name, and a part per item."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sim.notify.machine import steps
+
+if TYPE_CHECKING:
+    from sim.notify.machine.state import Backend
+    from sim.notify.timed.world import World
+
+_SCANS = frozenset({steps.REGISTER, steps.CHOOSE_TARGETS, steps.ADVANCE_TAIL})
+
+
+class Tariff:
+    __slots__ = ("backend", "per_entry", "sent", "sent_bytes", "world")
+
+    def __init__(self, world: World, backend: Backend) -> None:
+        self.world = world
+        self.backend = backend
+        self.sent = self.sent_bytes = 0  # by the step now running
+        self.count_channels()
+
+    def count_channels(self) -> None:
+        """The cost of examining an entry grows with our channels, if they are in a list."""
+        world = self.world
+        self.per_entry = round(world.per_entry + world.per_channel * len(self.backend.channels))
+
+    def run(self, step: str) -> int:
+        """Have the machine make the backend's next step, and return its cost."""
+        world, b = self.world, self.backend
+        m, costs = world.machine, world.costs
+        if step is steps.READ_PAGE:
+            return self.read_page()
+        txn, head = b.txn, m.head
+        work = m.step(b)
+        extra = 0.0
+        if step in _SCANS:
+            world.items["slot_visit"] += work
+            extra = work * costs.slot_visit
+            if txn and step is steps.CHOOSE_TARGETS and b.reason == "channel":
+                extra += len(txn.notify) * costs.hash_lookup
+        elif m.head != head:
+            extra = work * costs.entry + (m.head - head) * costs.byte
+            if m.head % m.page_size == 0 and m.lag(m.tail) >= world.slru.buffers:
+                extra += costs.slru_miss  # the new page pushes out one that is still needed
+        elif step is steps.READ_ENTRY:
+            extra = work * self.per_entry + self._sending()
+        elif step is steps.APPLY_LISTENS or step is steps.STAGE_LISTEN:
+            self.count_channels()
+            extra = work * (self.per_entry / 2 + costs.channel_change)
+        return world.fixed_cost[step] + int(extra)
+
+    def read_page(self) -> int:
+        world, b = self.world, self.backend
+        m = world.machine
+        cost = world.fixed_cost[steps.READ_PAGE]
+        if m.head - b.cursor > world.cached_bytes:
+            page, head_page = b.cursor // m.page_size, m.head // m.page_size
+            if page >= m.stop_page and world.slru.is_miss(page, head_page):
+                cost += round(world.costs.slru_miss)
+        examining = m.step(b) * self.per_entry
+        world.examining += examining
+        return cost + examining + self._sending() if self.sent else cost + examining
+
+    def _sending(self) -> int:
+        """The cost of what the last step sent. A search that succeeds ends halfway, on average."""
+        costs = self.world.costs
+        saved = self.world.per_channel * len(self.backend.channels) / 2
+        cost = self.sent * (costs.delivery - saved) + self.sent_bytes * costs.byte
+        self.sent = self.sent_bytes = 0
+        return int(cost)
