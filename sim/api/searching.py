@@ -20,7 +20,7 @@ from sim.base.files import write_atomically
 from sim.base.progress import progress as progress_bar
 from sim.core import registry
 from sim.core.design import Design
-from sim.core.mechanism import Check, Model, named
+from sim.core.mechanism import Check, Model, Pointless, named
 from sim.scenario.repeat import portable
 from sim.search import hunt as hunting
 from sim.search import plain
@@ -137,6 +137,7 @@ class _Case:
     situation: str  # as the user gave it: a name or a file
     model: Model
     baseline: Model | None = None
+    notes: tuple[str, ...] = ()
 
     def models(self) -> list[Model]:
         return [self.model, *([self.baseline] if self.baseline else [])]
@@ -157,14 +158,22 @@ def _cases(
         protocol = registry.labelled(registry.resolve(spec))
         mechanism = registry.owner(protocol)
         before = None if baseline is None else registry.resolve(baseline, of=mechanism)
-        defaults = [name for name, each in mechanism.situations.items() if wide or each.exhaustive]
-        for name in chosen or defaults:
-            models = [
-                replace(mechanism.model(each, name, bounds, wide=wide), reduced=reduced)
-                for each in (protocol, before)
-                if each
-            ]
-            cases.append(_Case(name, *models))
+        every = sorted(mechanism.situations.values(), key=lambda each: each.exhaustive)
+        own, pointless = [], []
+        for name in chosen or [each.name for each in every if wide or each.exhaustive]:
+            try:
+                models = [
+                    replace(mechanism.model(each, name, bounds, wide=wide), reduced=reduced)
+                    for each in filter(None, (protocol, before))
+                ]
+                own.append(_Case(name, *models))
+            except Pointless as error:
+                pointless.append(error)
+        if pointless and (chosen or not own):
+            raise pointless[0]
+        if pointless:
+            own[-1] = replace(own[-1], notes=tuple(f"Left out: {each}." for each in pointless))
+        cases += own
     return cases
 
 
@@ -199,6 +208,8 @@ def run_jobs(
 def _search(search: Searcher, case: _Case, command: str, fail_fast: bool) -> Check:
     found = judge(search, case.model, case.baseline, fail_fast=fail_fast)
     about = {"rule": case.model.protocol.rule, "description": case.model.situation.description}
+    if case.notes:
+        found["notes"] = [*found.get("notes", ()), *case.notes]
     return found | about | {"command": command}
 
 

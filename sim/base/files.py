@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import os
 from pathlib import Path
@@ -11,12 +10,6 @@ from typing import Any
 from sim.base.errors import InputError
 
 MIB = 1 << 20
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def bundled(*parts: str) -> Path:
@@ -36,21 +29,11 @@ def read_text(path: str | Path, *, limit: int = 16 * MIB) -> str:
     if len(data) > limit:
         raise InputError(f"the file is larger than the limit of {limit // MIB} MiB", str(path))
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError("not UTF-8 or UTF-16 text; save it as UTF-8", str(path), line) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    for bom, name in _BOMS:
-        if data.startswith(bom):
-            return name
-    # UTF-16 with no BOM: every format we read starts with an ASCII character.
-    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
 
 
 def read_json(path: str | Path) -> Any:

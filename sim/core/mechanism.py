@@ -22,6 +22,10 @@ Run = dict[str, Any]
 Check = dict[str, Any]
 
 
+class Pointless(InputError):
+    """Bounds under which a situation's own event cannot happen."""
+
+
 class Column(NamedTuple):
     """One column of the comparison table. It is left out if no run has the value."""
 

@@ -10,6 +10,7 @@ from sim.base.errors import InputError, NoVerdict
 from sim.core.registry import resolve
 from sim.core.trace import Step, Trace
 from sim.notify import spec as config
+from sim.notify.binding import bound
 from sim.notify.machine.state import Geometry
 from sim.search.tla import literal
 from sim.search.tlc import run_tlc
@@ -54,7 +55,7 @@ def first_mismatch(trace: Trace, *, time_limit: float = 600) -> int | None:
     rows = ",\n".join(literal(row(step)) for step in trace["steps"])
     body += f"Rows == <<\n{rows}>>\nItsTrace == Rows\n"
 
-    binding = config.bind(resolve(trace["protocol"]))
+    binding = bound(resolve(trace["protocol"]))
     constants = [
         *config.geometry_constants(Geometry(**trace["geometry"])),
         *binding.constants,

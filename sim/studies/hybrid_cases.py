@@ -13,7 +13,7 @@ from sim.base.errors import NoVerdict
 from sim.base.files import bundled
 from sim.core import lanes as text
 from sim.core.mechanism import Model
-from sim.notify import spec as config
+from sim.notify.binding import overrides
 from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.catalog import HYBRID, PG19
 from sim.report.summary import bounds_text
@@ -35,7 +35,7 @@ _MESSAGES = {
 
 
 def witnesses(model: Model, *, guided: bool = False) -> dict[str, Any]:
-    replaced = config.overrides(bundled("models", "tlc", "Questions.tla"))
+    replaced = overrides(bundled("models", "tlc", "Questions.tla"))
     constants = [f"{name} <- {other}" for name, other in replaced.items()]
     constants += ["Batches <- Guided"] if guided else []
     spec = survey.spec_of(model)
