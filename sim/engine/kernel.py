@@ -19,7 +19,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
-from typing import Final
+from typing import Any, Final
 
 from sim.engine.clock import Clock, stream
 
@@ -189,7 +189,7 @@ class Core:
         self._timeslice = hardware.timeslice
         self._piece = hardware.timeslice // _PIECES
         self._protected = hardware.protected
-        self._event = self.clock.event()
+        self._event, self._callbacks = self.clock.event(), [self._run]
         self._due = 0
 
     def start(self, process: Process, delay: int) -> None:
@@ -197,22 +197,24 @@ class Core:
         clock = self.clock
         start = clock.now + delay + int(self.kernel.hardware.idle_exit * (0.5 + clock.tie()))
         self.idle_time += start - self.idle_since
-        self._due = self._switch_to(process, start)
+        self.kernel.rested.append(process)
+        self._due = self._switch(start) or start
         clock.schedule(self._event, self._due, self._run)
 
     def unobserved(self) -> float:
-        """For how many nanoseconds of work nothing can happen but what this core's process does."""
+        """How much work the process can do before anything else happens, on any core."""
         until = min(self.clock.env.peek(), self.turn_ends)
         return min(until - self.clock.now, self._piece) / self.pace
 
-    def _run(self, event: object) -> None:
-        clock, peek = self.clock, self.clock.env.peek
+    def _run(self, event: Any) -> None:
+        """Take turns for as long as nothing else is due, then wait for simpy."""
+        clock, env = self.clock, self.clock.env
         self.kernel.core = self
-        clock.now = self._due
+        clock.now = began = self._due
         while (due := self._turn(clock.now)) is not None:
-            if due >= peek():
-                self._due = due
-                clock.schedule(self._event, due, self._run)
+            if due >= env.peek():
+                self._due, event.callbacks = due, self._callbacks
+                env.schedule(event, clock.tie(), due - began)
                 return
             clock.now = due
 
@@ -222,7 +224,9 @@ class Core:
         if now > self.turn_ends and (kernel.rested or kernel.ready) and self._gives_way(now):
             return self._switch(now)
         work, sleeps = process.rest, False
-        if not work:
+        if work:
+            process.rest = 0
+        else:
             work = next(process.work, SLEEP)
             sleeps = type(work) is ThenSleep
             if process.debt:
@@ -231,8 +235,6 @@ class Core:
                 work = int(work * self.pace)
         if work > self._piece:
             work, process.rest, sleeps = self._piece, work - self._piece, False
-        else:
-            process.rest = 0
         process.used += work
         process.vruntime += work
         if sleeps:
@@ -267,10 +269,6 @@ class Core:
         if process.vruntime + self._timeslice > kernel.most:
             kernel.most = process.vruntime + self._timeslice
             kernel.least = process.vruntime - self._timeslice
-        return self._switch_to(process, now)
-
-    def _switch_to(self, process: Process, now: int) -> int:
-        kernel = self.kernel
         kernel.switches = switches = kernel.switches + 1
         away = switches - process.last_switch
         cost = kernel.switch_costs[away if away < _FAR else _FAR]
@@ -279,5 +277,6 @@ class Core:
         process.vruntime += cost
         self.process = process
         self.preemptible = self.clock.tie() > self._protected
-        self.turn_ends = now + cost + self._timeslice
-        return now + cost
+        now += cost
+        self.turn_ends = now + self._timeslice
+        return now

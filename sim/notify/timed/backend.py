@@ -13,7 +13,7 @@ from sim.engine.kernel import SLEEP, ThenSleep, Work
 from sim.engine.locks import SpinLock
 from sim.notify.machine import locks, steps
 from sim.notify.machine.session import Session
-from sim.notify.machine.steps import GONE, IDLE, READ_PAGE, SEND_SIGNAL, WAKE
+from sim.notify.machine.steps import GONE, IDLE, SEND_SIGNAL, WAKE
 from sim.notify.timed.sockets import REPLY_BYTES, SEND_BUFFER, Message
 from sim.notify.timed.tariff import Tariff
 from sim.sql import Statement
@@ -22,12 +22,10 @@ if TYPE_CHECKING:
     from sim.notify.timed.client import Client
     from sim.notify.timed.world import World
 
-#: The steps of a short read share one event until they have cost this much.
-SHORT_READ = 20_000
 #: With more targets than this, a lone notifier is taken never to wait for one's signal lock.
 _MANY_TARGETS = 64
-#: Steps of a read whose cost has no part per item.
-_FLAT_READS = frozenset({steps.BEGIN_READ, steps.TAKE_SNAPSHOT, steps.END_READ, steps.GO_IDLE})
+#: A short read ends in ThenSleep only beside this many listeners for each backend that signals.
+_SELDOM_SIGNALLED = 200
 HUNG_UP = "08006"
 
 
@@ -71,6 +69,7 @@ class TimedBackend:
         """PostgresMain."""
         world, b = self.world, self.backend
         m, handler = world.machine, round(world.costs.signal_handler)
+        short_read, flagged, signalling = self.tariff.short_read, world.flagged, m.signalling
         shortcuts = world.workload.shortcuts and not self.client.group.stalls
         try:
             while not self.ending:
@@ -82,39 +81,24 @@ class TimedBackend:
                 elif world.writing or not shortcuts:
                     yield from self._read(handler)
                 else:
-                    cost = handler + self._short_read()
+                    cost = handler + short_read()
+                    if flagged:
+                        world.wake_flagged()
                     if b.pc is not IDLE or self.outbox:
                         yield cost
                         yield from self._steps()
                         yield from self._flush()
-                    elif m.signalling or b.interrupt or self.inbox:
+                    elif (
+                        b.interrupt
+                        or self.inbox
+                        or len(signalling) * _SELDOM_SIGNALLED > len(m.listeners)
+                    ):
                         yield cost
                     else:
                         yield ThenSleep(cost)
         except _Exit:
             pass
         world.disconnect(self)
-
-    def _short_read(self) -> int:
-        """A shortcut, while no commit is under way: a read's first steps at once, and their cost.
-
-        Reads take NotifyQueueLock shared and commute with each other, so none of them can tell.
-        This is the hot path of a run with many idle listeners.
-        """
-        world, b = self.world, self.backend
-        step, fixed = world.machine.step, world.fixed_cost
-        step(b)
-        cost = fixed[WAKE]
-        while (pc := b.pc) in _FLAT_READS:
-            step(b)
-            cost += fixed[pc]
-            if b.pc is READ_PAGE:
-                cost += self.tariff.read_page()
-                if cost > SHORT_READ or self.outbox_bytes >= SEND_BUFFER:
-                    break
-        if world.flagged:
-            world.wake_flagged()
-        return cost
 
     def _read(self, handler: int = 0) -> Work:
         """ProcessIncomingNotify, a step at a time. A busy backend has paid for its signals."""
@@ -241,29 +225,36 @@ class TimedBackend:
             world.count_missed(self.backend.database, txn)
 
     def _signal(self) -> Work:
-        """The loop of SignalBackends: a step for each target, which takes the signal's cost too."""
-        world, b, costs = self.world, self.backend, self.world.costs
-        m, backends, flagged, wake = world.machine, world.backends, world.flagged, world.kernel.wake
+        """The loop of SignalBackends. It yields whenever anything else is due, and only then."""
+        world, b, costs, kernel = self.world, self.backend, self.world.costs, self.world.kernel
+        m, backends, flagged, wake = world.machine, world.backends, world.flagged, kernel.wake
         turn, call = world.fixed_cost[SEND_SIGNAL], round(costs.signal)
         handler, targets = round(costs.signal_handler), b.targets
         stalls = SEND_SIGNAL in self.client.group.stalls
-        many = world.workload.shortcuts and len(targets) > _MANY_TARGETS
+        shortcuts = world.workload.shortcuts and not stalls
+        many = shortcuts and len(targets) > _MANY_TARGETS
         world.writing -= 1
         while b.pc is SEND_SIGNAL:
             if stalls:
                 yield from self._stall(SEND_SIGNAL)
-            target, cost = backends.get(targets[-1]), turn
+            core, cost, crowding = kernel.core, 0, world.crowding()
+            unobserved = core.unobserved() if shortcuts and not kernel.idle else 0
             alone = many and len(m.signalling) == 1
-            if m.step(b) and target is not None:
-                crowding, process = world.crowding(), target.process
-                cost += call + crowding if alone else target.contended_kill(cost, crowding)
-                if not process.asleep:
-                    process.debt = process.debt or handler + crowding
-                cost += wake(process, cost)
-                if flagged and flagged[-1] is target.backend:
-                    del flagged[-1]
-            if flagged:
-                world.wake_flagged()
+            while True:
+                target = backends.get(targets[-1])
+                cost += turn
+                if m.step(b) and target is not None:
+                    process = target.process
+                    cost += call + crowding if alone else target.contended_kill(cost, crowding)
+                    if not process.asleep:
+                        process.debt = process.debt or handler + crowding
+                    cost += wake(process, cost)
+                    if flagged and flagged[-1] is target.backend:
+                        del flagged[-1]
+                if flagged:
+                    world.wake_flagged()
+                if cost >= unobserved or core.turn_ends < 0 or b.pc is not SEND_SIGNAL:
+                    break
             world.signal_time += cost
             yield cost
         world.writing += 1

@@ -87,6 +87,9 @@ class Measurement:
             group.counts["transactions"] - self._groups_before[group.name]["transactions"]
             for group in world.groups
         )
+        # A group without `count` gains its clients as the run goes.
+        paced = (group for group in world.groups if group.arrivals or not group.keys.count)
+        senders = (client for group in paced for client in group.clients)
         self.series.add(
             world.clock.now,
             {
@@ -97,7 +100,7 @@ class Measurement:
                 "transactions": done,
                 "head_page": m.head // m.page_size,
                 "written_bytes": m.head,
-                "backlog": sum(each.late_runs() for each in world.clients if each.due is not None),
+                "backlog": sum(each.late_runs() for each in senders if each.due is not None),
                 "handler_backlog": world.backlog,
                 "delivery_lag_ms": self._delivery_lag() / 1e6,
             },

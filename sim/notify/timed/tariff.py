@@ -5,12 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from sim.notify.machine import steps
+from sim.notify.machine.steps import READ_PAGE, WAKE
 
 if TYPE_CHECKING:
     from sim.notify.machine.state import Backend
     from sim.notify.timed.world import World
 
 _SCANS = frozenset({steps.REGISTER, steps.CHOOSE_TARGETS, steps.ADVANCE_TAIL})
+#: Steps of a read whose cost has no part per item.
+_FLAT_READS = frozenset({steps.BEGIN_READ, steps.TAKE_SNAPSHOT, steps.END_READ, steps.GO_IDLE})
+#: The steps of a short read share one event until they have cost this much.
+SHORT_READ = 20_000
 
 
 class Tariff:
@@ -31,8 +36,8 @@ class Tariff:
         """Have the machine make the backend's next step, and return its cost."""
         world, b = self.world, self.backend
         m, costs = world.machine, world.costs
-        if step is steps.READ_PAGE:
-            return self.read_page()
+        if step is READ_PAGE:
+            return self._read_page()
         txn, head = b.txn, m.head
         work = m.step(b)
         extra = 0.0
@@ -52,10 +57,30 @@ class Tariff:
             extra = work * (self.per_entry / 2 + costs.channel_change)
         return world.fixed_cost[step] + int(extra)
 
-    def read_page(self) -> int:
+    def short_read(self) -> int:
+        """A shortcut, while no commit is under way: a read's first steps at once, and their cost.
+
+        Reads take NotifyQueueLock shared and commute with each other, so none of them can tell.
+        This is the hot path of a run with many idle listeners.
+        """
+        b, step, fixed = self.backend, self.world.machine.step, self.world.fixed_cost
+        step(b)
+        cost, delivered = fixed[WAKE], b.deliveries
+        while True:
+            if (pc := b.pc) in _FLAT_READS:
+                step(b)
+                cost += fixed[pc]
+            elif pc is READ_PAGE:
+                cost += self._read_page()
+                if cost > SHORT_READ or b.deliveries != delivered:
+                    return cost
+            else:
+                return cost
+
+    def _read_page(self) -> int:
         world, b = self.world, self.backend
         m = world.machine
-        cost = world.fixed_cost[steps.READ_PAGE]
+        cost = world.fixed_cost[READ_PAGE]
         if m.head - b.cursor > world.cached_bytes:
             page, head_page = b.cursor // m.page_size, m.head // m.page_size
             if page >= m.stop_page and world.slru.is_miss(page, head_page):
