@@ -16,6 +16,8 @@ Hybrid_PassOver(s, before, after) ==
 
 Hybrid_NeedsWaking(s, before, after) == s.pos < before
 
+Hybrid_OnBeginRead(s) == [s EXCEPT !.pos = Resume(s), !.isAdvancing = Resume(s) # head]
+
 Hybrid_OnEndRead(s, cursor) ==
   [s EXCEPT !.pos = Greater(cursor, s.advisoryPos), !.isAdvancing = FALSE]
 =============================================================================

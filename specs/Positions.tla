@@ -28,6 +28,9 @@ Bystanders == listeners
 PassOver(s, before, after) == s
 NeedsWaking(s, before, after) == FarBehind(PassOver(s, before, after).pos)
 
+(* The `before' that notifier b gives those two for the slot of l. *)
+BatchStart(b, l) == proc[b].txn.before
+
 (* Reading: where the next read starts, and the slot at its two ends. *)
 Resume(s) == s.pos
 OnBeginRead(s) == [s EXCEPT !.pos = Resume(s)]

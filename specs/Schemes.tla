@@ -1,5 +1,5 @@
 ------------------------------ MODULE Schemes -------------------------------
 (* Every position scheme.  None has any effect until a model picks it. *)
-EXTENDS AdvisoryPos, Direct, DonePos, Hybrid, IsAdvancing, PerEntry, SkipRanges,
-        Watermark
+EXTENDS AdvancingPos, AdvancingTill, AdvisoryPos, Direct, DonePos, Hybrid,
+        IsAdvancing, PerEntry, SkipRanges, WakeBehind, WakeReaders, Watermark
 =============================================================================

@@ -16,24 +16,24 @@ Mapped(db, channel) ==
      /\ \/ channel \in proc[l].channels
         \/ Staging = "counted" /\ channel \in proc[l].staged}
 
-FirstSeveral ==
-  IF Targets # "single-listener" THEN {}
-  ELSE UNION {{<<Database[b], c>> :
-                 c \in {d \in FirstChannels[b] : Mapped(Database[b], d) # {b}}} :
-              b \in Backend}
+(* Two of the maps have room for only so many listeners of a channel. *)
+MapIsCapped == Targets \in {"single-listener", "multicast"}
+Crowded(backends) == Cardinality(backends) > IF Targets = "multicast" THEN Threshold ELSE 1
 
-(* `several', once b has entered the map on these channels. *)
+(* `several' in the first state, and once b has entered the map on these channels. *)
+FirstSeveral ==
+  IF ~MapIsCapped THEN {}
+  ELSE UNION {{<<Database[b], c>> :
+                 c \in {d \in FirstChannels[b] : Crowded(Mapped(Database[b], d))}} :
+              b \in Backend}
 SeveralWith(b, channels) ==
-  IF Targets # "single-listener" THEN several
+  IF ~MapIsCapped THEN several
   ELSE several \cup {<<Database[b], c>> :
-                       c \in {d \in channels : Mapped(Database[b], d) \ {b} # {}}}
+                       c \in {d \in channels : Crowded(Mapped(Database[b], d) \cup {b})}}
 
 Overflows(db, channel) ==
-  CASE Targets = "broadcast" -> TRUE
-    [] Targets = "by-channel" -> FALSE
-    [] Targets = "single-listener" -> <<db, channel>> \in several
-    [] Targets = "multicast" ->
-         Threshold = 0 \/ Cardinality(Mapped(db, channel)) > Threshold
+  IF MapIsCapped THEN <<db, channel>> \in several \/ Mapped(db, channel) = {}
+                 ELSE Targets = "broadcast"
 
 Interested(b) ==
   LET db == Database[b]
@@ -60,16 +60,14 @@ Pending(s) ==
 
 (* What ChooseTargets does to shared memory.  Then(targets) says the rest. *)
 Choose(b, Then(_)) ==
-  LET before == proc[b].txn.before
-      after == proc[b].txn.after
-  IN
+  LET after == proc[b].txn.after IN
   \E chosen \in {{l \in Interested(b) : /\ ~slot[l].wakeupPending
                                         /\ HasUnread(slot[l], after)}} :
   \E others \in {{l \in Bystanders \ chosen : ~slot[l].wakeupPending}} :
-  \E lagging \in {{l \in others : NeedsWaking(slot[l], before, after)}} :
+  \E lagging \in {{l \in others : NeedsWaking(slot[l], BatchStart(b, l), after)}} :
   \E passed \in {[l \in Backend |->
                     IF l \in chosen THEN OnChosen(slot[l])
-                    ELSE IF l \in others THEN PassOver(slot[l], before, after)
+                    ELSE IF l \in others THEN PassOver(slot[l], BatchStart(b, l), after)
                     ELSE slot[l]]} :
   \E targets \in {chosen \cup LaggardsToWake(others, lagging, passed)} :
     /\ slot' = [l \in Backend |-> IF l \in targets THEN Pending(passed[l])
@@ -86,7 +84,7 @@ Signalled(p) ==
   IF p.pc = "Gone" THEN p
   ELSE IF Signals = "state-machine"
     THEN [p EXCEPT !.signalState = "signalled",
-                   !.interrupt = @ \/ p.signalState = "idle"]
+                   !.interrupt = @ \/ p.signalState # "signalled"]
   ELSE [p EXCEPT !.interrupt = TRUE]
 
 (* Backend p, having cleared its interrupt flag in ProcessIncomingNotify. *)

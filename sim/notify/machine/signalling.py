@@ -16,6 +16,7 @@ def choose_targets(m: Machine, b: Backend) -> int:
     """The locked part of SignalBackends; one hold of NotifyQueueLock."""
     txn = b.txn
     assert txn is not None
+    m.choosing = b
     batch = Batch(txn.before, txn.after, m.head, m.horizon(m.head))
     interested = m.protocol.targets.interested(m, b.database, txn)
     bystanders = m.positions.bystanders(m)

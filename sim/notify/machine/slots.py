@@ -23,6 +23,8 @@ def register(m: Machine, backend: Backend, pos: int) -> None:
 def unregister_if_idle(m: Machine, backend: Backend) -> None:
     """asyncQueueUnregister, once no channel is left. It never advances the tail."""
     if backend.registered and not backend.channels:
+        unmap(m, backend, backend.stale)
+        backend.stale = frozenset()
         _reset(m, backend, 0)
         backend.registered = False
         del m.listeners[bisect_left(m.listeners, backend.number, key=number)]
@@ -39,11 +41,15 @@ def change_channels(m: Machine, backend: Backend, txn: Transaction) -> None:
 
     A channel that is UNLISTENed again enters the map first, which may mark it for broadcast.
     """
+    gone, unmapped = m.protocol.targets.unlistened(backend, txn)
+    if gone is not unmapped:
+        mapped = backend.stale | (gone & backend.channels) | (gone & txn.listen)
+        backend.stale = mapped - unmapped - (txn.listen - gone)
     backend.channels |= txn.listen
-    backend.channels -= txn.unlisten
+    backend.channels -= gone
     backend.staged = frozenset()
     add_to_map(m, backend, txn.listen)
-    unmap(m, backend, txn.unlisten)
+    unmap(m, backend, unmapped)
 
 
 def add_to_map(m: Machine, backend: Backend, channels: Iterable[str]) -> None:

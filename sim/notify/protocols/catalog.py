@@ -7,6 +7,8 @@ from dataclasses import replace
 from sim.notify.protocols.laggards import Helper, TailOnly
 from sim.notify.protocols.protocol import Protocol
 from sim.notify.protocols.schemes import (
+    AdvancingPos,
+    AdvancingTill,
     AdvisoryPos,
     Direct,
     DonePos,
@@ -14,9 +16,11 @@ from sim.notify.protocols.schemes import (
     IsAdvancing,
     PerEntry,
     SkipRanges,
+    WakeBehind,
+    WakeReaders,
 )
 from sim.notify.protocols.signals import Interrupts, LatencyTarget, StateMachine, WakeupPending
-from sim.notify.protocols.targets import ByChannel, Multicast, SingleListener
+from sim.notify.protocols.targets import ByChannel, Multicast, SingleListener, StagedFlag
 from sim.notify.protocols.watermark import Watermark
 
 _THREAD = "pgsql-hackers, Optimize LISTEN/NOTIFY"
@@ -46,14 +50,14 @@ TARGETED = replace(
 SINGLE_LISTENER = replace(
     _MAILED,
     name="single-listener",
-    rule="Wake a channel's only listener; broadcast if it ever had several.",
+    rule="Wake a channel's only listener; broadcast if it has none or ever had several.",
     targets=SingleListener(),
     laggards=TailOnly(),
 )
 MULTICAST = replace(
     SINGLE_LISTENER,
     name="multicast",
-    rule="Wake a channel's listeners, up to a threshold of 16; broadcast above it.",
+    rule="Wake a channel's listeners; broadcast if it has none or ever had over 16.",
     targets=Multicast(),
 )
 BGWORKER = replace(
@@ -66,7 +70,7 @@ BGWORKER = replace(
 STATE_MACHINE = replace(
     _MAILED,
     name="state-machine",
-    rule="Broadcast, but signal only listeners whose atomic state is IDLE.",
+    rule="Broadcast, but not to listeners whose atomic state is SIGNALLED.",
     signals=StateMachine(),
 )
 INTERRUPTS = replace(
@@ -84,7 +88,7 @@ LATENCY_TARGET = replace(
 SKIP_RANGES = replace(
     LAG_ONLY,
     name="skip-ranges",
-    rule="Notifiers list up to 5 ranges that an idle listener may jump.",
+    rule="Notifiers list up to 5 batches that an idle listener may skip.",
     positions=SkipRanges(),
 )
 
@@ -155,6 +159,42 @@ HYBRID = replace(
     source=f"{_THREAD}, patch v21",
     positions=Hybrid(),
 )
+ADVANCING_TILL = replace(
+    HYBRID,
+    name="advancing-till",
+    rule="hybrid, also moving a reader's advisoryPos from where its read is to end.",
+    source=f"{_THREAD}, a question about v21",
+    evidence="reconstructed",
+    positions=AdvancingTill(),
+)
+
+# The patches between those and PostgreSQL 19.
+V23 = replace(
+    DIRECT,
+    name="v23",
+    rule="Move a sleeper's pos from the start of the batch; wake any behind it.",
+    source=f"{_THREAD}, patch v23",
+    evidence="reconstructed",
+    positions=WakeBehind(),
+    signals=WakeupPending(reset_on_register=True),
+    channel_lookup="hash",
+)
+V25 = replace(
+    V23,
+    name="v25",
+    rule="Move a sleeper's pos past the batch; wake readers, and never a laggard.",
+    source=f"{_THREAD}, patch v25",
+    positions=WakeReaders(),
+)
+V31 = replace(
+    V23,
+    name="v31",
+    rule="Move a sleeper's pos past the batch; wake any that would be left behind.",
+    source=f"{_THREAD}, patch v31",
+    targets=StagedFlag(),
+    positions=AdvancingPos(),
+    staging="ignored",
+)
 
 PG19 = replace(
     DIRECT,
@@ -213,7 +253,8 @@ WATERMARK = replace(
 )
 
 BUNDLED = (
-    PG18, DIRECT, ALT1_V19, ALT1_V20, ALT1, ALT2_V19, ALT2, ALT3_V19, ALT3, HYBRID, PG19_LANDED,
-    PG19, SINGLE_LISTENER, MULTICAST, BGWORKER, TARGETED, LAG_ONLY, STATE_MACHINE, INTERRUPTS,
-    LATENCY_TARGET, SKIP_RANGES, OUT_OF_ORDER, PG19_NO_LOCK, PG19_SHORT_LOCK, WATERMARK,
+    PG18, DIRECT, ALT1_V19, ALT1_V20, ALT1, ALT2_V19, ALT2, ALT3_V19, ALT3, HYBRID,
+    ADVANCING_TILL, V23, V25, V31, PG19_LANDED, PG19, SINGLE_LISTENER, MULTICAST, BGWORKER,
+    TARGETED, LAG_ONLY, STATE_MACHINE, INTERRUPTS, LATENCY_TARGET, SKIP_RANGES, OUT_OF_ORDER,
+    PG19_NO_LOCK, PG19_SHORT_LOCK, WATERMARK,
 )  # fmt: skip

@@ -18,8 +18,7 @@ class Laggards:
 
     def choose(self, m: Machine, others: list[Backend], batch: Batch) -> list[Backend]:
         """Let the position scheme pass over each of the others; return those to wake."""
-        pass_over = m.positions.pass_over
-        return [slot for slot in others if pass_over(slot, batch)]
+        return m.positions.pass_over_all(m, others, batch)
 
     def timer_fires(self, m: Machine) -> int:
         """The helper's step, for a choice that arms its timer. Returns the slots visited."""

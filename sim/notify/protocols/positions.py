@@ -57,6 +57,11 @@ class Positions:
         """ChooseTargets: the slots that its second loop visits."""
         return m.listeners
 
+    def pass_over_all(self, m: Machine, others: list[Backend], batch: Batch) -> list[Backend]:
+        """ChooseTargets: pass over each slot not chosen; return those that need waking."""
+        pass_over = self.pass_over
+        return [slot for slot in others if pass_over(slot, batch)]
+
     def pass_over(self, slot: Slot, batch: Batch) -> bool:
         """ChooseTargets, for a slot not chosen: perhaps move it; say if it needs waking."""
         return slot.pos < batch.horizon

@@ -155,13 +155,110 @@ class Hybrid(IsAdvancing):
     def resume(self, m: Machine, slot: Slot) -> int:
         return max(slot.pos, slot.advisory_pos)
 
+    def begin_read(self, m: Machine, slot: Backend) -> int:
+        slot.is_advancing = False  # a cancelled read has left it set
+        return super().begin_read(m, slot)
+
     def end_read(self, slot: Slot, cursor: int) -> None:
         super().end_read(slot, max(cursor, slot.advisory_pos))
 
 
 @dataclass(frozen=True)
+class AdvancingTill(Hybrid):
+    """Hybrid, with a reader that publishes where its read is to end, for the hint to go on from."""
+
+    kind: ClassVar[str] = "advancing-till"
+    #: A reader that stops short of that position drops the hint.
+    only_if_reached: bool = False
+
+    def fields(self, slot: Slot) -> dict[str, object]:
+        return super().fields(slot) | {"advancingTill": slot.advancing_pos}
+
+    def register(self, slot: Slot, pos: int) -> None:
+        super().register(slot, pos)
+        slot.advancing_pos = 0
+
+    def pass_over(self, slot: Slot, batch: Batch) -> bool:
+        if slot.is_advancing and batch.before in (slot.advancing_pos, slot.advisory_pos):
+            slot.advisory_pos = max(slot.advisory_pos, batch.after)
+            return False
+        return super().pass_over(slot, batch)
+
+    def resume(self, m: Machine, slot: Slot) -> int:
+        if self.only_if_reached and slot.is_advancing:  # the read was cancelled
+            return slot.pos
+        return super().resume(m, slot)
+
+    def begin_read(self, m: Machine, slot: Backend) -> int:
+        if self.only_if_reached and slot.is_advancing:
+            slot.advisory_pos = slot.pos
+        start = super().begin_read(m, slot)
+        slot.advancing_pos = m.head if slot.is_advancing else 0
+        return start
+
+    def end_read(self, slot: Slot, cursor: int) -> None:
+        if self.only_if_reached and cursor < slot.advancing_pos:
+            slot.advisory_pos = cursor
+        super().end_read(slot, cursor)
+        slot.advancing_pos = 0
+
+
+@dataclass(frozen=True)
+class WakeBehind(IsAdvancing):
+    """Move a sleeper that stands just before the batch; wake whoever stands further back."""
+
+    kind: ClassVar[str] = "wake-behind"
+
+    def pass_over(self, slot: Slot, batch: Batch) -> bool:
+        if slot.pos == batch.before and not slot.is_advancing:
+            slot.pos = batch.after
+        return slot.pos < batch.before
+
+
+@dataclass(frozen=True)
+class WakeReaders(IsAdvancing):
+    """Wake whoever is reading. A sleeper that stands before the batch is never woken."""
+
+    kind: ClassVar[str] = "wake-readers"
+
+    def pass_over(self, slot: Slot, batch: Batch) -> bool:
+        super().pass_over(slot, batch)
+        return slot.is_advancing
+
+
+@dataclass(frozen=True)
+class AdvancingPos(IsAdvancing):
+    """A reader publishes where its read is to end; wake whoever would be left behind."""
+
+    kind: ClassVar[str] = "advancing-pos"
+
+    def fields(self, slot: Slot) -> dict[str, object]:
+        return {"advancingPos": slot.advancing_pos}
+
+    def register(self, slot: Slot, pos: int) -> None:
+        slot.pos = pos
+        slot.advancing_pos = 0
+
+    def pass_over(self, slot: Slot, batch: Batch) -> bool:
+        if slot.is_advancing:
+            return slot.advancing_pos < batch.after
+        super().pass_over(slot, batch)
+        return slot.pos < batch.before
+
+    def begin_read(self, m: Machine, slot: Backend) -> int:
+        start = super().begin_read(m, slot)
+        if start != m.head:
+            slot.advancing_pos = m.head
+        return start
+
+    def end_read(self, slot: Slot, cursor: int) -> None:
+        super().end_read(slot, cursor)
+        slot.advancing_pos = 0
+
+
+@dataclass(frozen=True)
 class SkipRanges(Positions):
-    """Notifiers list the stretches that a listener need not read."""
+    """Notifiers list the batches that a listener need not read. Lag counts from the last."""
 
     kind: ClassVar[str] = "skip-ranges"
     max_ranges: int = 5
@@ -173,25 +270,33 @@ class SkipRanges(Positions):
         slot.pos = pos
         slot.ranges = slot.taken = ()
 
+    def pass_over_all(self, m: Machine, others: list[Backend], batch: Batch) -> list[Backend]:
+        # A listener of another database is given no range.
+        database, empty = m.choosing.database, batch._replace(before=batch.after)
+        return [s for s in others if self.pass_over(s, batch if s.database == database else empty)]
+
     def pass_over(self, slot: Slot, batch: Batch) -> bool:
-        if slot.pos < batch.after:
+        if batch.before < batch.after:
             low, high = batch.before, batch.after
             apart = []
             for each in slot.ranges:
-                if each[0] <= batch.after and batch.before <= each[1]:
+                if each[0] < batch.after and batch.before < each[1]:  # not if they only touch
                     low, high = min(low, each[0]), max(high, each[1])
                 else:
                     apart.append(each)
             if len(apart) < self.max_ranges:
                 slot.ranges = (*apart, (low, high))
-        return slot.pos < batch.horizon
+        return slot.pos < batch.horizon and all(high < batch.horizon for _, high in slot.ranges)
 
     def resume(self, m: Machine, slot: Slot) -> int:
         return _past(slot.ranges, slot.pos)
 
     def begin_read(self, m: Machine, slot: Backend) -> int:
-        start = super().begin_read(m, slot)
-        slot.taken = slot.ranges if start != m.head else ()
+        start = self.resume(m, slot)
+        if start == m.head:
+            slot.pos, slot.taken = start, ()
+        else:
+            slot.taken = slot.ranges
         slot.ranges = ()
         return start
 
@@ -204,5 +309,7 @@ class SkipRanges(Positions):
 
 
 def _past(ranges: tuple[tuple[int, int], ...], pos: int) -> int:
-    # Ranges never touch, so one jump is enough.
-    return next((high for low, high in ranges if low <= pos < high), pos)
+    for low, high in sorted(ranges):
+        if low <= pos < high:
+            pos = high
+    return pos

@@ -62,19 +62,18 @@ class WakeupPending(Signals):
 
 @dataclass(frozen=True)
 class LatencyTarget(WakeupPending):
-    """A listener that read less than `target` ago leaves the flag set until its timer fires."""
+    """A listener woken less than `target` after a read waits a whole `target`, its flag set."""
 
     kind: ClassVar[str] = "latency-target"
     keeps_state: ClassVar[bool] = True
     target: int = field(default=10_000_000, metadata={"unit": "ns"})
 
     def woken(self, m: Machine, backend: Backend) -> bool:
-        if backend.signal_state != "idle":
-            backend.signal_state = "deferred"
-            return False
-        backend.signal_state = "recent"
+        reads = backend.signal_state == "idle"
+        backend.signal_state = "recent" if reads else "deferred"
+        m.timers.pop(backend, None)
         m.arm(backend, self.target)
-        return True
+        return reads
 
     def timer_fires(self, m: Machine, backend: Backend) -> None:
         if backend.signal_state == "deferred":
@@ -84,16 +83,16 @@ class LatencyTarget(WakeupPending):
 
 @dataclass(frozen=True)
 class StateMachine(Signals):
-    """An atomic IDLE, SIGNALLED or PROCESSING per listener. Only IDLE needs a signal."""
+    """An atomic IDLE, SIGNALLED or PROCESSING per listener. SIGNALLED needs no signal."""
 
     kind: ClassVar[str] = "state-machine"
     keeps_state: ClassVar[bool] = True
     after_read: ClassVar[str] = GO_IDLE
 
     def send(self, m: Machine, target: Backend, cause: str) -> bool:
-        idle = target.signal_state == "idle"
+        news = target.signal_state != "signalled"
         target.signal_state = "signalled"
-        return idle and super().send(m, target, cause)
+        return news and super().send(m, target, cause)
 
     def woken(self, m: Machine, backend: Backend) -> bool:
         backend.signal_state = "processing"

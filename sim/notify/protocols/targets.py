@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from sim.notify.machine.slots import number
+from sim.sql.statement import LISTEN, UNLISTEN
 
 if TYPE_CHECKING:
     from sim.notify.machine.machine import Machine
@@ -24,6 +26,10 @@ class Targets:
 
     def joined(self, m: Machine, key: tuple[str, str], listeners: int) -> None:
         """A backend entered the map, where the channel now has that many listeners."""
+
+    def unlistened(self, backend: Backend, txn: Transaction) -> tuple[Set[str], Set[str]]:
+        """ApplyListens: which channels leave the session's own set, and which the map."""
+        return txn.unlisten, txn.unlisten
 
 
 @dataclass(frozen=True)
@@ -47,8 +53,39 @@ class ByChannel(Targets):
 
 
 @dataclass(frozen=True)
+class StagedFlag(ByChannel):
+    """The map of patch v31, whose UNLISTEN * overlooks a LISTEN of the same transaction."""
+
+    kind: ClassVar[str] = "staged-flag"
+
+    def unlistened(self, backend: Backend, txn: Transaction) -> tuple[Set[str], Set[str]]:
+        last = {channel: verb for verb, channel in txn.actions}
+        overlooked = {channel for channel in last if last[channel] == LISTEN} - backend.channels
+        gone = txn.unlisten - overlooked
+        return gone, gone
+
+
+@dataclass(frozen=True)
+class Multicast(ByChannel):
+    """Up to `threshold` listeners per channel. One more marks it for broadcast, for good.
+
+    A channel without a listener broadcasts too: it may be one that found the map full.
+    """
+
+    kind: ClassVar[str] = "multicast"
+    threshold: int = 16
+
+    def joined(self, m: Machine, key: tuple[str, str], listeners: int) -> None:
+        if listeners > self.threshold:
+            m.several.add(key)
+
+    def overflows(self, m: Machine, key: tuple[str, str]) -> bool:
+        return key in m.several or key not in m.channel_map
+
+
+@dataclass(frozen=True)
 class SingleListener(ByChannel):
-    """One listener per channel, or a mark for "several" that is never cleared."""
+    """Multicast with room for one listener. UNLISTEN * leaves the map to Unregister."""
 
     kind: ClassVar[str] = "single-listener"
 
@@ -57,15 +94,19 @@ class SingleListener(ByChannel):
             m.several.add(key)
 
     def overflows(self, m: Machine, key: tuple[str, str]) -> bool:
-        return key in m.several
+        return key in m.several or key not in m.channel_map
 
-
-@dataclass(frozen=True)
-class Multicast(ByChannel):
-    """Up to `threshold` listeners per channel; more, or a threshold of 0, mean broadcast."""
-
-    kind: ClassVar[str] = "multicast"
-    threshold: int = 16
-
-    def overflows(self, m: Machine, key: tuple[str, str]) -> bool:
-        return self.threshold == 0 or len(m.channel_map.get(key, ())) > self.threshold
+    def unlistened(self, backend: Backend, txn: Transaction) -> tuple[Set[str], Set[str]]:
+        if not txn.actions:
+            return txn.unlisten, txn.unlisten & (backend.channels | txn.listen)
+        own, unmapped = set(backend.channels), set()
+        for verb, channel in txn.actions:
+            if verb == LISTEN:
+                own.add(channel)
+                unmapped.discard(channel)
+            elif verb != UNLISTEN:
+                own.clear()
+            elif channel in own:
+                own.remove(channel)
+                unmapped.add(channel)
+        return txn.unlisten, unmapped
