@@ -1,0 +1,43 @@
+# One past multicast's threshold, then back below it, then none at all.
+script:
+  - idle: LISTEN other
+  - l01: LISTEN c
+  - l02: LISTEN c
+  - l03: LISTEN c
+  - l04: LISTEN c
+  - l05: LISTEN c
+  - l06: LISTEN c
+  - l07: LISTEN c
+  - l08: LISTEN c
+  - l09: LISTEN c
+  - l10: LISTEN c
+  - l11: LISTEN c
+  - l12: LISTEN c
+  - l13: LISTEN c
+  - l14: LISTEN c
+  - l15: LISTEN c
+  - l16: LISTEN c
+  - n: SELECT pg_notify('other', rpad(i::text, 7990, '.')) FROM generate_series(1, 2) AS i
+  - n: NOTIFY c, 'sixteen'
+  - l17: LISTEN c
+  - n: NOTIFY c, 'seventeen'
+  - l17: \q
+  - l16: UNLISTEN c
+  - n: NOTIFY c, 'fifteen'
+  - l01: UNLISTEN *
+  - l02: UNLISTEN *
+  - l03: UNLISTEN *
+  - l04: UNLISTEN *
+  - l05: UNLISTEN *
+  - l06: UNLISTEN *
+  - l07: UNLISTEN *
+  - l08: UNLISTEN *
+  - l09: UNLISTEN *
+  - l10: UNLISTEN *
+  - l11: UNLISTEN *
+  - l12: UNLISTEN *
+  - l13: UNLISTEN *
+  - l14: UNLISTEN *
+  - l15: UNLISTEN *
+  - l01: LISTEN c
+  - n: NOTIFY c, 'one'
