@@ -1,0 +1,124 @@
+"""A connection of the log as a client: it sends each message when that is due, or once it can."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from sim.engine.kernel import SLEEP, Work
+from sim.notify.timed.client import Client, ClientGroup
+from sim.notify.traffic import events
+from sim.sql import statement as kinds
+from sim.sql.statement import Statement
+
+if TYPE_CHECKING:
+    from sim.notify.traffic.replay import Replay
+
+_BEGIN = Statement(kinds.BEGIN, "BEGIN")
+_COMMIT = Statement(kinds.COMMIT, "COMMIT")
+_ROLLBACK = Statement(kinds.ROLLBACK, "ROLLBACK")
+_QUERY = Statement(kinds.QUERY, "")
+_UNLISTEN_ALL = Statement(kinds.UNLISTEN_ALL, "UNLISTEN *")
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    """An event that is due."""
+
+    client: Replayed
+    due: int
+    verb: str
+    statements: Sequence[Statement] = ()  # what a commit or a connection brings about
+    tables: bool = False
+    #: The channels that it notifies, and those that it starts or stops listening on.
+    notifies: Iterable[str] = ()
+    changes: Iterable[str] = ()
+    awaited: int = 0  # jobs that must finish first
+    waiting: list[Job] = field(default_factory=list)  # for this one
+
+
+class Replayed(Client):
+    comes_back = False
+
+    def __init__(self, replay: Replay, group: ClientGroup, number: int, database: str) -> None:
+        self.replay = replay
+        self.agenda: deque[Job] = deque()
+        self.late = 0  # commits on the agenda
+        self.opened = replay.world.clock.now
+        self.channels: dict[str, None] = {}  # once the agenda is done
+        self.before_the_log: Sequence[Statement] = ()
+        name = f"{group.name}[{number}]"
+        super().__init__(replay.world, group, number, replay.host, name, database)
+
+    def setup(self) -> Iterable[Statement]:
+        return self.before_the_log
+
+    def late_runs(self) -> int:
+        return self.late
+
+    def give(self, job: Job) -> None:
+        self.agenda.append(job)
+        self.late += job.verb == events.COMMIT
+        self.due = self.agenda[0].due
+        self.process.wake()
+
+    def _main(self) -> Work:
+        world, agenda = self.world, self.agenda
+        while self.server:
+            for _ in range(len(self.socket)):
+                yield from self._read()
+            if world.stopped and self.server.session.in_block:
+                yield from self._send(_ROLLBACK)
+            elif agenda and not agenda[0].awaited and not world.stopped:
+                if self.server.ending:  # the modelled server ended it
+                    yield from self._reconnect()
+                yield from self._do(agenda[0])
+                job = agenda.popleft()
+                self.late -= job.verb == events.COMMIT
+                self.due = agenda[0].due if agenda else None
+                world.last_activity = world.clock.now
+                self.replay.finished(job)
+            elif not self.socket:
+                yield SLEEP
+        self.replay.left(self)
+        while True:
+            yield SLEEP
+
+    def _do(self, job: Job) -> Work:
+        world, group = self.world, self.group
+        assert self.server
+        in_block = self.server.session.in_block
+        error = None
+        if message := _message(job, in_block):
+            for statement in message[:-1]:
+                yield from self._send(statement._replace(pipelined=True))
+            error = yield from self._send(message[-1])
+        if error:
+            world.errors[error] += 1
+        if job.verb == events.DISCONNECT:
+            self._hang_up()
+        elif job.verb == events.COMMIT:
+            world.loop_runs += 1
+            group.counts["failed_transactions" if error else "transactions"] += 1
+            if not (error or world.stopped):
+                group.latency["transaction"].add(world.clock.now - job.due)
+
+
+def _message(job: Job, in_block: bool) -> Sequence[Statement]:
+    """The statements for one round trip that do to the queue what the logged message did."""
+    work = [_QUERY._replace(opaque=True)] if job.tables and not job.statements else []
+    if job.verb == events.DISCONNECT:
+        # As Async_UnlistenOnExit does; and before the reply it reads what it was signalled for.
+        return [_UNLISTEN_ALL] if job.changes and not in_block else []
+    if job.verb == events.ROLLBACK:
+        return [*work, _ROLLBACK]
+    if job.verb in (events.BEGIN, events.QUERY):
+        return (work or [_QUERY]) if in_block else [_BEGIN, *work]
+    statements = [*work, *job.statements]
+    if job.verb == events.CONNECT and not statements:
+        return []
+    if in_block:
+        return [*statements, _COMMIT]
+    return [_BEGIN, *statements, _COMMIT] if len(statements) > 1 else statements or [_QUERY]

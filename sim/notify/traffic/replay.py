@@ -1,0 +1,208 @@
+"""Handing a traffic file's events to clients as the clock reaches them.
+
+The log's order decides who hears what. A modelled server is faster or slower than the logged one,
+so a NOTIFY waits for the LISTENs and UNLISTENs of its channel that the log has before it, and they
+wait for it. Nothing else waits for another connection.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import count
+from typing import TYPE_CHECKING
+
+from sim.engine.kernel import Kernel
+from sim.notify.timed.client import ClientGroup
+from sim.notify.traffic import events
+from sim.notify.traffic.client import Job, Replayed
+from sim.notify.traffic.events import UNKNOWN_CHANNEL, Details, Event
+from sim.notify.traffic.keys import GROUPS
+from sim.scenario.fields import MAX_SESSIONS
+from sim.scenario.settings import DEFAULT_DATABASE
+from sim.sql import statement as kinds
+from sim.sql.statement import Notification, Statement
+
+if TYPE_CHECKING:
+    from sim.notify.timed.schema import Traffic
+    from sim.notify.timed.world import World
+
+#: The log's clients run on other machines, which are taken to have cores to spare.
+_CLIENT_CORES = 64
+_END_OF_LAP = "end of lap"
+#: For each database and channel, the last unfinished job of each client.
+Unfinished = dict[tuple[str, str], dict[Replayed, Job]]
+
+
+class Replay:
+    def __init__(self, world: World, keys: Traffic) -> None:
+        self.world = world
+        self.keys = keys
+        self.groups = [ClientGroup(world, name, keys) for name in GROUPS]
+        hardware = replace(world.profile.hardware(), cores=_CLIENT_CORES, slow_cores=0)
+        self.host = Kernel(world.clock, hardware)
+        self._length = keys.file.header().microseconds
+        self._scale = 1000 / world.workload.speed  # from the log's microseconds to our clock
+        self._events = self._laps()
+        self._next: Event | None = next(self._events)
+        self._clients: dict[int, Replayed] = {}
+        self._numbers, self._payloads = count(), count()
+        self._notifying: Unfinished = {}
+        self._changing: Unfinished = {}
+        self._unfinished = 0
+        while (event := self._next) and event.at == 0 and event.verb == events.CONNECT:
+            if event.details.new:
+                break
+            client = self._open(event)
+            client.before_the_log = self._actions(client, self._listens(client, event.details))[0]
+            self._next = next(self._events)
+
+    def _laps(self) -> Iterator[Event]:
+        for start in count(0, self._length) if self.keys.repeat else [0]:
+            for event in self.keys.file.events():
+                yield event._replace(at=start + event.at) if start else event
+            yield Event(start + self._length, 0, _END_OF_LAP, Details())
+
+    def feed(self) -> None:
+        """Hand out what is due, and come back for the next event."""
+        world, clock = self.world, self.world.clock
+        while (event := self._next) and not world.stopped:
+            if (due := round(event.at * self._scale)) > clock.now:
+                clock.call_later(due - clock.now, self.feed)
+                return
+            self._next = next(self._events, None)
+            self._hand_out(event)
+        self._end_if_done()
+
+    def _hand_out(self, event: Event) -> None:
+        _, key, verb, details = event
+        now, client = self.world.clock.now, self._clients.get(key)
+        if verb == _END_OF_LAP:
+            for each in list(self._clients) if self.keys.repeat else ():
+                self._close(each)
+        elif verb == events.CONNECT:
+            client = client or self._open(event)
+            statements, changes = self._actions(client, self._listens(client, details))
+            self._give(Job(client, now, verb, statements if changes else (), changes=changes))
+        elif client is None:
+            cause = f"{self.keys.file.name} uses connection {key}, which is not open"
+            raise self.world.scenario.error(f"{cause}; import the log again", "traffic", "file")
+        elif verb == events.DISCONNECT:
+            self._close(key)
+        elif verb == events.COMMIT:
+            self._give(self._commit(client, details))
+        else:
+            self._give(Job(client, now, verb, tables=details.tables))
+
+    def _open(self, event: Event) -> Replayed:
+        world, details = self.world, event.details
+        if len(world.clients) >= MAX_SESSIONS:
+            cause = f"the traffic has more connections at once than the limit of {MAX_SESSIONS:,}"
+            raise world.scenario.error(cause, "traffic")
+        database = details.database or self.keys.database or DEFAULT_DATABASE
+        group = self.groups[details.listens]
+        client = self._clients[event.connection] = Replayed(
+            self, group, next(self._numbers), database
+        )
+        group.clients.append(client)
+        world.clients.append(client)
+        if details.new and client.server:
+            client.server.process.debt = round(world.costs.connect)
+            client.server.process.wake()
+        return client
+
+    def _close(self, key: int) -> None:
+        """With `repeat`, a connection that lasts for most of a lap is one that stays."""
+        client, now = self._clients[key], self.world.clock.now
+        if not (self.keys.repeat and 2 * (now - client.opened) >= self._length * self._scale):
+            del self._clients[key]
+            self._give(Job(client, now, events.DISCONNECT, changes=list(client.channels)))
+
+    def _listens(self, client: Replayed, details: Details) -> Iterator[tuple[str, str]]:
+        assume = self.keys.assume
+        for channel in details.listening:
+            if channel != UNKNOWN_CHANNEL:
+                yield kinds.LISTEN, channel
+            elif assume.listeners:
+                for each in assume.channels or [f"unknown to {client.name}"]:
+                    yield kinds.LISTEN, each
+
+    def _actions(
+        self, client: Replayed, actions: Iterable[tuple[str, str]]
+    ) -> tuple[list[Statement], list[str]]:
+        """Their statements, and the channels on which they make a difference."""
+        statements, changes, channels = [], [], client.channels
+        for kind, channel in actions:
+            statements.append(Statement(kind, kind, channel))
+            if kind == kinds.UNLISTEN_ALL:
+                changes += channels
+                channels.clear()
+            elif (kind == kinds.LISTEN) != (channel in channels):
+                changes.append(channel)
+                if channels.pop(channel, True):
+                    channels[channel] = None
+        return statements, changes
+
+    def _commit(self, client: Replayed, details: Details) -> Job:
+        statements, changes = self._actions(client, details.actions)
+        flush = self.keys.assume.flush if details.flush is None else details.flush
+        notify = tuple(
+            self._notification(channel, size)
+            for channel, size, times in details.notify
+            for _ in range(times)
+        )
+        if notify or flush or details.tables:
+            statements.append(
+                Statement(kinds.QUERY, "", notify=notify, opaque=details.tables, writes=flush)
+            )
+        channels = {channel: None for channel, _, _ in details.notify}
+        now = self.world.clock.now
+        return Job(client, now, events.COMMIT, statements, notifies=channels, changes=changes)
+
+    def _notification(self, channel: str, size: int | None) -> Notification:
+        """Its payload differs from all others, unless it is known to be empty."""
+        if size == 0:
+            return Notification.of(channel)
+        size = self.keys.assume.payload if size is None else size
+        payload = f"{next(self._payloads):x}".zfill(size)
+        return Notification.of(channel, payload[:size])._replace(payload=payload)
+
+    def _give(self, job: Job) -> None:
+        client = job.client
+        for channels, own, opposed in (
+            (job.notifies, self._notifying, self._changing),
+            (job.changes, self._changing, self._notifying),
+        ):
+            for channel in channels:
+                key = client.database, channel
+                for other in opposed.get(key, {}).values():
+                    if other.client is not client:
+                        other.waiting.append(job)
+                        job.awaited += 1
+                own.setdefault(key, {})[client] = job
+        self._unfinished += 1
+        client.give(job)
+
+    def finished(self, job: Job) -> None:
+        client = job.client
+        for channels, own in ((job.notifies, self._notifying), (job.changes, self._changing)):
+            for channel in channels:
+                key = client.database, channel
+                if own.get(key, {}).get(client) is job:
+                    del own[key][client]
+                    if not own[key]:
+                        del own[key]
+        for other in job.waiting:
+            other.awaited -= 1
+            if not other.awaited:
+                other.client.process.wake()
+        self._unfinished -= 1
+        self._end_if_done()
+
+    def _end_if_done(self) -> None:
+        if self._next is None and not self._unfinished:
+            self.world.loop_ended()
+
+    def left(self, client: Replayed) -> None:
+        client.group.clients.remove(client)
+        self.world.clients.remove(client)
