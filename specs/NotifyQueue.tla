@@ -12,7 +12,7 @@
 (*                                                                         *)
 (* Read `\E x \in {e} :' as `LET x == e IN'.  TLC evaluates it only once.  *)
 (***************************************************************************)
-EXTENDS Wakeups
+EXTENDS Wakeups, Internals
 
 state == <<bounds, slots, proc, output>>
 
@@ -34,10 +34,14 @@ Goto(p, step) == [p EXCEPT !.pc = step]
 (* The two locks that span steps. *)
 HoldsWriterLock(b) == proc[b].txn.locked
 WriterLockFree == \A b \in Backend : ~HoldsWriterLock(b)
-TailLockFree == \A b \in Backend : proc[b].pc # "Truncate"
+TailLockFree == \A b \in Backend : proc[b].pc \notin {"Truncate", "PublishTail"}
 
 -----------------------------------------------------------------------------
 (* Control flow: each maps a backend's variables p to those at its next step. *)
+
+InWal == AppendAt = "after-commit"
+WriteStep == IF InWal THEN "LogPayloads" ELSE "AppendPage"
+CommitStep == IF HasCommitLog THEN "MarkCommitted" ELSE "Commit"
 
 (* A backend that was signalled during a command reads before it replies... *)
 Finish(p) ==
@@ -51,9 +55,12 @@ Rest(p) == [p EXCEPT !.pc = "Idle", !.replying = @ /\ p.interrupt]
 AfterAbort(p) == IF p.txn.unannounced THEN Goto(p, "ChooseTargets") ELSE Finish(p)
 
 AfterTail(p) ==
-  CASE p.txn.state = "none" -> Goto(p, "Idle")
-    [] p.txn.state = "running" -> Goto(p, "AppendPage")
-    [] OTHER -> Finish(p)
+  LET q == [p EXCEPT !.cursor = 0] IN
+  CASE p.txn.state = "none" -> Goto(q, "Idle")
+    [] p.txn.state = "running" -> Goto(q, "AppendPage")
+    [] OTHER -> Finish(q)
+
+AfterTruncate(p) == IF PublishesTailLast THEN Goto(p, "PublishTail") ELSE AfterTail(p)
 
 AfterSignals(p) ==
   IF p.targets # {} THEN Goto(p, "SendSignal")
@@ -62,7 +69,8 @@ AfterSignals(p) ==
   ELSE Finish(p)
 
 AfterListens(p) ==
-  IF p.txn.notify # <<>> THEN Goto(p, "ChooseTargets") ELSE AfterSignals(p)
+  IF p.txn.notify = <<>> THEN AfterSignals(p)
+  ELSE Goto(p, IF InWal THEN "AppendCommitted" ELSE "ChooseTargets")
 
 AtCommit(p) ==
   IF p.txn.listen \cup p.txn.unlisten # {}
@@ -70,7 +78,8 @@ AtCommit(p) ==
 
 AfterStage(p) ==
   Goto(p, IF p.txn.notify = <<>> THEN "Commit"
-          ELSE IF WriterLock = "none" THEN "AppendPage" ELSE "TakeWriterLock")
+          ELSE IF WriterLock = "none" \/ (WriterLock = "append" /\ InWal) THEN WriteStep
+          ELSE "TakeWriterLock")
 
 AfterRegister(p) ==
   IF p.txn.listen # {} /\ Staging # "none"
@@ -101,7 +110,8 @@ Ask(b, step, p) ==
 
 Begin(b) ==
   /\ ~proc[b].inTransaction
-  /\ Ask(b, "Begin", [proc[b] EXCEPT !.inTransaction = TRUE, !.replying = FALSE])
+  /\ Ask(b, "Begin", [proc[b] EXCEPT !.inTransaction = TRUE, !.replying = FALSE,
+                                     !.latchReset = FALSE])
 
 (* A rollback, or a commit with nothing for async.c to do. *)
 End(b) == proc[b].inTransaction /\ Ask(b, "End", Finish(proc[b]))
@@ -110,9 +120,10 @@ End(b) == proc[b].inTransaction /\ Ask(b, "End", Finish(proc[b]))
 PreCommit(b, notify, listen, unlisten) ==
   LET p == [proc[b] EXCEPT
               !.inTransaction = TRUE, !.replying = FALSE,
+              !.latchReset = @ /\ proc[b].inTransaction,
               !.txn = [NoTxn EXCEPT !.state = "running", !.notify = notify,
                                     !.listen = listen, !.unlisten = unlisten]]
-  IN  Ask(b, "PreCommit", IF listen # {} /\ b \notin listeners
+  IN  Ask(b, "PreCommit", IF listen # {} /\ b \notin listeners /\ p.channels = {}
                             THEN Goto(p, "Register") ELSE AfterRegister(p))
 
 QueueUsage(b) ==
@@ -145,7 +156,7 @@ StageListen(b) ==                               \* PrepareTableEntriesForListen
 
 TakeWriterLock(b) ==                            \* PreCommit_Notify
   /\ At(b, "TakeWriterLock") /\ WriterLockFree
-  /\ Becomes(b, [proc[b] EXCEPT !.pc = "AppendPage", !.txn.locked = TRUE])
+  /\ Becomes(b, [proc[b] EXCEPT !.pc = WriteStep, !.txn.locked = TRUE])
   /\ UNCHANGED <<bounds, slots, output>>
 
 (* Write b's notifications from the done+1st on at pos, until the page turns. *)
@@ -164,6 +175,8 @@ Fill(b, xid, entries, pos, done) ==
        IN  Fill(b, xid, entries @@ (pos :> entry), end,
                 IF fits THEN done + 1 ELSE done)
 
+CleanupDue(newHead) == newHead % (PageSize * CleanupDelay) = 0
+
 AppendPage(b) ==                                \* asyncQueueAddEntries (Q)
   LET p == proc[b] IN
   /\ At(b, "AppendPage")
@@ -180,16 +193,21 @@ AppendPage(b) ==                                \* asyncQueueAddEntries (Q)
                      !.txn = [@ EXCEPT !.before = before, !.after = new.head,
                                        !.appended = new.done, !.retried = FALSE,
                                        !.unannounced = TRUE],
-                     !.tryAdvanceTail = @ \/ (/\ new.head = PageEnd(head)
-                                              /\ Page(new.head) % CleanupDelay = 0),
+                     !.tryAdvanceTail = @ \/ CleanupDue(new.head),
                      !.pc = IF new.done < Len(p.txn.notify) THEN "AppendPage"
                             ELSE IF WriterLock = "append" THEN "ReleaseWriterLock"
-                            ELSE "Commit"])
+                            ELSE CommitStep])
   /\ UNCHANGED <<tail, stopPage, slots, output>>
+
+LogPayloads(b) ==                               \* LogAsyncNotifyData
+  /\ At(b, "LogPayloads") /\ Becomes(b, Goto(proc[b], CommitStep))
+  /\ UNCHANGED <<bounds, slots, output>>
 
 (* The transaction still counts as running, and keeps the writer lock. *)
 Abort(b) ==                                     \* AtAbort_Notify
-  /\ proc[b].pc \in {"Abort", "StageListen", "TakeWriterLock", "AppendPage", "Commit"}
+  /\ proc[b].pc \in {"Abort", "StageListen", "TakeWriterLock", "AppendPage",
+                     "MarkCommitted", "Commit"}
+  /\ proc[b].txn.state # "recorded"
   /\ Took(b, "Abort")
   /\ Becomes(b, [proc[b] EXCEPT
        !.staged = {}, !.txn.state = "aborting",
@@ -206,14 +224,30 @@ MarkAborted(b) ==                               \* ProcArrayEndTransaction
   /\ Becomes(b, IF p.txn.locked THEN Goto(p, "ReleaseWriterLock") ELSE AfterAbort(p))
   /\ UNCHANGED <<bounds, slots, output>>
 
-Commit(b) ==                                    \* CommitTransaction
-  LET p == [proc[b] EXCEPT !.txn.state = "committed"] IN
+(* The commit log says committed, while the ProcArray still says running. *)
+MarkCommitted(b) ==                             \* RecordTransactionCommit
+  /\ At(b, "MarkCommitted")
+  /\ Becomes(b, [proc[b] EXCEPT !.pc = "Commit", !.txn.state = "recorded"])
+  /\ UNCHANGED <<bounds, slots, output>>
+
+Commit(b) ==                                    \* ProcArrayEndTransaction
+  LET notify == proc[b].txn.notify
+      logged == InWal /\ notify # <<>>
+      n == Len(log)
+      p == [proc[b] EXCEPT !.txn.state = "committed", !.txn.lsn = IF logged THEN -n - 1 ELSE 0]
+  IN
   /\ At(b, "Commit")
-  /\ log' = log \o Sorted({pos \in DOMAIN queue : /\ queue[pos].xid = p.txn.before
-                                                  /\ queue[pos].db # ""})
+  /\ IF logged
+       THEN /\ log' = log \o [i \in 1 .. Len(notify) |-> -n - i]
+            /\ queue' = queue @@ [id \in -n - Len(notify) .. -n - 1 |->
+                                    [end |-> 0, xid |-> -1, db |-> Database[b],
+                                     channel |-> notify[-id - n].channel]]
+       ELSE /\ log' = log \o Sorted({pos \in DOMAIN queue : /\ queue[pos].xid = p.txn.before
+                                                            /\ queue[pos].db # "" /\ pos >= 0})
+            /\ UNCHANGED queue
   /\ Becomes(b, IF HoldsWriterLock(b) THEN Goto(p, "ReleaseWriterLock")
                                       ELSE AtCommit(p))
-  /\ UNCHANGED <<bounds, slots, inbox>>
+  /\ UNCHANGED <<head, tail, stopPage, slots, inbox>>
 
 (* Before any signal is sent, so two notifiers can signal in either order. *)
 ReleaseWriterLock(b) ==
@@ -221,7 +255,7 @@ ReleaseWriterLock(b) ==
   /\ At(b, "ReleaseWriterLock")
   /\ Becomes(b, CASE p.txn.state = "committed" -> AtCommit(p)
                   [] p.txn.state = "aborted" -> AfterAbort(p)
-                  [] OTHER -> Goto(p, "Commit"))
+                  [] OTHER -> Goto(p, CommitStep))
   /\ UNCHANGED <<bounds, slots, output>>
 
 ChannelsAfter(p) == (p.channels \cup p.txn.listen) \ p.txn.unlisten
@@ -231,8 +265,25 @@ ApplyListens(b) ==                              \* AtCommit_Notify
   /\ At(b, "ApplyListens")
   /\ Becomes(b, AfterListens([p EXCEPT !.channels = ChannelsAfter(p), !.staged = {}]))
   /\ several' = SeveralWith(b, p.txn.listen)
-  /\ UnregisterIfIdle(b, ChannelsAfter(p))
+  /\ IF DropsSlot(p) /\ ChannelsAfter(p) # {}
+       THEN listeners' = listeners \ {b} /\ UNCHANGED slot
+       ELSE UnregisterIfIdle(b, ChannelsAfter(p))
   /\ UNCHANGED <<bounds, helper, output>>
+
+(* One entry of 16 bytes for the whole transaction, however full the queue. *)
+AppendCommitted(b) ==                           \* asyncQueueAddCompactEntry (Q)
+  LET p == proc[b]
+      size == Lesser(16, MinEntry)
+      own == p.txn.lsn - Len(p.txn.notify) + 1 .. p.txn.lsn
+  IN
+  /\ At(b, "AppendCommitted")
+  /\ head' = IF head + 2 * size > PageEnd(head) THEN PageEnd(head) ELSE head + size
+  /\ queue' = [id \in own |-> [queue[id] EXCEPT !.xid = head]] @@ queue @@
+              (head :> [end |-> head', xid |-> head, db |-> Database[b], channel |-> ""])
+  /\ Becomes(b, [p EXCEPT
+       !.pc = "ChooseTargets", !.tryAdvanceTail = @ \/ CleanupDue(head'),
+       !.txn = [@ EXCEPT !.before = head, !.after = head', !.lsn = 0, !.unannounced = TRUE]])
+  /\ UNCHANGED <<tail, stopPage, slots, output>>
 
 ChooseTargets(b) ==                             \* SignalBackends (Q)
   /\ At(b, "ChooseTargets")
@@ -241,39 +292,57 @@ ChooseTargets(b) ==                             \* SignalBackends (Q)
                                                !.txn.unannounced = FALSE])))
   /\ UNCHANGED <<bounds, listeners, several, output>>
 
+SetLatch(p) == IF HasLatch THEN [p EXCEPT !.latchReset = FALSE] ELSE p
+
 (* In any order: the real one comes from a hash table. *)
 SendSignal(b) ==                                \* SignalBackends
   /\ proc[b].pc = "SendSignal"
   /\ \E l \in proc[b].targets :
        /\ last' = [backend |-> b, step |-> "SendSignal", target |-> l]
-       /\ proc' = [proc EXCEPT ![l] = Signalled(@),
+       /\ proc' = [proc EXCEPT ![l] = SetLatch(Signalled(@)),
                                ![b] = AfterSignals([@ EXCEPT !.targets = @ \ {l}])]
   /\ UNCHANGED <<bounds, slots, output>>
 
 NewTail == Min({head, TailLimit} \cup {Hold(slot[l]) : l \in Holders})
 FirstKeptPage(pos) == Page(pos) - (Page(pos) % SegmentPages)
 
+(* Until the tail lock goes, `cursor' is the new tail. *)
 AdvanceTail(b) ==                               \* asyncQueueAdvanceTail (Q)
   /\ At(b, "AdvanceTail") /\ TailLockFree
-  /\ tail' = NewTail
-  /\ Becomes(b, IF FirstKeptPage(tail') > stopPage THEN Goto(proc[b], "Truncate")
-                                                   ELSE AfterTail(proc[b]))
+  /\ \E p \in {[proc[b] EXCEPT !.cursor = NewTail]} :
+       /\ tail' = IF PublishesTailLast THEN tail ELSE p.cursor
+       /\ Becomes(b, IF FirstKeptPage(p.cursor) > stopPage THEN Goto(p, "Truncate")
+                                                           ELSE AfterTruncate(p))
   /\ UNCHANGED <<queue, head, stopPage, slots, output>>
 
 Truncate(b) ==                                  \* SimpleLruTruncate
   /\ At(b, "Truncate")
-  /\ stopPage' = FirstKeptPage(tail)
-  /\ Becomes(b, AfterTail(proc[b]))
+  /\ stopPage' = FirstKeptPage(proc[b].cursor)
+  /\ Becomes(b, AfterTruncate(proc[b]))
   /\ UNCHANGED <<queue, head, tail, slots, output>>
+
+PublishTail(b) ==                               \* asyncQueueAdvanceTail (Q)
+  /\ At(b, "PublishTail")
+  /\ tail' = proc[b].cursor
+  /\ Becomes(b, AfterTail(proc[b]))
+  /\ UNCHANGED <<queue, head, stopPage, slots, output>>
 
 -----------------------------------------------------------------------------
 (* Reading.  A first LISTEN takes the same steps, with no channel yet. *)
 
-CanWake(b) == proc[b].pc = "Idle" /\ proc[b].interrupt /\ ~proc[b].inTransaction
+Interrupted(b) == proc[b].pc = "Idle" /\ proc[b].interrupt
+CanWake(b) == Interrupted(b) /\ ~proc[b].inTransaction /\ (HasLatch => Notices(proc[b]))
+CanResetLatch(b) == HasLatch /\ Interrupted(b) /\ proc[b].inTransaction /\ ~proc[b].latchReset
+
+(* The signal wakes a backend that is in a transaction, and so cannot read. *)
+ResetLatch(b) ==                                \* secure_read
+  /\ CanResetLatch(b) /\ Took(b, "ResetLatch")
+  /\ Becomes(b, [proc[b] EXCEPT !.latchReset = TRUE])
+  /\ UNCHANGED <<bounds, slots, output>>
 
 Wake(b) ==                                      \* ProcessIncomingNotify
   /\ CanWake(b) /\ Took(b, "Wake")
-  /\ \E p \in {Woken([proc[b] EXCEPT !.interrupt = FALSE])} :
+  /\ \E p \in {Woken([proc[b] EXCEPT !.interrupt = FALSE, !.latchReset = FALSE])} :
        Becomes(b, IF p.pc = "Idle" THEN Rest(p) ELSE p)
   /\ UNCHANGED <<bounds, slots, output>>
 
@@ -307,20 +376,31 @@ ReadError(b) ==
                               !.wakeupPending = @ \/ OnReadError = "retry"],
            AfterError([proc[b] EXCEPT !.interrupt = @ \/ OnReadError = "retry"]))
 
-Blocks(b, pos) == queue[pos].db = Database[b] /\ queue[pos].xid \in proc[b].snapshot
+Blocks(b, pos) == queue[pos].db = Database[b] /\ queue[pos].xid \in StopsFor(b)
 Aborted(pos) == pos \notin Elements(log) /\ queue[pos].xid \notin Running
+Wanted(b, id) ==
+  queue[id].db = Database[b] /\ queue[id].channel \in proc[b].channels /\ ~Aborted(id)
+
+RECURSIVE FromWal(_, _)
+FromWal(b, positions) ==
+  IF positions = <<>> THEN <<>>
+  ELSE SelectSeq(log, LAMBDA id : queue[id].xid = Head(positions) /\ Wanted(b, id))
+         \o FromWal(b, Tail(positions))
+
 Send(b, positions) ==
-  inbox' = [inbox EXCEPT ![b] = @ \o Sorted(
-              {pos \in positions : /\ queue[pos].db = Database[b]
-                                   /\ queue[pos].channel \in proc[b].channels
-                                   /\ ~Aborted(pos)})]
+  inbox' = [inbox EXCEPT ![b] = @ \o IF InWal THEN FromWal(b, Sorted(positions))
+                                     ELSE Sorted({pos \in positions : Wanted(b, pos)})]
+
+(* Only a wrong rule leaves a position past the head, or inside an entry. *)
+NothingAtCursor(p) ==
+  Page(p.cursor) < stopPage \/ p.cursor >= p.limit \/ p.cursor \notin DOMAIN queue
 
 (* On a deleted page the SLRU raises an error, which ends a first LISTEN's *)
 (* transaction, or else the session.                                       *)
 ReadPage(b) ==                                  \* asyncQueueProcessPageEntries
   LET p == proc[b] IN
   /\ At(b, "ReadPage")
-  /\ IF Page(p.cursor) < stopPage
+  /\ IF NothingAtCursor(p)
        THEN IF p.txn.state = "none" THEN Exit(b)
             ELSE Reads(b, slot[b], AfterError(p)) /\ UNCHANGED inbox
      ELSE IF Publishes # "never"
@@ -371,7 +451,8 @@ GoIdle(b) ==
 TimerFires(b) ==
   /\ TimerArmed(b) /\ Took(b, "TimerFires")
   /\ Becomes(b, [proc[b] EXCEPT !.signalState = "idle",
-                                !.interrupt = @ \/ proc[b].signalState = "deferred"])
+                                !.interrupt = @ \/ proc[b].signalState = "deferred",
+                                !.latchReset = @ /\ proc[b].signalState # "deferred"])
   /\ UNCHANGED <<bounds, slots, output>>
 
 WakeLaggard ==
@@ -381,7 +462,7 @@ WakeLaggard ==
   IN
   /\ helper /\ Took("bgworker", "WakeLaggard")
   /\ slot' = [l \in Backend |-> IF l \in woken THEN Pending(slot[l]) ELSE slot[l]]
-  /\ proc' = [l \in Backend |-> IF l \in woken THEN Signalled(proc[l]) ELSE proc[l]]
+  /\ proc' = [l \in Backend |-> IF l \in woken THEN SetLatch(Signalled(proc[l])) ELSE proc[l]]
   /\ helper' = (behind # woken)
   /\ UNCHANGED <<bounds, listeners, several, output>>
 
@@ -390,7 +471,7 @@ WakeLaggard ==
 (* has called for are for a model to allow.                                  *)
 
 NextStep(b, pc) ==
-  CASE pc = "Idle" -> Wake(b)
+  CASE pc = "Idle" -> Wake(b) \/ ResetLatch(b)
     [] pc = "Register" -> Register(b)
     [] pc = "StageListen" -> StageListen(b)
     [] pc = "TakeWriterLock" -> TakeWriterLock(b)
@@ -412,6 +493,10 @@ NextStep(b, pc) ==
     [] pc = "EndRead" -> EndRead(b)
     [] pc = "GoIdle" -> GoIdle(b)
     [] pc = "Gone" -> FALSE
+    [] pc = "LogPayloads" -> LogPayloads(b)
+    [] pc = "AppendCommitted" -> AppendCommitted(b)
+    [] pc = "MarkCommitted" -> MarkCommitted(b)
+    [] pc = "PublishTail" -> PublishTail(b)
 
 ServerStep ==
   \/ \E b \in Backend : \E pc \in {proc[b].pc} : NextStep(b, pc)
@@ -421,10 +506,11 @@ ServerStep ==
 (* Same as ~ENABLED ServerStep, since a lock's holder can always move. *)
 ServerIdle ==
   /\ ~helper
-  /\ \A b \in Backend : proc[b].pc \in {"Idle", "Gone"} /\ ~CanWake(b) /\ ~TimerArmed(b)
+  /\ \A b \in Backend : /\ proc[b].pc \in {"Idle", "Gone"}
+                        /\ ~CanWake(b) /\ ~CanResetLatch(b) /\ ~TimerArmed(b)
 
 TypeOK ==
   /\ 0 <= tail /\ tail <= head /\ stopPage <= Page(head)
   /\ listeners \subseteq Backend
-  /\ \A l \in listeners : slot[l].pos \in 0 .. head
+  /\ \A l \in listeners : slot[l].pos \in Nat
 =============================================================================

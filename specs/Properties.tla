@@ -32,8 +32,8 @@ NextHistory ==
          THEN [b \in Backend |->
                  LET channels == Listening(b)'
                      new == (Elements(log') \ Elements(log)) \ Elements(inbox[b])
-                 IN  {pos \in owed[b] \cup new : /\ queue[pos].db = Database[b]
-                                                 /\ queue[pos].channel \in channels}]
+                 IN  {pos \in owed[b] \cup new : /\ queue'[pos].db = Database[b]
+                                                 /\ queue'[pos].channel \in channels}]
        ELSE IF inbox' # inbox THEN [owed EXCEPT ![actor] = @ \ JustSent(actor)]
        ELSE owed
   \* One notification turns at most one page, so it can be refused only near MaxPages.
@@ -51,10 +51,10 @@ NextHistory ==
 (* The eight properties.  Four are about states... *)
 
 NoLost ==
-  \A b \in Backend : \A pos \in owed[b] : MidRead(b) \/ Resume(slot[b]) <= pos
+  \A b \in Backend : \A pos \in owed[b] : MidRead(b) \/ Resume(slot[b]) <= PositionOf(pos)
 
 NoStranded ==
-  Quiet => \A b \in Backend : \A pos \in owed[b] : pos < Resume(slot[b])
+  Quiet => \A b \in Backend : \A pos \in owed[b] : PositionOf(pos) < Resume(slot[b])
 
 (* Holds for any two deliveries to one session, the earlier one first. *)
 InPairs(P(_, _)) ==
@@ -67,9 +67,13 @@ CommitOrder ==
   InPairs(LAMBDA x, y : ~\E n \in DOMAIN log : /\ log[n] = x
                                                /\ \E m \in 1 .. n - 1 : log[m] = y)
 
+(* The names of a plugin's own invariants that are false. *)
+Broken == {name \in DOMAIN Invariants : ~Invariants[name]}
+OwnInvariants == Broken = {}
+
 (* ...and four about steps. *)
 
-ReadsNoDeletedPage == Is("ReadPage") => Page(proc[actor].cursor) >= stopPage
+ReadsNoDeletedPage == Is("ReadPage") => ~NothingAtCursor(proc[actor])
 
 SendsOnlyCommitted ==
   inbox' # inbox =>

@@ -33,11 +33,14 @@ CONSTANTS
   WhenFull,         \* "refuse", "advance-tail"
   OnAbort           \* "silent", "signal", "signal-early"
 
+AppendAt == "before-commit"     \* or "after-commit"
+
 (* A model with no ReadError sets this to FALSE, and `replying' then adds no states. *)
 ReadsFail == TRUE
 
 VARIABLES
   queue,      \* queue[p]: the entry at position p.  Deleted pages stay in it.
+              \* queue[-n]: the nth notification, where payloads go to the WAL
   head,       \* QUEUE_HEAD
   tail,       \* QUEUE_TAIL
   stopPage,   \* pages below this one have been deleted
@@ -73,22 +76,28 @@ FarBehind(pos) == Lag(pos) >= CleanupDelay
 (* channel and a size.  `before' and `after' are the head around its       *)
 (* batch; `before' also serves as its XID.  It is `locked' while it holds  *)
 (* the writer lock, and `unannounced' from its first append until it has   *)
-(* chosen whom to signal, or is certain not to.                            *)
+(* chosen whom to signal, or is certain not to.  `lsn' is its first        *)
+(* notification in the WAL, from its commit until its append.              *)
 (***************************************************************************)
 NoTxn == [state |-> "none", notify |-> <<>>, listen |-> {}, unlisten |-> {},
           appended |-> 0, before |-> -1, after |-> -1, retried |-> FALSE,
-          locked |-> FALSE, unannounced |-> FALSE]
+          lsn |-> 0, locked |-> FALSE, unannounced |-> FALSE]
 
 NewProc ==
   [pc |-> "Idle", inTransaction |-> FALSE, txn |-> NoTxn,
    channels |-> {}, staged |-> {}, targets |-> {}, tryAdvanceTail |-> FALSE,
-   interrupt |-> FALSE, replying |-> FALSE, signalState |-> "idle",
+   interrupt |-> FALSE, latchReset |-> FALSE, replying |-> FALSE, signalState |-> "idle",
    cursor |-> 0, limit |-> 0, snapshot |-> {}]
 
 (* A transaction that has failed goes on running until its MarkAborted. *)
 InProgress(b) ==
-  proc[b].txn.before >= 0 /\ proc[b].txn.state \in {"running", "refused", "aborting"}
+  /\ proc[b].txn.before >= 0
+  /\ proc[b].txn.state \in {"running", "refused", "aborting", "recorded"}
 Running == {proc[b].txn.before : b \in {c \in Backend : InProgress(c)}}
+
+(* A notification is known by its position, or by a negative number if it is *)
+(* in the WAL.  Then it stands at its transaction's entry, once there is one. *)
+PositionOf(id) == IF id >= 0 THEN id ELSE IF queue[id].xid >= 0 THEN queue[id].xid ELSE head
 
 (* The reader holds a local position that its slot does not show yet. *)
 MidRead(b) ==

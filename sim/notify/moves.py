@@ -101,6 +101,7 @@ def make(machine: Machine, move: Move) -> None:
         b.socket_room = move.arg.socket_room if isinstance(move.arg, Room) else inf
         machine.step(b)
         b.socket_room = inf
+    machine.monitor.check_rest()
     machine.monitor.check_quiet()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import groupby, islice
 from typing import Any
 
 from sim.core.trace import Step as Move
@@ -11,6 +12,7 @@ from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import QUEUE_FULL, Backend, Entry
 
 Frame = dict[str, Any]
+_MOST_ENTRIES, _MOST_BATCHES = 256, 12
 
 
 def frame(m: Machine, watched: Sequence[Backend]) -> Frame:
@@ -25,7 +27,27 @@ def frame(m: Machine, watched: Sequence[Backend]) -> Frame:
                 "wakeupPending": b.wakeup_pending,
                 "isAdvancing": b.is_advancing,
             }
-    return {"head": m.head, "tail": m.tail, "stopPage": m.stop_page, "slots": slots}
+    bounds = {"head": m.head, "tail": m.tail, "stopPage": m.stop_page}
+    return {**bounds, "slots": slots, "entries": _batches(m)}
+
+
+def _batches(m: Machine) -> list[list[Any]]:
+    """The newest stretches of the queue, each as its two ends, its channels and its fate."""
+    newest = list(islice(reversed(m.entries.values()), _MOST_ENTRIES))[::-1]
+    by_transaction = [list(group) for _, group in groupby(newest, lambda e: e.txn)]
+    if len(by_transaction) > _MOST_BATCHES:
+        by_fate = [list(group) for _, group in groupby(newest, _fate)][-_MOST_BATCHES:]
+        return [[each[0].at, each[-1].end, "", _fate(each[0])] for each in by_fate]
+    return [[each[0].at, each[-1].end, _channels(each), _fate(each[0])] for each in by_transaction]
+
+
+def _channels(entries: list[Entry]) -> str:
+    names = (each.channel for entry in entries for each in entry.carries or [entry])
+    return _some(list(dict.fromkeys(filter(None, names))))
+
+
+def _fate(entry: Entry) -> str:
+    return "committed" if entry.txn.rank else "aborted" if entry.txn.aborted else "running"
 
 
 def _plain(value: object) -> object:
@@ -82,6 +104,12 @@ def note(m: Machine, b: Backend, move: Move, old: Frame, cursor: int, sent: list
         return f"will wake {_some([each.name for each in reversed(b.targets)]) or 'nobody'}"
     if step == steps.SEND_SIGNAL:
         return f"to {move['target']}"
+    if step == steps.MARK_COMMITTED:
+        return "committed by the commit log, running by the ProcArray"
+    if step == steps.RESET_LATCH:
+        return "is in a transaction, so does not read"
+    if step == steps.ADVANCE_TAIL and m.internals.publishes_tail_last:
+        return f"will move the tail to {place(b.cursor)}"
     if step == steps.ADVANCE_TAIL and m.tail == old["tail"]:
         return f"tail stays at {place(m.tail)}"
     if step == steps.TRUNCATE:
@@ -101,8 +129,9 @@ def note(m: Machine, b: Backend, move: Move, old: Frame, cursor: int, sent: list
 
 def _read_note(m: Machine, b: Backend, step: str, cursor: int, sent: list[Entry]) -> str:
     page = cursor // m.page_size
-    if step == steps.READ_PAGE and page < m.stop_page and b.cursor <= cursor and not b.page_copy:
-        return f"{'FATAL' if b.pc is steps.GONE else 'ERROR'}: page {page} is gone"
+    if b.pc in (steps.GONE, steps.ABORT):
+        what = f"page {page} is gone" if page < m.stop_page else "no entry starts here"
+        return f"{'FATAL' if b.pc is steps.GONE else 'ERROR'}: {what}"
     if step == steps.READ_PAGE and b.pc is steps.READ_ENTRY:
         return f"copies page {page}"
     parts = [f"delivers {_some([entry.channel for entry in sent])}"] if sent else []

@@ -17,7 +17,9 @@ def project(
     inbox: Mapping[Backend, tuple[int, ...]],
 ) -> Record:
     """All but `last`, which labels transitions, and `calm`, which only a liveness claim reads."""
-    committed = sorted((e.txn.rank, e.at) for e in entries if e.txn.rank and e.database)
+    unappended = [e for b in cast if b.txn and b.txn.logged for e in b.txn.entries]
+    entries = [*entries, *(each for e in entries for each in e.carries), *unappended]
+    committed = sorted((e.txn.rank, abs(e.at), e.at) for e in entries if e.txn.rank and e.channel)
     queue = Record(
         (e.at, Record(end=e.end, xid=e.txn.before, db=e.database or "", channel=e.channel))
         for e in entries
@@ -32,7 +34,7 @@ def project(
         several=frozenset(m.several),
         helper=m.helper in m.timers,
         proc=Record((b.name, _proc(m, b)) for b in cast),
-        log=tuple(at for _, at in committed),
+        log=tuple(at for _, _, at in committed),
         inbox=Record((b.name, inbox[b]) for b in cast),
         owed=Record((b.name, frozenset(b.owed)) for b in cast),
         probe=m.monitor.probe.name if m.monitor.probe else "",
@@ -54,6 +56,7 @@ def _proc(m: Machine, b: Backend) -> Record:
         targets=frozenset(each.name for each in b.targets),
         tryAdvanceTail=b.try_advance_tail,
         interrupt=b.interrupt,
+        latchReset=b.latch_reset,
         replying=b.replying,
         signalState=b.signal_state,
         cursor=b.cursor,
@@ -70,6 +73,8 @@ def _txn(m: Machine, b: Backend) -> Record:
         state = "aborting"
     elif txn.rank or txn.aborted:
         state = "committed" if txn.rank else "aborted"
+    elif txn.recorded:
+        state = "recorded"
     else:
         state = "refused" if txn.error == QUEUE_FULL else "running"
     return Record(
@@ -81,6 +86,7 @@ def _txn(m: Machine, b: Backend) -> Record:
         before=txn.before,
         after=txn.after,
         retried=txn.retried,
+        lsn=txn.entries[0].at if txn.logged and txn.entries else 0,
         locked=m.writer_lock is b,
         unannounced=txn in m.unannounced,
     )

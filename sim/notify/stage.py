@@ -19,7 +19,10 @@ from sim.notify.machine.state import Backend, Entry, Geometry
 from sim.notify.moves import Lists
 
 Size = Annotated[int, Field(ge=1, le=2**31)]
-_QUEUE_STEPS = frozenset({steps.APPEND_PAGE, steps.ABORT, steps.ADVANCE_TAIL, steps.TRUNCATE})
+_QUEUE_STEPS = frozenset({
+    steps.APPEND_PAGE, steps.APPEND_COMMITTED, steps.ABORT, steps.ADVANCE_TAIL, steps.TRUNCATE,
+    steps.PUBLISH_TAIL,
+})  # fmt: skip
 
 
 @dataclass(frozen=True)

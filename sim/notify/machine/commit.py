@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sim.notify.machine import slots, steps
+from sim.notify.machine import slots, steps, wal
 from sim.notify.machine.state import QUEUE_FULL, Backend, Entry, Transaction
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def _txn(b: Backend) -> Transaction:
 
 
 def start(m: Machine, b: Backend, txn: Transaction) -> None:
-    if txn.listen and not b.registered:
+    if txn.listen and not (b.registered or b.channels):
         b.pc = steps.REGISTER
     else:
         after_register(m, b, txn)
@@ -48,7 +48,7 @@ def stage_listen(m: Machine, b: Backend) -> int:
     """PrepareTableEntriesForListen: enter the channels before the commit."""
     txn = _txn(b)
     b.staged = txn.listen - b.channels
-    if m.protocol.staging == "counted":
+    if m.protocol.staging == "counted" and b.registered:
         slots.add_to_map(m, b, b.staged)
     _after_stage(m, b, txn)
     return len(txn.listen)
@@ -57,6 +57,9 @@ def stage_listen(m: Machine, b: Backend) -> int:
 def _after_stage(m: Machine, b: Backend, txn: Transaction) -> None:
     if not txn.notify:
         b.pc = steps.COMMIT
+    elif m.protocol.append_at == "after-commit":
+        locks = m.protocol.writer_lock == "commit"
+        b.pc = steps.TAKE_WRITER_LOCK if locks else steps.LOG_PAYLOADS
     elif m.protocol.writer_lock == "none":
         b.pc = steps.APPEND_PAGE
     else:
@@ -66,7 +69,7 @@ def _after_stage(m: Machine, b: Backend, txn: Transaction) -> None:
 def take_writer_lock(m: Machine, b: Backend) -> int:
     """The heavyweight lock on "database 0", one for the cluster."""
     m.writer_lock = b
-    b.pc = steps.APPEND_PAGE
+    b.pc = steps.LOG_PAYLOADS if m.protocol.append_at == "after-commit" else steps.APPEND_PAGE
     return 0
 
 
@@ -89,15 +92,13 @@ def append_page(m: Machine, b: Backend) -> int:
     if txn.before < 0:
         txn.before = m.head
         m.running |= {txn}
-        m.unannounced[txn] = None
     written = _fill_page(m, b, txn)
     txn.after = m.head
     txn.retried = False
-    m.peak_pages = max(m.peak_pages, m.lag(m.tail))
-    m.monitor.appended(b)
+    m.appended(b, txn)
     if txn.appended == len(txn.notify):
         short = m.protocol.writer_lock == "append"
-        b.pc = steps.RELEASE_WRITER_LOCK if short else steps.COMMIT
+        b.pc = steps.RELEASE_WRITER_LOCK if short else m.commit_step
     return written
 
 
@@ -118,8 +119,6 @@ def _fill_page(m: Machine, b: Backend, txn: Transaction) -> int:
         m.entries[m.head] = entry
         m.head = entry.end
         written += 1
-    if m.head == page_end and page_end // m.page_size % m.geometry.cleanup_delay == 0:
-        b.try_advance_tail = True
     return written
 
 
@@ -159,6 +158,13 @@ def _after_abort(m: Machine, b: Backend, txn: Transaction) -> None:
         _finish(m, b)
 
 
+def mark_committed(m: Machine, b: Backend) -> int:
+    """RecordTransactionCommit: the commit log says committed, and the ProcArray running."""
+    _txn(b).recorded = True
+    b.pc = steps.COMMIT
+    return 0
+
+
 def commit(m: Machine, b: Backend) -> int:
     """ProcArrayEndTransaction: from here on, new snapshots see the transaction."""
     txn = _txn(b)
@@ -167,8 +173,11 @@ def commit(m: Machine, b: Backend) -> int:
     m.notifications += len(txn.notify)
     if txn.notify:
         m.running -= {txn}
+    if txn.logged:
+        wal.number(m, b, txn)
     m.monitor.committed(b, txn)
-    txn.entries = []
+    if not txn.logged:
+        txn.entries = []
     if m.writer_lock is b:
         b.pc = steps.RELEASE_WRITER_LOCK
     else:
@@ -185,7 +194,7 @@ def release_writer_lock(m: Machine, b: Backend) -> int:
     elif txn.aborted:
         _after_abort(m, b, txn)
     else:
-        b.pc = steps.COMMIT
+        b.pc = m.commit_step
     return 0
 
 
@@ -199,15 +208,21 @@ def _at_commit(m: Machine, b: Backend, txn: Transaction) -> None:
 def apply_listens(m: Machine, b: Backend) -> int:
     """The first part of AtCommit_Notify. Holds NotifyQueueLock only to unregister."""
     txn = _txn(b)
+    dropped = m.internals.drops_slot(b, txn)
     slots.change_channels(m, b, txn)
     slots.unregister_if_idle(m, b)
+    if dropped and b.registered:
+        b.registered = False
+        m.listeners.remove(b)
+    if not b.registered:
+        slots.unmap(m, b, b.channels)
     _after_listens(m, b, txn)
     return len(txn.listen) + len(txn.unlisten)
 
 
 def _after_listens(m: Machine, b: Backend, txn: Transaction) -> None:
     if txn.notify:
-        b.pc = steps.CHOOSE_TARGETS
+        b.pc = steps.APPEND_COMMITTED if txn.logged else steps.CHOOSE_TARGETS
     else:
         after_signals(m, b)
 
@@ -223,34 +238,51 @@ def after_signals(m: Machine, b: Backend) -> None:
 def advance_tail(m: Machine, b: Backend) -> int:
     """The first part of asyncQueueAdvanceTail; one hold of NotifyQueueLock."""
     holders = m.positions.holders(m)
-    m.tail = min(m.positions.tail_limit(m), *map(m.positions.hold_of(m), holders), m.head)
-    if _first_kept_page(m) > m.stop_page:
-        m.tail_lock = b
+    b.cursor = min(m.positions.tail_limit(m), *map(m.positions.hold_of(m), holders), m.head)
+    m.tail_lock = b
+    if not m.internals.publishes_tail_last:
+        m.tail = b.cursor
+    if _first_kept_page(m, b.cursor) > m.stop_page:
         b.pc = steps.TRUNCATE
     else:
-        _after_tail(m, b)
+        _after_truncate(m, b)
     return len(holders)
 
 
-def _first_kept_page(m: Machine) -> int:
-    page = m.tail // m.page_size
+def _first_kept_page(m: Machine, tail: int) -> int:
+    page = tail // m.page_size
     return page - page % m.geometry.segment_pages
 
 
 def truncate(m: Machine, b: Backend) -> int:
     """SimpleLruTruncate, under NotifyQueueTailLock alone."""
-    first = _first_kept_page(m)
+    first = _first_kept_page(m, b.cursor)
     segments = (first - m.stop_page) // m.geometry.segment_pages
     pos = m.stop_page * m.page_size
     while pos < first * m.page_size:
         pos = m.entries.pop(pos).end
     m.stop_page = first
-    m.tail_lock = None
-    _after_tail(m, b)
+    _after_truncate(m, b)
     return segments
 
 
+def _after_truncate(m: Machine, b: Backend) -> None:
+    if m.internals.publishes_tail_last:
+        b.pc = steps.PUBLISH_TAIL
+    else:
+        _after_tail(m, b)
+
+
+def publish_tail(m: Machine, b: Backend) -> int:
+    """Store the tail that AdvanceTail worked out; one hold of NotifyQueueLock."""
+    m.tail = b.cursor
+    _after_tail(m, b)
+    return 0
+
+
 def _after_tail(m: Machine, b: Backend) -> None:
+    m.tail_lock = None
+    b.cursor = 0
     if b.txn is None:  # pg_notification_queue_usage(), whose transaction goes on
         b.pc = steps.IDLE
     elif b.txn.rank or b.txn.aborted or b.txn.aborting:
@@ -275,9 +307,11 @@ STEPS = {
     steps.APPEND_PAGE: append_page,
     steps.ABORT: abort,
     steps.MARK_ABORTED: mark_aborted,
+    steps.MARK_COMMITTED: mark_committed,
     steps.COMMIT: commit,
     steps.RELEASE_WRITER_LOCK: release_writer_lock,
     steps.APPLY_LISTENS: apply_listens,
     steps.ADVANCE_TAIL: advance_tail,
     steps.TRUNCATE: truncate,
+    steps.PUBLISH_TAIL: publish_tail,
 }

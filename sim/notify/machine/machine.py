@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from sim.notify.machine import commit, locks, read, signalling, slots, steps
-from sim.notify.machine.monitor import Monitor
+from sim.base.errors import InputError
+from sim.notify.machine import commit, locks, read, signalling, slots, steps, wal
+from sim.notify.machine.monitor import PROPERTIES, Monitor
 from sim.notify.machine.state import Backend, Entry, Geometry, Transaction
 from sim.notify.machine.steps import GONE, IDLE, WAKE
 from sim.scenario.settings import DEFAULT_DATABASE
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _STEPS: dict[str, Callable[[Machine, Backend], int]] = {
     **commit.STEPS,
+    **wal.STEPS,
     **signalling.STEPS,
     **read.STEPS,
     IDLE: read.wake,
@@ -49,6 +51,10 @@ class Machine:
         self.page_size = geometry.page_size
         self.positions = protocol.positions
         self.signals = protocol.signals
+        self.internals = protocol.internals
+        self.has_latch = protocol.internals.has_latch
+        #: The first step of committing, once the notifications are written.
+        self.commit_step = steps.MARK_COMMITTED if self.internals.has_commit_log else steps.COMMIT
         self.per_entry = protocol.positions.per_entry  # a property, and asked at every read
         #: A search with no read errors turns this off, and `replying` then adds no states.
         self.reads_fail = True
@@ -65,7 +71,8 @@ class Machine:
         self.writer_lock: Backend | None = None
         self.tail_lock: Backend | None = None
         self.running: frozenset[Transaction] = frozenset()  # have entries, not yet ended
-        self.unannounced: dict[Transaction, None] = {}  # have entries, no ChooseTargets yet
+        #: Have entries but no ChooseTargets yet, oldest first; each with its database.
+        self.unannounced: dict[Transaction, str] = {}
         self.signalling: set[Backend] = set()  # between ChooseTargets and the last signal
         self.helper = Backend("bgworker", -1, "")
         self.choosing = self.helper  # the notifier, during ChooseTargets
@@ -76,10 +83,13 @@ class Machine:
         self.commits = 0
         self.open_transactions = 0
         self.notifications = 0  # committed
+        self.logged = 0  # those of them that are in the WAL
+        self.wal_reads = 0
         self.signals_sent = 0  # system calls
         self.wakeups_by_cause: Counter[str] = Counter()
         self.peak_pages = 0
         self.monitor = Monitor(self)
+        self.asserts = protocol.asserting()
 
         # How a driver hears of things that give another backend, or a client, something to do.
         self.on_interrupt: Callable[[Backend], None] = _ignore  # a clear flag was set
@@ -94,7 +104,11 @@ class Machine:
         """The step that `step` would run, or None if the backend is asleep or blocked."""
         pc = backend.pc
         if pc is IDLE:
-            return WAKE if backend.interrupt and not backend.in_transaction else None
+            if not backend.interrupt:
+                return None
+            if backend.in_transaction:
+                return steps.RESET_LATCH if self.has_latch and not backend.latch_reset else None
+            return None if self.has_latch and not self.internals.notices(backend) else WAKE
         return None if pc is GONE or self.waits_for(backend) else pc
 
     def waits_for(self, backend: Backend) -> str | None:
@@ -113,10 +127,14 @@ class Machine:
 
     def flushes_wal(self, backend: Backend) -> bool:
         """Is this the step that waits for the commit record's flush, if the transaction wrote?"""
-        return backend.pc is steps.COMMIT
+        return backend.pc is steps.MARK_COMMITTED or (
+            backend.pc is steps.COMMIT and not (backend.txn and backend.txn.recorded)
+        )
 
     def can_abort(self, backend: Backend) -> bool:
-        return backend.pc in steps.ABORTABLE
+        if backend.txn is None or backend.txn.recorded:
+            return False
+        return backend.pc in steps.ABORTABLE or backend.pc is steps.MARK_COMMITTED
 
     def can_fail_read(self, backend: Backend) -> bool:
         """Could an error strike this read, and the session outlive it?
@@ -129,7 +147,7 @@ class Machine:
         """No step is enabled or blocked, and no session is in a transaction."""
         if self.open_transactions or self.timers:
             return False
-        return all(b.pc is IDLE and not b.interrupt for b in self.backends.values())
+        return all(b.pc is IDLE and not self.next_step(b) for b in self.backends.values())
 
     def lag(self, pos: int) -> int:
         return self.head // self.page_size - pos // self.page_size
@@ -158,16 +176,23 @@ class Machine:
         if (pc in _MAY_WAIT or backend.page_copy is not None) and not self.next_step(backend):
             raise NotEnabled(f"{backend.name} can take no step at {pc}")
         self.moves += 1
-        return _STEPS[pc](self, backend)
+        if not self.asserts:
+            return _STEPS[pc](self, backend)
+        work = _STEPS[pc](self, backend)
+        self.monitor.check_invariants(backend)
+        return work
 
     def fire(self, backend: Backend) -> int:
         """An armed timer expires: WakeLaggard for the helper, TimerFires for a listener."""
         self.moves += 1
         del self.timers[backend]
         if backend is self.helper:
-            return self.protocol.laggards.timer_fires(self)
-        self.signals.timer_fires(self, backend)
-        return 0
+            work = self.protocol.laggards.timer_fires(self)
+        else:
+            work = 0
+            self.signals.timer_fires(self, backend)
+        self.monitor.check_invariants(backend)
+        return work
 
     def settle(self) -> None:
         """Run steps, then timers, until nothing is enabled."""
@@ -194,11 +219,13 @@ class Machine:
         """A transaction starts. Until it ends, the backend does not read the queue."""
         self.moves += 1
         self._enter_transaction(backend)
+        self.monitor.check_invariants(backend)
 
     def end(self, backend: Backend) -> None:
         """A rollback, or a commit with neither list in use: async.c does nothing."""
         self.moves += 1
         self.leave_transaction(backend)
+        self.monitor.check_invariants(backend)
 
     def pre_commit(self, backend: Backend, txn: Transaction) -> None:
         """Start to commit, beginning the transaction if need be. It ends when pc is IDLE."""
@@ -207,16 +234,19 @@ class Machine:
             self._enter_transaction(backend)
         backend.txn = txn
         commit.start(self, backend, txn)
+        self.monitor.check_invariants(backend)
 
     def queue_usage(self, backend: Backend) -> None:
         """pg_notification_queue_usage(), inside a transaction. Read `usage` when pc is IDLE."""
         self.moves += 1
         backend.pc = steps.ADVANCE_TAIL
+        self.monitor.check_invariants(backend)
 
     def disconnect(self, backend: Backend) -> None:
         """Async_UnlistenOnExit. Also possible while blocked on the client's socket."""
         self.moves += 1
         self.exit(backend)
+        self.monitor.check_invariants(backend)
 
     # Faults.
 
@@ -227,6 +257,7 @@ class Machine:
         self.moves += 1
         backend.txn.error = sqlstate
         commit.abort(self, backend)
+        self.monitor.check_invariants(backend)
 
     def read_error(self, backend: Backend) -> None:
         """An error in place of TakeSnapshot, such as running out of memory."""
@@ -234,8 +265,17 @@ class Machine:
             raise NotEnabled(f"{backend.name} is in no read whose failure it would outlive")
         self.moves += 1
         read.read_error(self, backend)
+        self.monitor.check_invariants(backend)
 
     # For the steps and the protocol's choices.
+
+    def appended(self, backend: Backend, txn: Transaction) -> None:
+        """The head has moved on, at most to the next page."""
+        self.unannounced[txn] = backend.database
+        if self.head % (self.page_size * self.geometry.cleanup_delay) == 0:
+            backend.try_advance_tail = True
+        self.peak_pages = max(self.peak_pages, self.lag(self.tail))
+        self.monitor.appended(backend)
 
     def exit(self, backend: Backend) -> None:
         """proc_exit, whether the client has left or an error was FATAL."""
@@ -248,12 +288,14 @@ class Machine:
         read.forget_locals(backend)
         self.timers.pop(backend, None)
         backend.pc = GONE
-        backend.interrupt = backend.replying = backend.try_advance_tail = False
+        backend.interrupt = backend.replying = backend.latch_reset = False
+        backend.try_advance_tail = False
         backend.signal_state = "idle"
         del self.backends[backend.name]
 
     def interrupt(self, backend: Backend, cause: str) -> None:
         """HandleNotifyInterrupt."""
+        backend.latch_reset = False
         if not backend.interrupt:
             backend.interrupt = True
             backend.cause = cause
@@ -267,7 +309,7 @@ class Machine:
     def _enter_transaction(self, backend: Backend) -> None:
         self.monitor.begins(backend)
         backend.in_transaction = True
-        backend.replying = False
+        backend.replying = backend.latch_reset = False
         self.open_transactions += 1
 
     def leave_transaction(self, backend: Backend) -> None:
@@ -275,3 +317,15 @@ class Machine:
         backend.in_transaction = False
         backend.replying = backend.interrupt and self.reads_fail and bool(backend.channels)
         self.open_transactions -= 1
+
+
+def properties(protocol: Protocol) -> dict[str, str]:
+    """What the monitor watches under this protocol: the eight, then its own invariants."""
+    found = dict(PROPERTIES)
+    for part in protocol.asserting():
+        owner = type(part).__name__
+        for name in part.invariants(Machine(protocol)):
+            if name in found or not (str(name).isidentifier() and name.isascii()):
+                raise InputError(f"invariant {name!r} of {owner} needs a plain name of its own")
+            found[name] = f"An invariant that the plugin's class {owner} states."
+    return found

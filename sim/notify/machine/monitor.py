@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from sim.notify.machine.state import Backend, Entry, Transaction
 
 PROPERTIES = {
-    "NoTruncatedRead": "No reader touches a deleted page.",
-    "NoLost": "No listener comes to rest past a notification that it is owed.",
-    "NoStranded": "Once all is quiet, nothing owed still waits in the queue.",
+    "NoTruncatedRead": "No listener reads a page of the queue that has been deleted.",
+    "NoLost": "No listener skips a notification that was committed after its LISTEN.",
+    "NoStranded": "Once all is quiet, no listener sleeps while a notification waits for it.",
     "NoDuplicate": "No session gets a notification twice.",
     "OnlyCommitted": "A session gets only committed notifications of its database and channels.",
-    "CommitOrder": "Deliveries follow commit order, then statement order.",
-    "NoTailPin": "No notifier leaves a sleeping listener far behind, holding the tail, unwoken.",
-    "QueueRecovers": "One notification sent into a quiet system is not refused as full.",
+    "CommitOrder": "Notifications arrive in the order of their commits, then of their statements.",
+    "NoTailPin": "A sleeping listener that keeps old pages from being deleted gets woken.",
+    "QueueRecovers": "Once all is quiet, a single NOTIFY is not refused because the queue is full.",
 }
 
 
@@ -47,7 +47,14 @@ class Monitor:
             self.violations[name] = Violation(name, backend.name, text, self.machine.moves)
 
     def _what(self, entry: Entry) -> str:
-        return f"the notification on {entry.channel!r} at {self.place(entry.at)}"
+        where = f"at {self.place(entry.at)}" if entry.at >= 0 else f"of commit {entry.txn.rank}"
+        return f"the notification on {entry.channel!r} {where}"
+
+    def _position(self, entry: Entry) -> int:
+        """One in the WAL stands at its transaction's entry, which will be at the head or later."""
+        if entry.at >= 0:
+            return entry.at
+        return entry.txn.before if entry.txn.before >= 0 else self.machine.head
 
     def place(self, pos: int) -> str:
         """A position as people read it: the page, and the offset where pages have room."""
@@ -65,11 +72,12 @@ class Monitor:
             self._unlisten(backend, txn.unlisten)
         owed_more: dict[Backend, None] = {}
         for entry in txn.entries:
+            at = self._position(entry)
             for listener in self.audience.get((backend.database, entry.channel), ()):
                 if entry.sent_to and listener.number in entry.sent_to:
                     continue
-                if not listener.owed or entry.at < listener.owed_floor:
-                    listener.owed_floor = entry.at
+                if not listener.owed or at < listener.owed_floor:
+                    listener.owed_floor = at
                 listener.owed[entry.at] = entry
                 owed_more[listener] = None
         self.creditors.update(owed_more)
@@ -129,7 +137,7 @@ class Monitor:
     def _in_order(
         self, backend: Backend, newest: tuple[int, int] | None, entry: Entry
     ) -> tuple[int, int]:
-        order = entry.txn.rank, entry.at
+        order = entry.txn.rank, self._position(entry)
         if newest is not None and order < newest:
             earlier = self.place(newest[1])
             self._report(
@@ -167,13 +175,18 @@ class Monitor:
         resume = self.machine.positions.resume(self.machine, backend)
         if resume <= backend.owed_floor:
             return
-        backend.owed_floor = min(backend.owed)
+        first = min(backend.owed.values(), key=self._position)
+        backend.owed_floor = self._position(first)
         if backend.owed_floor < resume:
-            what = self._what(backend.owed[backend.owed_floor])
+            what = self._what(first)
             self._report("NoLost", backend, f"rests at {self.place(resume)} and never got {what}")
 
     def aborted(self) -> None:
         self._decide_orders()
+        self.check_rest()
+
+    def check_rest(self) -> None:
+        """NoLost for everyone. A search asks after every move, as a rule may move any position."""
         for backend in self.creditors:
             self.at_rest(backend)
 
@@ -182,19 +195,31 @@ class Monitor:
             return
         for backend in self.creditors:
             resume = self.machine.positions.resume(self.machine, backend)
-            waiting = [at for at in backend.owed if at >= resume]
+            waiting = [each for each in backend.owed.values() if self._position(each) >= resume]
             if waiting:
-                what = self._what(backend.owed[min(waiting)])
+                what = self._what(min(waiting, key=self._position))
                 self._report("NoStranded", backend, f"sleeps on, though it is owed {what}")
 
-    def read_deleted(self, backend: Backend, page: int) -> None:
-        self._report("NoTruncatedRead", backend, f"reads page {page}, which has been deleted")
+    def read_nothing(self, backend: Backend, pos: int) -> None:
+        page = pos // self.machine.page_size
+        if page < self.machine.stop_page:
+            self._report("NoTruncatedRead", backend, f"reads page {page}, which has been deleted")
+        else:
+            where = self.place(pos)
+            self._report("NoTruncatedRead", backend, f"reads at {where}, where no entry starts")
+
+    # A plugin's own invariants.
+
+    def check_invariants(self, actor: Backend) -> None:
+        for part in self.machine.asserts:
+            for name, true in part.invariants(self.machine).items():
+                if not true:
+                    self._report(name, actor, f"takes a step after which {name} is false")
 
     # NoTailPin.
 
     def targets_chosen(self, notifier: Backend, txn: Transaction) -> None:
-        for backend in self.creditors:
-            self.at_rest(backend)
+        self.check_rest()
         m = self.machine
         horizon = m.horizon(txn.after)
         if horizon <= 0 or "NoTailPin" in self.violations:

@@ -37,7 +37,10 @@ _NOBODY: frozenset[Transaction] = frozenset()
 
 def wake(m: Machine, b: Backend) -> int:
     """ProcessIncomingNotify. With no channel it returns before touching wakeupPending."""
-    b.interrupt = False
+    if b.in_transaction:  # ResetLatch, the only other step that an idle backend takes
+        b.latch_reset = True
+        return 0
+    b.interrupt = b.latch_reset = False
     if not b.channels:
         m.signals.woken_for_nothing(b)
         return 0
@@ -86,9 +89,9 @@ def read_error(m: Machine, b: Backend) -> None:
     m.monitor.at_rest(b)
 
 
-def _page_is_gone(m: Machine, b: Backend, page: int) -> None:
+def _nothing_there(m: Machine, b: Backend) -> None:
     """The SLRU raises an error, which ends a first LISTEN's transaction, or else the session."""
-    m.monitor.read_deleted(b, page)
+    m.monitor.read_nothing(b, b.cursor)
     if b.txn:
         forget_locals(b)
         b.txn.error = PAGE_MISSING
@@ -107,28 +110,31 @@ def read_page(m: Machine, b: Backend) -> int:
         stop = b.limit
     entries = b.page_copy
     if entries is None:
-        if page < m.stop_page:
-            _page_is_gone(m, b, page)
-            return 0
         entries = m.entries
+        if page < m.stop_page or cursor >= stop or cursor not in entries:
+            _nothing_there(m, b)
+            return 0
         if m.per_entry:
             b.page_copy = _copy(entries, cursor, stop)
             b.pc = READ_ENTRY
             return 0
 
     examined = 0
+    running = m.internals.stops_for(m, b)
     while cursor < stop:
         entry = entries[cursor]
         examined += 1
         if entry.database == b.database:
-            if entry.txn in b.snapshot:
+            if entry.txn in running:
                 b.pc = END_READ
                 break
-            if entry.channel in b.channels and not _send(m, b, entry):
+            if (entry.channel in b.channels or entry.carries) and not _send(m, b, entry):
                 b.cursor = cursor
                 b.page_copy = b.page_copy or _copy(entries, cursor, stop)
                 return examined
-        cursor = m.positions.jump(b, entry.end) if b.taken else entry.end
+        cursor = entry.end
+        if b.taken and (cursor := m.positions.jump(b, cursor)) not in entries:
+            break
     b.cursor = cursor
     b.page_copy = None
     if cursor >= b.limit:
@@ -149,9 +155,20 @@ def _send(m: Machine, b: Backend, entry: Entry) -> bool:
     """NotifyMyFrontEnd, unless the entry aborted. False if the client's socket is full."""
     if entry.txn.aborted:
         return True
+    if b.socket_room <= 0:
+        return False
+    if not entry.carries:
+        _deliver(m, b, entry)
+        return True
+    m.wal_reads += 1
+    for each in entry.carries:
+        if each.channel in b.channels:
+            _deliver(m, b, each)
+    return True
+
+
+def _deliver(m: Machine, b: Backend, entry: Entry) -> None:
     if b.socket_room != inf:
-        if b.socket_room <= 0:
-            return False
         b.socket_room -= message_size(entry)
     b.deliveries += 1
     if b.wakeups_at_delivery != b.wakeups:
@@ -159,7 +176,6 @@ def _send(m: Machine, b: Backend, entry: Entry) -> bool:
         b.useful_wakeups += 1
     m.monitor.delivered(b, entry)
     m.on_deliver(b, entry)
-    return True
 
 
 def read_entry(m: Machine, b: Backend) -> int:
@@ -170,9 +186,9 @@ def read_entry(m: Machine, b: Backend) -> int:
     if early:
         b.pos = max(b.pos, entry.end)
     ours = entry.database == b.database
-    running = ours and entry.txn in b.snapshot
+    running = ours and entry.txn in m.internals.stops_for(m, b)
     if not running:
-        if ours and entry.channel in b.channels and not _send(m, b, entry):
+        if ours and (entry.channel in b.channels or entry.carries) and not _send(m, b, entry):
             return 1
         b.cursor = entry.end
     if not early:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sim.notify.machine.steps import IDLE
 from sim.scenario.settings import BLCKSZ, MAX_NOTIFY_QUEUE_PAGES, Settings
-from sim.sql.statement import Notification
+from sim.sql.statement import LISTEN, UNLISTEN, Notification
 
 QUEUE_FULL = "54000"
 OUT_OF_MEMORY = "53200"
@@ -39,7 +39,7 @@ class Transaction:
 
     __slots__ = (
         "aborted", "aborting", "actions", "after", "appended", "before", "entries", "error",
-        "listen", "notify", "rank", "retried", "tag", "unlisten",
+        "listen", "logged", "notify", "rank", "recorded", "retried", "tag", "unlisten",
     )  # fmt: skip
 
     def __init__(
@@ -59,17 +59,27 @@ class Transaction:
         self.before = -1  # the head around the whole batch; -1 until the first AppendPage
         self.after = -1
         self.retried = False  # the tail was advanced for the page now being appended
+        self.logged = False  # its payloads are in the WAL, so its commit is flushed
+        self.recorded = False  # committed by the commit log, perhaps not yet by the ProcArray
         self.rank = 0  # place in commit order, from 1; 0 unless committed
         self.aborting = False  # between Abort and MarkAborted, when others see it as running
         self.aborted = False
         self.error: str | None = None  # SQLSTATE
         self.tag = 0  # the driver's own, such as the time of the commit
 
+    def in_order(self) -> Sequence[tuple[str, str]]:
+        """Its LISTENs and UNLISTENs as (verb, channel). With no order given, UNLISTENs go first."""
+        return self.actions or [
+            *((UNLISTEN, channel) for channel in sorted(self.unlisten - self.listen)),
+            *((LISTEN, channel) for channel in sorted(self.listen)),
+            *((UNLISTEN, channel) for channel in sorted(self.unlisten & self.listen)),
+        ]
+
 
 class Entry:
     """AsyncQueueEntry. A filler has no database."""
 
-    __slots__ = ("at", "channel", "database", "end", "payload", "sent_to", "txn")
+    __slots__ = ("at", "carries", "channel", "database", "end", "payload", "sent_to", "txn")
 
     def __init__(
         self, at: int, end: int, database: str | None, channel: str, payload: str, txn: Transaction
@@ -80,6 +90,7 @@ class Entry:
         self.channel = channel
         self.payload = payload
         self.txn = txn
+        self.carries: Sequence[Entry] = ()  # the notifications in the WAL that it points to
         self.sent_to: set[int] | None = None  # the monitor's
 
 
@@ -111,10 +122,10 @@ class Backend(Slot):
 
     __slots__ = (
         "cause", "channels", "cursor", "database", "deliveries", "ever_registered",
-        "in_transaction", "interrupt", "laggards", "limit", "name", "number", "owed",
-        "owed_floor", "page_copy", "pc", "reason", "registered", "replying", "signal_state",
-        "snapshot", "socket_room", "staged", "stale", "targets", "try_advance_tail", "txn",
-        "useful_wakeups", "wakeups", "wakeups_at_delivery",
+        "in_transaction", "interrupt", "laggards", "latch_reset", "limit", "name", "number",
+        "owed", "owed_floor", "page_copy", "pc", "reason", "registered", "replying",
+        "signal_state", "snapshot", "socket_room", "staged", "stale", "targets",
+        "try_advance_tail", "txn", "useful_wakeups", "wakeups", "wakeups_at_delivery",
     )  # fmt: skip
 
     def __init__(self, name: str, number: int, database: str) -> None:
@@ -125,6 +136,7 @@ class Backend(Slot):
         self.pc: str = IDLE  # the next step
         self.in_transaction = False
         self.interrupt = False  # notifyInterruptPending
+        self.latch_reset = False  # since the interrupt flag was last set
         self.replying = False  # a command has ended, and the backend reads before it replies
         self.signal_state = "idle"  # for the Signals choices that keep one
         self.registered = False  # amRegisteredListener
@@ -136,7 +148,7 @@ class Backend(Slot):
         self.targets: list[Backend] = []  # still to signal, the next one last
         self.try_advance_tail = False
         # The reader's locals.
-        self.cursor = 0
+        self.cursor = 0  # also the new tail, between AdvanceTail and Truncate or PublishTail
         self.limit = 0
         self.snapshot: frozenset[Transaction] = frozenset()
         self.page_copy: dict[int, Entry] | None = None

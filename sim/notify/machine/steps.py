@@ -20,17 +20,22 @@ REGISTER: Final = "Register"
 STAGE_LISTEN: Final = "StageListen"
 TAKE_WRITER_LOCK: Final = "TakeWriterLock"
 APPEND_PAGE: Final = "AppendPage"
+LOG_PAYLOADS: Final = "LogPayloads"
 ABORT: Final = "Abort"
 MARK_ABORTED: Final = "MarkAborted"
+MARK_COMMITTED: Final = "MarkCommitted"
 COMMIT: Final = "Commit"
 RELEASE_WRITER_LOCK: Final = "ReleaseWriterLock"
 APPLY_LISTENS: Final = "ApplyListens"
+APPEND_COMMITTED: Final = "AppendCommitted"
 CHOOSE_TARGETS: Final = "ChooseTargets"
 SEND_SIGNAL: Final = "SendSignal"
 ADVANCE_TAIL: Final = "AdvanceTail"
 TRUNCATE: Final = "Truncate"
+PUBLISH_TAIL: Final = "PublishTail"
 
 # Reading.
+RESET_LATCH: Final = "ResetLatch"
 WAKE: Final = "Wake"
 BEGIN_READ: Final = "BeginRead"
 TAKE_SNAPSHOT: Final = "TakeSnapshot"
@@ -50,7 +55,10 @@ MID_READ: Final = frozenset({TAKE_SNAPSHOT, READ_PAGE, READ_ENTRY, REWIND_POS, E
 #: An error may strike in place of these steps.
 ABORTABLE: Final = frozenset({STAGE_LISTEN, TAKE_WRITER_LOCK, APPEND_PAGE, COMMIT})
 #: Steps that hold NotifyQueueLock, by mode.
-EXCLUSIVE: Final = frozenset({REGISTER, APPEND_PAGE, CHOOSE_TARGETS, ADVANCE_TAIL, WAKE_LAGGARD})
+EXCLUSIVE: Final = frozenset({
+    REGISTER, APPEND_PAGE, APPEND_COMMITTED, CHOOSE_TARGETS, ADVANCE_TAIL, PUBLISH_TAIL,
+    WAKE_LAGGARD,
+})  # fmt: skip
 SHARED: Final = frozenset({BEGIN_READ, READ_ENTRY, REWIND_POS, END_READ})
 
 #: Every step, with where it happens in PostgreSQL's source or what stands for it.
@@ -64,15 +72,20 @@ SOURCE: Final = {
     STAGE_LISTEN: "PrepareTableEntriesForListen",
     TAKE_WRITER_LOCK: "LockSharedObject",
     APPEND_PAGE: "asyncQueueAddEntries",
+    LOG_PAYLOADS: "LogAsyncNotifyData",
     ABORT: "AtAbort_Notify",
     MARK_ABORTED: "ProcArrayEndTransaction",
+    MARK_COMMITTED: "RecordTransactionCommit",
     COMMIT: "CommitTransaction",
     RELEASE_WRITER_LOCK: "ResourceOwnerRelease",
     APPLY_LISTENS: "AtCommit_Notify",
+    APPEND_COMMITTED: "asyncQueueAddCompactEntry",
     CHOOSE_TARGETS: "SignalBackends",
     SEND_SIGNAL: "SendProcSignal",
     ADVANCE_TAIL: "asyncQueueAdvanceTail",
     TRUNCATE: "SimpleLruTruncate",
+    PUBLISH_TAIL: "asyncQueueAdvanceTail",
+    RESET_LATCH: "secure_read",
     WAKE: "ProcessIncomingNotify",
     BEGIN_READ: "asyncQueueReadAllNotifications",
     TAKE_SNAPSHOT: "GetLatestSnapshot",

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from sim.base.errors import InputError
 from sim.core.design import Design
+from sim.notify.protocols.internals import Internals
 from sim.notify.protocols.laggards import Laggards
 from sim.notify.protocols.positions import Positions
 from sim.notify.protocols.signals import Signals
@@ -21,6 +22,10 @@ class Protocol(Design):
     positions: Positions = field(default_factory=Positions)
     laggards: Laggards = field(default_factory=Laggards)
     signals: Signals = field(default_factory=Signals)
+    internals: Internals = field(default_factory=Internals)
+    #: The order of the commit's steps: append the notifications and then commit, or put them in
+    #: the WAL, commit, and append one entry that points to them.
+    append_at: Literal["before-commit", "after-commit"] = "before-commit"
     #: Whether LISTEN enters the map before its commit, and whether notifiers heed that.
     staging: Literal["none", "ignored", "counted"] = "none"
     #: Held until the commit, across the appends alone, or not taken.
@@ -37,6 +42,12 @@ class Protocol(Design):
     channel_lookup: Literal["list", "hash"] = "list"
     #: QUEUE_CLEANUP_DELAY in pages. None takes the geometry's: 4, or 2 at TLC's bounds.
     cleanup_delay: int | None = field(default=None, metadata={"least": 1})
+
+    def asserting(self) -> list[Any]:
+        """The parts that have invariants of their own."""
+        none = Internals.invariants
+        parts = self.parts().values()
+        return [part for part in parts if getattr(type(part), "invariants", none) is not none]
 
     def validate(self) -> None:
         flag = self.signals.kind in ("wakeup-pending", "latency-target")
