@@ -1,0 +1,7 @@
+------------------------------ MODULE LostLatch ------------------------------
+EXTENDS Internals
+
+LostLatch_HasLatch == TRUE
+
+LostLatch_Notices(p) == ~p.latchReset
+==============================================================================
