@@ -17,7 +17,8 @@ from sim.base.text import printable
 from sim.base.version import __version__
 from sim.core import registry
 from sim.core.mechanism import Run, named
-from sim.scenario import Plan, Scenario, load
+from sim.notify.protocols.tuning import tuned
+from sim.scenario import Plan, Scenario, load, remarks
 from sim.scenario.repeat import Invocation
 
 #: Scripts this short, in all, are done before worker processes would have started.
@@ -149,6 +150,9 @@ def _profile(plan: Plan) -> dict[str, Any]:
 def _run_task(task: Task) -> Run:
     scenario, protocol = task
     mechanism = named(scenario.model)
+    heeded: list[str] = []
+    if mechanism.speaks_sql:
+        protocol, heeded = tuned(protocol, scenario.settings.others)
     labels = {
         "protocol": protocol.name,
         "spec": protocol.spec,
@@ -158,9 +162,13 @@ def _run_task(task: Task) -> Run:
         "parameters": scenario.parameters,
     }
     run = labels | mechanism.simulate(scenario, protocol)
-    if ignored := scenario.settings.not_modelled():
-        note = f"Only a real server heeds {', '.join(ignored)}; the model does not."
-        run["notes"] = [*run.get("notes", ()), note]
+    notes = remarks.notes(scenario)
+    if ignored := [each for each in scenario.settings.not_modelled() if each not in heeded]:
+        notes.append(f"Only a real server heeds {', '.join(ignored)}; the model does not.")
+    if notes:
+        run["notes"] = [*run.get("notes", ()), *notes]
+    if mechanism.speaks_sql:
+        run["assumed"] = list(dict.fromkeys([*remarks.assumed(scenario), *run.get("assumed", ())]))
     return run
 
 

@@ -227,3 +227,12 @@ def plain(value: Any) -> Any:
         raise InputError(f"a scenario cannot hold a {type(value).__name__}")
 
     return copy(value, 0)
+
+
+def describe(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return "nothing" if value is None else str(value).lower()
+    if isinstance(value, dict | list):
+        empty = "a" if value else "an empty"
+        return f"{empty} {'mapping' if isinstance(value, dict) else 'list'}"
+    return repr(value[:40] if isinstance(value, str) else value)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from pydantic import (
@@ -20,16 +18,14 @@ from pydantic import (
 )
 
 from sim.base.errors import InputError, unknown
-from sim.base.files import read_text
 from sim.base.units import parse_duration
-from sim.scenario.document import MAX_FILE
-from sim.sql import Program, parse
-from sim.sql.template import VARIABLE
+from sim.scenario.document import describe as describe
+from sim.scenario.programs import Programs
+from sim.sql import Program
 
 MAX_SESSIONS = 100_000
 MAX_CORES = 4096
 MAX_REPLICATIONS = 1000
-MAX_REPEAT = 100_000
 KeyPath = tuple[str | int, ...]
 
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]{1,15})?(?:e[0-9])?|\.[0-9]{1,15})"
@@ -89,78 +85,11 @@ def _whole(value: Any) -> Any:
     return value
 
 
-def read_sql(value: Any, context: dict[str, Any]) -> Program:
-    """SQL given as text, as {file: PATH}, as {repeat: N, sql: ...} or as a list of these."""
+def _sql(value: Any, info: ValidationInfo) -> Program:
     if isinstance(value, Program):
         return value
-    cache: dict[tuple[str, str | None, int | None], Program] = context.setdefault("programs", {})
-    pieces = list(_pieces(value, context))
-    for piece in pieces:  # each alone, so that an error has its own file and line
-        if piece not in cache:
-            cache[piece] = _parse(*piece)
-    if len(pieces) == 1:
-        return cache[pieces[0]]
-    whole = ("\n;\n".join(text for text, _, _ in pieces), context.get("file"), None)
-    if whole not in cache:
-        cache[whole] = _parse(*whole)
-    return cache[whole]
-
-
-def _parse(text: str, file: str | None, line: int | None) -> Program:
-    try:
-        return parse(text, file, line or 1)
-    except InputError as error:
-        if getattr(text, "before_comment", False) and "unterminated" in error.cause:
-            hint = "; YAML took ' #' for a comment, so put this SQL in a block (`key: |`)"
-            raise InputError(error.cause + hint, error.file, error.line) from None
-        raise (error if line else InputError(error.cause)) from None
-
-
-def _pieces(value: Any, context: dict[str, Any]) -> Iterator[tuple[str, str | None, int | None]]:
-    if isinstance(value, str):
-        yield value, context.get("file"), getattr(value, "line", None)
-    elif isinstance(value, list) and value:
-        for each in value:
-            yield from _pieces(each, context)
-    elif isinstance(value, dict) and set(value) == {"file"} and isinstance(value["file"], str):
-        files = context.setdefault("files", {})
-        name = str(value["file"])
-        path = Path(context.get("folder", "."), name.replace("\\", "/"))
-        if name not in files:
-            if not os.path.isfile(path):
-                raise InputError(f"there is no file {str(path)!r}")
-            files[name] = read_text(path, limit=MAX_FILE)
-        yield files[name], str(path), 1
-    elif isinstance(value, dict) and set(value) == {"repeat", "sql"}:
-        yield from _repeated(value["repeat"], list(_pieces(value["sql"], context)))
-    else:
-        keys = ("file", "repeat", "sql")
-        if isinstance(value, dict) and (odd := [key for key in value if key not in keys]):
-            raise InputError(unknown("key", odd[0], keys) + " (SQL that holds ': ' needs quotes)")
-        raise InputError(
-            f"expected SQL, {{file: NAME}} or {{repeat: N, sql: ...}}, not {describe(value)}"
-        )
-
-
-def _repeated(
-    times: Any, pieces: list[tuple[str, str | None, int | None]]
-) -> Iterator[tuple[str, str | None, int | None]]:
-    if type(times) is not int or not 0 <= times <= MAX_REPEAT:
-        raise InputError(f"repeat takes a whole number up to the limit of {MAX_REPEAT:,}")
-    if times * sum(len(text) + 3 for text, _, _ in pieces) > MAX_FILE:
-        raise InputError(f"the repeated SQL is over the limit of {MAX_FILE >> 20} MiB")
-    for piece in pieces:
-        _parse(*piece)
-
-    def fill(text: str, i: int) -> str:
-        return VARIABLE.sub(lambda match: str(i) if match[1] == "i" else match[0], text)
-
-    texts = (fill(text, i) for i in range(times) for text, _, _ in pieces)
-    yield "\n;\n".join(texts), pieces[0][1], None
-
-
-def _sql(value: Any, info: ValidationInfo) -> Program:
-    return read_sql(value, info.context if info.context is not None else {})
+    programs: Programs = (info.context or {}).get("programs") or Programs()
+    return programs.read(value)
 
 
 Sql = Annotated[Program, PlainValidator(_sql), PlainSerializer(lambda program: program.text)]
@@ -171,15 +100,6 @@ Name = Annotated[str, BeforeValidator(_name)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 Cores = Annotated[Count, Field(ge=1, le=MAX_CORES)]
 Span = Annotated[Duration, Field(gt=0)]
-
-
-def describe(value: Any) -> str:
-    if value is None or isinstance(value, bool):
-        return "nothing" if value is None else str(value).lower()
-    if isinstance(value, dict | list):
-        empty = "a" if value else "an empty"
-        return f"{empty} {'mapping' if isinstance(value, dict) else 'list'}"
-    return repr(value[:40] if isinstance(value, str) else value)
 
 
 _EXPECTED = {

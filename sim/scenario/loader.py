@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import product
 from os import PathLike
@@ -19,12 +19,16 @@ from sim.base.files import bundled, read_text
 from sim.core import registry
 from sim.core.mechanism import Mechanism, named
 from sim.scenario.document import MAX_FILE, Table, line_of, plain, read_yaml
+from sim.scenario.effects import Effects
 from sim.scenario.fields import Count, Name, Strict, describe, explain
 from sim.scenario.overrides import replaced
+from sim.scenario.programs import Piece, Programs
 from sim.scenario.repeat import portable
 from sim.scenario.scenario import Scenario, Source
 from sim.scenario.settings import Settings
 from sim.scenario.steps import read_steps
+from sim.sql import Reader
+from sim.sql.statement import Effect
 
 MAX_POINTS = 10_000
 MAX_RUNS = 50_000
@@ -42,6 +46,11 @@ class _Common(Strict):
     databases: dict[Name, Name] = Field(default_factory=dict)
     script: Any = None
     sweep: Any = None
+    effects: Effects = Field(default_factory=list)
+    schema_: Any = Field(None, alias="schema")
+
+
+_COMMON = tuple(field.alias or name for name, field in _Common.model_fields.items())
 
 
 @dataclass(frozen=True)
@@ -61,8 +70,12 @@ def load(
     *,
     overrides: Mapping[str, Any] | None = None,
     protocols: Sequence[Any] | None = None,
+    lenient: bool = False,
 ) -> Plan:
-    """Read and check every point of the sweep, so that bad input shows before anything runs."""
+    """Read and check every point of the sweep, so that bad input shows before anything runs.
+
+    `lenient` lets SQL pass whose notifications only a server can tell.
+    """
     if isinstance(scenario, Mapping):
         listed = scenario.get("protocols")
         if isinstance(listed, list | tuple) and any(hasattr(each, "spec") for each in listed):
@@ -83,23 +96,30 @@ def load(
 
     overrides = plain(overrides or {})
     source = _override(source, overrides)
-    context: dict[str, Any] = {
-        "folder": path.parent if path else Path(),
+    programs = Programs(path.parent if path else Path(), source.file)
+    context = {
+        "folder": programs.folder,
         "file": source.file,
-        "files": {},
+        "files": programs.files,
+        "programs": programs,
     }
     name = path.stem if path else "scenario"
     sweep = list(_sweep(source, pinned=["protocols"] if protocols else []))
     points = []
     for point, parameters in sweep:
-        points.append(_point(point, name, parameters, protocols, context))
+        # First from a sample of each query's rows, so that too much is refused before any is made.
+        for reader in (Reader(lenient=lenient, sampled=True), Reader(lenient=lenient)):
+            read = _point(point, name, parameters, protocols, context, reader)
+            if not programs.weight.estimated:
+                break
+        points.append(read)
         if len(sweep) * len(points[-1].protocols) > MAX_RUNS:
             raise source.error(f"the sweep is over the limit of {MAX_RUNS:,} runs", "sweep")
     inputs = {
         "name": name,
         "description": " ".join(str(source.data.get("description") or "").split()),
         "text": text,
-        "files": {portable(key): value for key, value in dict(context["files"]).items()},
+        "files": {portable(key): value for key, value in programs.files.items()},
         "seed": points[0].seed,
     }
     return Plan(points, inputs, overrides)
@@ -172,7 +192,7 @@ def _validate(
     try:
         return schema.model_validate(data, context=context)
     except ValidationError as failure:
-        error, path = explain(failure, schema, tuple(_Common.model_fields))
+        error, path = explain(failure, schema, _COMMON)
         raise (error if error.line else source.error(error.cause, *path)) from None
 
 
@@ -182,22 +202,26 @@ def _point(
     parameters: dict[str, Any],
     protocols: Sequence[Any] | None,
     context: dict[str, Any],
+    reader: Reader,
 ) -> Scenario:
     data = source.data
-    shared = {k: v for k, v in data.items() if k in _Common.model_fields and v is not None}
-    own = {k: v for k, v in data.items() if k not in _Common.model_fields}
+    shared = {k: v for k, v in data.items() if k in _COMMON and v is not None}
+    own = {k: v for k, v in data.items() if k not in _COMMON}
     common = _validate(_Common, shared, source, context)
     try:
         mechanism = named(common.model)
     except InputError as error:
         raise source.error(error.cause, "model") from None
 
-    if data.get("settings") and not mechanism.speaks_sql:  # they must not pass for heeded
-        raise source.error(f"model {mechanism.name} takes no `settings`", "settings")
+    for key in ("settings", "effects", "schema"):
+        if data.get(key) and not mechanism.speaks_sql:  # they must not pass for heeded
+            raise source.error(f"model {mechanism.name} takes no `{key}`", key)
+    programs: Programs = context["programs"]
+    programs.begin(replace(reader, effects=_effects(source, common)))
     script = workload = None
     if "script" in data:
         _refuse_beside_script(source, own, mechanism)
-        script = read_steps(source, context)
+        script = read_steps(source, programs)
         sessions = dict.fromkeys((step.session for step in script), 1)
     elif mechanism.speaks_sql and not own:
         raise source.error("a scenario needs `script` or `sessions`")
@@ -219,7 +243,24 @@ def _point(
         workload=workload,
         parameters=parameters,
         source=source,
+        programs=tuple(programs.used),
+        effects=programs.reader.effects,
+        schema=_schema(source, common.schema_, programs),
     )
+
+
+def _effects(source: Source, common: _Common) -> tuple[Effect, ...]:
+    for index, each in enumerate(common.effects):
+        if each.steps is not None and common.script is None:
+            raise source.error("only a script has `steps`", "effects", index, "steps")
+    return tuple(each.effect() for each in common.effects)
+
+
+def _schema(source: Source, value: Any, programs: Programs) -> tuple[Piece, ...] | None:
+    try:
+        return None if value is None else tuple(programs.pieces(value))
+    except InputError as error:
+        raise (error if error.line else source.error(f"schema: {error}", "schema")) from None
 
 
 def _refuse_beside_script(source: Source, own: dict[str, Any], mechanism: Mechanism) -> None:
@@ -231,7 +272,7 @@ def _refuse_beside_script(source: Source, own: dict[str, Any], mechanism: Mechan
     for key in own:
         if key in mechanism.schema.model_fields:
             raise source.error(f"{key} belongs with `sessions`; a script has no clock", key)
-        raise source.error(unknown("key", key, _Common.model_fields), key)
+        raise source.error(unknown("key", key, _COMMON), key)
 
 
 def _check_sessions(source: Source, common: _Common, sessions: dict[str, int]) -> None:

@@ -34,23 +34,28 @@ class Invocation:
         )
 
     def command(self, run: Mapping[str, Any], *more: Mapping[str, Any]) -> str:
-        """For one run, or several at the same point of the sweep."""
-        protocols = [each.get("spec", each["protocol"]) for each in (run, *more)]
-        changes = self.overrides | dict(run.get("parameters", {}))
+        """For one run or several. It pins only the sweep's values that they all share."""
+        runs = (run, *more)
+        own = [each.get("parameters", {}) for each in runs]
+        shared = {key: value for key, value in own[0].items() if all(e.get(key) == value for e in own)}
+        swept = own[0].keys() - shared.keys()
+        specs = (each.get("spec", each["protocol"]) for each in runs if each.get("source") != "server")
+        protocols = [] if "protocols" in swept else list(dict.fromkeys(specs)) or [run["protocol"]]
+        changes = self.overrides | shared
         changes = {key: value for key, value in changes.items() if key not in ("seed", "protocols")}
-        seed = run.get("seed", 1)
+        seed = None if "seed" in swept else run.get("seed", 1)
         if self.scenario is None:
             rest = f", overrides={changes!r}" if changes else ""
             return f"sim.run(scenario, protocols={protocols!r}, seed={seed}{rest})"
         file = f"./{self.scenario}" if self.scenario.startswith("-") else self.scenario
         words = ["python", "-m", "sim", file]
         words += [word for each in protocols for word in ("--protocol", each)]
-        words += ["--seed", str(seed)]
+        words += [] if seed is None else ["--seed", str(seed)]
         for plugin in self.plugins:
             words += ["--plugin", plugin]
         for key, value in changes.items():
             words += ["--set", f"{key}={spell(value)}"]
-        if self.server and run.get("source") == "server":
+        if self.server and any(each.get("source") == "server" for each in runs):
             words += ["--server", self.server]
         return shlex.join(words)
 

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from sim.base.errors import InputError
 from sim.scenario.document import line_of
 from sim.scenario.fields import KeyPath
+from sim.scenario.programs import Piece
 from sim.scenario.settings import DEFAULT_DATABASE, Settings
 from sim.sql import Program
+from sim.sql.statement import Effect
 
 
 class Step(NamedTuple):
@@ -51,6 +53,11 @@ class Scenario:
     workload: Any
     parameters: dict[str, Any]  # the sweep's values at this point
     source: Source = field(repr=False)
+    #: All its SQL but for the schema, each distinct piece once.
+    programs: tuple[Program, ...] = field(default=(), repr=False)
+    effects: tuple[Effect, ...] = ()
+    #: SQL that only a throw-away server runs. None if there is no such key.
+    schema: tuple[Piece, ...] | None = field(default=None, repr=False)
 
     @property
     def file(self) -> str | None:

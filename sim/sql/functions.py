@@ -6,33 +6,11 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import Decimal
 from typing import Any
 
-from sim.base.files import MIB
 from sim.sql.lexer import RESERVED, SqlError
-
-Value = str | int | Decimal | bool | None
-MAX_TEXT = 16 * MIB
-
-
-def fits(length: int) -> None:
-    if length > MAX_TEXT:
-        raise SqlError(f"a string of {length:,} characters is over the limit of {MAX_TEXT:,}")
-
-
-def text(value: Value) -> str:
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    return format(value, "f") if isinstance(value, Decimal) else str(value)
-
-
-def integer(value: Value) -> int:
-    if isinstance(value, Decimal):
-        return int(value.to_integral_value(ROUND_HALF_UP))
-    if isinstance(value, str) and not re.fullmatch(r"\s*[-+]?[0-9]{1,19}\s*", value):
-        raise SqlError(f"{value[:40]!r} is not an integer")
-    return int(value or 0)
+from sim.sql.values import Failure, Json, Value, fits, json_elements, jsonb, text
 
 
 def _output(value: Value) -> str:
@@ -108,42 +86,83 @@ def _concat_ws(separator: Value, *values: Value) -> str | None:
     return _join([_output(each) for each in values if each is not None], text(separator))
 
 
-class _Json(str):
-    """JSON text, which a json_build_object around it does not quote again."""
+def _to_json(value: Value) -> Json:
+    if isinstance(value, list):
+        return Json("[" + _join([_to_json(each) for each in value], ",") + "]")
+    if isinstance(value, Decimal | Json):
+        return Json(text(value))
+    return Json(json.dumps(value, ensure_ascii=False))
 
 
-def _json_build_object(*values: Value) -> str:
-    def encode(value: Value) -> str:
-        if isinstance(value, Decimal | _Json):
-            return text(value)
-        return json.dumps(value, ensure_ascii=False)
-
+def _json_build_object(*values: Value) -> Json:
     if len(values) % 2 or None in values[::2]:
         raise SqlError("json_build_object takes pairs of a key and a value")
     pairs = zip(values[::2], values[1::2], strict=True)
-    return _Json("{" + _join([f"{encode(text(k))} : {encode(v)}" for k, v in pairs], ", ") + "}")
+    members = [f"{_to_json(text(key))} : {_to_json(value)}" for key, value in pairs]
+    return Json("{" + _join(members, ", ") + "}")
 
 
-#: Name: the arguments (t text, i integer, ? the last is optional) and the function.
+def _json_build_array(*values: Value) -> Json:
+    return Json("[" + _join([_to_json(each) for each in values], ", ") + "]")
+
+
+def _json_texts(array: str) -> list[Value]:
+    return [
+        json.loads(each) if each[0] == '"' or each == "null" else str(each)
+        for each in json_elements(array)
+    ]
+
+
+def _series(start: int, stop: int, step: int = 1) -> range:
+    if not step:
+        raise Failure("22023")
+    return range(start, stop + (1 if step > 0 else -1), step)
+
+
+def _md5(string: str) -> str:
+    return hashlib.md5(string.encode(), usedforsecurity=False).hexdigest()
+
+
+def _ascii_only(change: Callable[[bytes], bytes]) -> Callable[[str], str]:
+    """As in the C locale, which the throw-away server has."""
+    return lambda string: change(string.encode()).decode()
+
+
+#: The types of the arguments (the last is optional after "?"), the result's type, and the code.
+Function = tuple[str, str, Callable[..., Any]]
+
 #: These give NULL for a NULL argument.
-STRICT: dict[str, tuple[str, Callable[..., Any]]] = {
-    "repeat": ("ti", _repeat),
-    "lpad": ("tit?", _lpad),
-    "rpad": ("tit?", _rpad),
-    "left": ("ti", lambda string, n: string[:n]),
-    "right": ("ti", lambda string, n: string[-n:] if n else ""),
-    "lower": ("t", str.lower),
-    "upper": ("t", str.upper),
-    "length": ("t", len),
-    "md5": ("t", lambda string: hashlib.md5(string.encode(), usedforsecurity=False).hexdigest()),
-    "chr": ("i", _chr),
-    "quote_ident": ("t", _quote_ident),
+STRICT: dict[str, Function] = {
+    "repeat": ("text integer", "text", _repeat),
+    "lpad": ("text integer text?", "text", _lpad),
+    "rpad": ("text integer text?", "text", _rpad),
+    "left": ("text integer", "text", lambda string, n: string[:n]),
+    "right": ("text integer", "text", lambda string, n: string[-n:] if n else ""),
+    "lower": ("text", "text", _ascii_only(bytes.lower)),
+    "upper": ("text", "text", _ascii_only(bytes.upper)),
+    "length": ("text", "integer", len),
+    "md5": ("text", "text", _md5),
+    "chr": ("integer", "text", _chr),
+    "quote_ident": ("text", "text", _quote_ident),
+    "to_json": ("any", "json", _to_json),
+    "to_jsonb": ("any", "jsonb", lambda value: jsonb(_to_json(value))),
 }
 #: These take any number of arguments of any type.
-VARIADIC: dict[str, Callable[..., Value]] = {
-    "concat": lambda *values: _join([_output(each) for each in values]),
-    "concat_ws": _concat_ws,
-    "format": _format,
-    "coalesce": lambda *values: next((each for each in values if each is not None), None),
-    "json_build_object": _json_build_object,
+VARIADIC: dict[str, Function] = {
+    "concat": ("", "text", lambda *values: _join([_output(each) for each in values])),
+    "concat_ws": ("", "text", _concat_ws),
+    "format": ("", "text", _format),
+    "json_build_object": ("", "json", _json_build_object),
+    "json_build_array": ("", "json", _json_build_array),
+    "jsonb_build_object": ("", "jsonb", lambda *values: jsonb(_json_build_object(*values))),
+    "jsonb_build_array": ("", "jsonb", lambda *values: jsonb(_json_build_array(*values))),
+}
+#: These give rows, and none for a NULL argument. No result type means that of the arguments.
+SETS: dict[str, Function] = {
+    "generate_series": ("bigint bigint bigint?", "", _series),
+    "unnest": ("any", "", list),
+    "json_array_elements": ("json", "json", json_elements),
+    "json_array_elements_text": ("json", "text", _json_texts),
+    "jsonb_array_elements": ("jsonb", "jsonb", json_elements),
+    "jsonb_array_elements_text": ("jsonb", "text", _json_texts),
 }

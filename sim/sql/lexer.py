@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from sim.sql.statement import MAX_CHANNEL
@@ -21,10 +23,11 @@ _TOKEN = re.compile(
     |(?P<word>[{_LETTER}][{_LETTER}0-9$]*)
     |(?P<number>(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
     |(?P<quoted>"(?:[^"]++|"")*+")
+    |(?P<parameter>\$[0-9]{{1,5}})
     |(?P<dollar>\$(?:[{_LETTER}][{_LETTER}0-9]*)?\$)
     |(?P<comment>/\*)
     |(?P<meta>\\(?:;|(?:\\\n|[^\n])*))
-    |(?P<symbol>::|\|\||<=|>=|<>|!=|.)""",
+    |(?P<symbol>::|\|\||<=|>=|<>|!=|!?~~?\*?|.)""",
     re.VERBOSE | re.DOTALL,
 )
 _COMMENT_MARK = re.compile(r"/\*|\*/")
@@ -34,6 +37,8 @@ _ESCAPE = re.compile(
     rb"''|\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))", re.DOTALL
 )
 _CONTROLS = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t", b"v": b"\v"}
+_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e"
+_LOOKALIKE = re.compile(f"[{_QUOTES}\xa0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]")
 _LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
 #: Key words that cannot be a ColId, from pg_get_keywords() of PostgreSQL 18.
@@ -62,8 +67,12 @@ class SqlError(Exception):
         self.at = at
 
 
+class OverLimit(SqlError):
+    """Too much to evaluate, whatever the user declares."""
+
+
 class Token(NamedTuple):
-    kind: str  # word, quoted, string, number, symbol, meta or end
+    kind: str  # word, quoted, string, number, parameter, symbol, meta or end
     value: str  # folded, unquoted and cut as the server would
     at: int
     end: int
@@ -98,6 +107,41 @@ def scan(text: str) -> Iterator[Token]:
         if kind != "space":
             yield Token(kind, value, at, end)
         at = end
+
+
+def pieces(text: str) -> Iterator[tuple[int, str, int, str]]:
+    """Each statement and the backslash command that ends it, with offsets. Either may be empty."""
+    start = end = depth = atomic = 0
+    previous = ""
+    for kind, value, at, stop in scan(text):
+        if kind == "meta" or (value == ";" and kind == "symbol" and depth <= 0 and not atomic):
+            yield start if end else at, text[start:end], at, value if kind == "meta" else ""
+            start = end = depth = atomic = 0
+        else:
+            start, end = start if end else at, stop
+            if kind == "symbol":
+                depth += (value == "(") - (value == ")")
+            elif kind == "word" and (atomic or (previous, value) == ("begin", "atomic")):
+                atomic += (not atomic or value == "case") - (value == "end")  # a function's body
+        previous = value
+    yield start, text[start:end], end, ""
+
+
+def lookalike(text: str) -> tuple[str, int] | None:
+    """A hint about the first character that a word processor has put in, and its offset."""
+    if text.isascii():
+        return None
+    with suppress(SqlError):
+        for kind, _, at, end in scan(text):
+            if kind == "word" and (found := _LOOKALIKE.search(text, at, end)):
+                character = found[0]
+                plain = "straight quotes" if character in _QUOTES else "plain spaces"
+                called = "a curly quote" if character in _QUOTES else "a no-break space"
+                if character not in _QUOTES + "\xa0":
+                    called = f"a {unicodedata.name(character).lower()}"
+                hint = f"PostgreSQL takes {called} (U+{ord(character):04X}) for a letter"
+                return f"{hint}; use {plain}", found.start()
+    return None
 
 
 def _cut(name: str) -> str:
@@ -178,6 +222,22 @@ class Cursor:
             if token.value != value or token.kind not in ("word", "symbol"):
                 return False
         return True
+
+    def sees_call(self) -> bool:
+        """A name, then "("."""
+        if self.token.kind not in ("word", "quoted"):
+            return False
+        return self.tokens[self.index + 1][:2] == ("symbol", "(")
+
+    def skip_to(self, *values: str) -> None:
+        """Up to one of these outside brackets, a closing bracket, or the end."""
+        depth = 0
+        while (token := self.token).kind != "end":
+            if token.kind in ("word", "symbol"):
+                if not depth and (token.value in values or token.value in (")", "]")):
+                    return
+                depth += (token.value in ("(", "[")) - (token.value in (")", "]"))
+            self.index += 1
 
     def accept(self, *values: str) -> bool:
         found = self.sees(*values)

@@ -3,49 +3,59 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from functools import lru_cache
 from itertools import pairwise
 
 from sim.base.errors import unknown
-from sim.sql import select
+from sim.sql import opaque, settings
 from sim.sql import statement as kinds
-from sim.sql.lexer import Cursor, SqlError
-from sim.sql.statement import Notification, Statement, is_sendable
+from sim.sql.expression import Expressions
+from sim.sql.lexer import Cursor, OverLimit, SqlError, pieces
+from sim.sql.run import VOLATILE, Run
+from sim.sql.select import Query, constant
+from sim.sql.statement import Assignment, Evaluation, Notification, Statement, is_sendable
+from sim.sql.values import Failure
 
-_DDL = ("create", "alter", "drop", "truncate", "do", "call")
-_WRITES = ("insert", "update", "delete", "merge")
-_READS = ("select", "with", "values", "table", "show", "lock", "analyze", "vacuum", "checkpoint")
 _STARTS = ("notify", "listen", "unlisten", "begin", "commit", "rollback", "savepoint")
 _UNFINISHED = (",", "=", "+", "-", "/", "||", "::", "from", "where", "into", "and", "or")
-_HIDDEN = re.compile(r"\b(pg_notify|notify|listen|unlisten)\b", re.IGNORECASE)
-_LEVELS = ("serializable", "repeatable read", "read committed", "read uncommitted")
-_MODES = ("deferrable", "not deferrable", *(f"isolation level {each}" for each in _LEVELS))
-#: The values of synchronous_commit, by whether a commit waits for the local flush.
-FLUSHES = dict.fromkeys(("on", "true", "yes", "1", "local", "remote_write", "remote_apply"), True)
-FLUSHES |= dict.fromkeys(("off", "false", "no", "0"), False)
+_ALONE = ("select", "analyze", "analyse", "vacuum", "checkpoint", "cluster")
+HIDDEN = re.compile(r"\b(pg_notify|notify|listen|unlisten)\b", re.IGNORECASE)
+_SLEEPS = ("pg_sleep", "pg_sleep_for", "pg_sleep_until")
+#: If we cannot evaluate a call of these, the statement is refused. The others are ignored.
+_NEEDED = ("pg_notify", "pg_notification_queue_usage", *_SLEEPS)
+_MAY_FAIL = frozenset(("+", "-", "*", "/", "%", "::", "cast"))
+_RUNS_ITS_QUERY = re.compile(r"create (\w+ ){0,2}(table|materialized view) .*\bas (select|with|\()")
+_TWO_PHASE = "Two-phase commit fails, as on a server with max_prepared_transactions = 0."
 
 
-def read_statement(text: str) -> Statement:
+def read_statement(text: str, *, sampled: bool = False) -> Statement:
+    """Raises SqlError. With `sampled`, a query of many rows only gets an `estimate`."""
     sql = Cursor(text)
     if '""' in text and any(t.kind == "quoted" and not t.value for t in sql.tokens):
         return Statement(kinds.SYNTAX_ERROR, text, error="42601")
-    while sql.accept("("):
-        pass
-    first = sql.token
+    first = next(each for each in sql.tokens if each[:2] != ("symbol", "("))
     if first.kind != "word":
+        sql.index = sql.tokens.index(first)
         raise sql.wanted("an SQL command")
-    if first.value in _COMMANDS and not sql.index:
+    _check_brackets(sql)
+    if first.value not in (*_STARTS, "create", "alter"):  # which may hold a rule or a body
+        _refuse_hidden_statement(sql)
+    if first.value in _COMMANDS and first is sql.token:
         statement = _COMMANDS[sql.take().value](sql)
         sql.finish()
         return statement
-    if first.value in (*_WRITES, *_READS, *_DDL):
-        return _query(sql)
-    if first.value in ("prepare", "execute", "copy"):
-        raise SqlError(f"{first.value.upper()} is not modelled")
-    if "\xa0" in first.value:
-        raise SqlError("PostgreSQL takes a no-break space (U+00A0) for a letter; use plain spaces")
-    known = [each.upper() for each in (*_COMMANDS, *_WRITES, *_READS, *_DDL)]
+    if first.value in opaque.VERBS:
+        return _query(sql, sampled=sampled)
+    known = [each.upper() for each in (*_COMMANDS, *opaque.VERBS)]
     raise SqlError(unknown("SQL command", text[first.at : first.end][:40], known))
+
+
+def depends_on_values(text: str) -> bool:
+    """Could other numbers or strings in their places make another Statement of a query?"""
+    sql = Cursor(text)
+    return sql.token.value == "do" or _is_evaluated(sql, opaque.classify(sql))
 
 
 def _listen(sql: Cursor) -> Statement:
@@ -75,32 +85,21 @@ def _noise(sql: Cursor) -> None:
         sql.accept("transaction")
 
 
-def _modes(sql: Cursor) -> bool | None:
-    """Transaction modes. Only READ ONLY matters: the queue is read with the latest snapshot."""
-    read_only = None
-    while sql.token.kind != "end":
-        if sql.accept("read", "only") or sql.accept("read", "write"):
-            read_only = sql.tokens[sql.index - 1].value == "only"
-        elif not any(sql.accept(*mode.split()) for mode in _MODES):
-            raise sql.wanted("a transaction mode, ';' or the end of the statement")
-        sql.accept(",")
-    return read_only
-
-
 def _begin(sql: Cursor) -> Statement:
     _noise(sql)
-    return Statement(kinds.BEGIN, sql.text, read_only=_modes(sql))
+    return Statement(kinds.BEGIN, sql.text, sets=settings.read_modes(sql))
 
 
 def _start(sql: Cursor) -> Statement:
     sql.expect("transaction")
-    return Statement(kinds.BEGIN, sql.text, read_only=_modes(sql))
+    return Statement(kinds.BEGIN, sql.text, sets=settings.read_modes(sql))
 
 
 def _end(sql: Cursor) -> Statement:
     verb = sql.tokens[0].value
-    if sql.sees("prepared"):
-        raise SqlError("two-phase commit is not modelled")
+    if sql.accept("prepared"):
+        sql.take()
+        return Statement(kinds.QUERY, sql.text, error="42704", in_block=False, note=_TWO_PHASE)
     _noise(sql)
     if verb == "rollback" and sql.accept("to"):
         return Statement(kinds.ROLLBACK_TO, sql.text, _savepoint_name(sql))
@@ -125,71 +124,222 @@ def _release(sql: Cursor) -> Statement:
 
 def _discard(sql: Cursor) -> Statement:
     if sql.accept("all"):
-        return Statement(kinds.DISCARD_ALL, sql.text)
+        return Statement(kinds.DISCARD_ALL, sql.text, sets=(Assignment("all", None),), in_block=False)
     if not any(sql.accept(each) for each in ("plans", "sequences", "temp", "temporary")):
         raise sql.wanted("ALL, PLANS, SEQUENCES or TEMP")
-    return Statement(kinds.QUERY, sql.text)
+    return Statement(kinds.QUERY, sql.text, "discard")
 
 
-def _set(sql: Cursor) -> Statement:
-    local = sql.accept("local")
-    sql.accept("session")
-    if sql.accept("transaction"):
-        return Statement(kinds.SET, sql.text, "transaction", read_only=_modes(sql))
-    if sql.token.kind not in ("word", "quoted"):
-        raise sql.wanted("a setting's name")
-    name = sql.take().value.lower()
-    if sql.token.kind == "end":
-        raise sql.wanted("= or TO, and a value")
-    if name != "synchronous_commit":
-        _refuse_hidden_statement(sql)
-        sql.index = len(sql.tokens) - 1
-        return Statement(kinds.SET, sql.text, name, local=local)
-    if not sql.accept("to"):
-        sql.expect("=")
-    value = sql.take().value.lower()
-    if value not in (*FLUSHES, "default"):
-        raise SqlError(unknown("value of synchronous_commit", value, FLUSHES))
-    return Statement(kinds.SET, sql.text, name, value=FLUSHES.get(value), local=local)
-
-
-def _reset(sql: Cursor) -> Statement:
-    if sql.token.kind == "end":
-        raise sql.wanted("a setting's name")
-    name = "synchronous_commit" if sql.sees("all") else sql.token.value
-    _refuse_hidden_statement(sql)
+def _prepare(sql: Cursor) -> Statement:
+    if sql.sees("transaction") and sql.tokens[sql.index + 1].kind in ("string", "parameter"):
+        sql.index += 2
+        return Statement(kinds.PREPARE_TRANSACTION, sql.text, note=_TWO_PHASE)
+    name = sql.name("a name for the statement")
+    types: list[str] = []
+    if sql.accept("("):
+        while not types or sql.accept(","):
+            types.append(_parameter_type(sql))
+        sql.expect(")")
+    sql.expect("as")
+    if sql.token.value not in ("(", *opaque.QUERIES):
+        raise sql.wanted("SELECT, VALUES, INSERT, UPDATE, DELETE or MERGE (use pg_notify here)")
+    numbers = [int(each.value[1:]) for each in sql.tokens if each.kind == "parameter"]
+    types += ["unknown"] * (max(numbers, default=0) - len(types))
+    body = _query(sql, types, prepared=True)
     sql.index = len(sql.tokens) - 1
-    return Statement(kinds.SET, sql.text, name)
+    return Statement(
+        kinds.PREPARE, sql.text, name, error=None if body.bind else body.error, body=body,
+        foreign=body.foreign, assumed=body.assumed, unread=body.unread, note=body.note,
+        arguments=tuple(types),
+    )  # fmt: skip
 
 
-def _query(sql: Cursor) -> Statement:
-    verb = sql.token.value
-    _check_brackets(sql)
-    _refuse_hidden_statement(sql)
-    if verb in _DDL and (hidden := _HIDDEN.search(sql.text)):
-        raise SqlError(
-            f"cannot follow the {hidden[0]} inside {verb.upper()}; "
-            "write it as a statement of its own where it would run",
-            hidden.start(),
-        )
-    if select.calls_the_queue(sql):
-        return select.read_select(sql)
-    if verb == "select" and select.divides_by_zero(sql):
-        return Statement(kinds.QUERY, sql.text, error="22012")
-    second = {"insert": "into", "delete": "from", "merge": "into"}.get(verb)
+def _parameter_type(sql: Cursor) -> str:
+    start = sql.index
+    sql.skip_to(",")
+    stop, sql.index = sql.index, start
+    try:
+        name, _ = Expressions(sql, Run(0, sampled=False)).type_name()
+    except SqlError:
+        name = "?"
+    name, sql.index = name if sql.index == stop else "?", stop
+    return name
+
+
+def _execute(sql: Cursor) -> Statement:
+    name, error = sql.name("a prepared statement's name"), None
+    called = opaque.calls(sql.tokens[sql.index :])
+    arguments: list[object] = []
+    if sql.accept("("):
+        while not arguments or sql.accept(","):
+            try:
+                arguments.append(constant(sql))
+            except Failure as failure:
+                arguments.append(None)
+                error = error or failure.sqlstate
+        sql.expect(")")
+    foreign = not called <= opaque.BUILT_IN - VOLATILE.keys()
+    return Statement(
+        kinds.EXECUTE, sql.text, name, error=error, arguments=tuple(arguments), foreign=foreign,
+        assumed=sql.text if foreign else "",
+    )  # fmt: skip
+
+
+def _deallocate(sql: Cursor) -> Statement:
+    if sql.tokens[sql.index + (sql.token.kind != "end")].kind != "end":
+        sql.accept("prepare")
+    name = "" if sql.accept("all") else sql.name("a prepared statement's name, or ALL")
+    return Statement(kinds.DEALLOCATE, sql.text, name)
+
+
+def _query(
+    sql: Cursor, types: Sequence[str] = (), *, sampled: bool = False, prepared: bool = False
+) -> Statement:
+    _check_ends(sql)
+    if sql.sees("explain") and _skip_explain_analyze(sql):
+        return _execute(sql) if sql.accept("execute") else _query(sql, sampled=sampled)
+    statement = opaque.classify(sql)
+    if statement.name == "do":
+        return _do(sql, statement, sampled)
+    called = opaque.calls(sql.tokens)
+    for name in sorted(called - opaque.BUILT_IN):
+        if name.startswith("pg") and _misspelt(name):
+            raise SqlError(unknown("function", name, _NEEDED), sql.text.lower().find(name))
+    if prepared:  # its parameters get values, and so are no reason for a stand-in
+        statement = statement._replace(foreign=bool(statement.assumed))
+    if not _is_evaluated(sql, statement):
+        return statement
+    try:
+        if statement.name not in opaque.QUERIES:
+            raise SqlError(f"it is inside {statement.name.upper()}")
+        return _evaluated(Query(sql, types, sampled=sampled and not prepared), statement, prepared)
+    except Failure as failure:
+        note = failure.hint and f"A statement fails with {failure.sqlstate}: {failure.hint}."
+        return statement._replace(error=failure.sqlstate, note=note, assumed="")
+    except OverLimit:
+        raise
+    except SqlError as error:
+        if needed := [each for each in _NEEDED if each in called]:
+            cause = f"cannot evaluate {needed[0]}: {error.cause}"
+            return statement._replace(unread=cause, assumed=sql.text, foreign=True)
+        if others := sorted(called & VOLATILE.keys()):
+            note = f"The model ignores a call of {others[0]}: {error.cause}."
+            return statement._replace(note=note)
+        return statement
+
+
+def _is_evaluated(sql: Cursor, statement: Statement) -> bool:
+    called = opaque.calls(sql.tokens)
+    if called.isdisjoint(VOLATILE) and called.isdisjoint(_SLEEPS):
+        arithmetic = not _MAY_FAIL.isdisjoint(each.value for each in sql.tokens)
+        return arithmetic and statement.name in opaque.QUERIES and not statement.foreign
+    if statement.name == "create":
+        return bool(_RUNS_ITS_QUERY.match(" ".join(each.value for each in sql.tokens)))
+    return statement.name in (*opaque.QUERIES, "declare", "copy", "call")
+
+
+def _evaluated(query: Query, statement: Statement, prepared: bool) -> Statement:
+    called = opaque.calls(query.sql.tokens)
+    waits = any(each.kind == "parameter" for each in query.sql.tokens)
+    seen = not (query.opaque or statement.assumed or called.isdisjoint(_NEEDED))
+    statement = statement._replace(opaque=not seen, bind=query.evaluate)
+    if "pg_terminate_backend" in called:
+        if waits or not called.isdisjoint(_NEEDED):
+            raise SqlError("pg_terminate_backend needs a statement of its own, with no parameters")
+        return statement._replace(bind=None, terminates=query.victims)
+    if waits or prepared:
+        return statement
+    statement, run = statement.bound(()), query.run
+    return statement._replace(
+        estimate=run.estimate(),
+        note=statement.note or run.note,
+        foreign=statement.foreign or run.foreign,
+    )
+
+
+def _skip_explain_analyze(sql: Cursor) -> bool:
+    """Move on to the statement, if EXPLAIN runs it."""
+    start = sql.index
     sql.take()
-    if second:
+    if sql.sees("(") and sql.tokens[sql.index + 1].value not in opaque.QUERIES:
+        sql.take()
+        sql.skip_to()
+        sql.take()
+    while any(map(sql.accept, ("analyze", "analyse", "verbose"))):
+        pass
+    options = " ".join(each.value.lower() for each in sql.tokens[start : sql.index])
+    runs = re.search(r"analy[sz]e(?! (false|off|0))", options) and sql.token.kind != "end"
+    if not runs:
+        sql.index = start
+    return bool(runs)
+
+
+def _do(sql: Cursor, block: Statement, sampled: bool) -> Statement:
+    """A block with no variables and no branches is its statements. Drivers LISTEN that way."""
+    body = max((each.value for each in sql.tokens if each.kind == "string"), key=len, default="")
+    parts = _straight_line(body, sampled)
+    if parts is None:
+        if hidden := HIDDEN.search(body):
+            return block._replace(unread=f"cannot follow the {hidden[0]} inside DO")
+        if called := re.search("|".join(VOLATILE), body.lower()):
+            return block._replace(note=f"The model ignores a call of {called[0]} inside DO.")
+        return block
+    parts = parts[: next((i + 1 for i, each in enumerate(parts) if each.error), None)]
+    estimates = [each.estimate for each in parts if each.estimate]
+    whole = Evaluation(
+        tuple(n for each in parts for n in each.notify),
+        parts[-1].error if parts else None,
+        sum(each.sleep for each in parts),
+        any(each.usage for each in parts),
+        tuple(assignment for each in parts for assignment in each.sets),
+    )
+    return block._replace(
+        **whole._asdict(),
+        actions=tuple((each.kind, each.name) for each in parts if "LISTEN" in each.kind),
+        opaque=any(each.opaque for each in parts),
+        writes=any(each.writes for each in parts),
+        foreign=any(each.foreign for each in parts),
+        assumed=sql.text if any(each.assumed for each in parts) else "",
+        note=next((each.note for each in parts if each.note), ""),
+        estimate=(sum(e[0] for e in estimates), sum(e[1] for e in estimates)) if estimates else None,
+    )
+
+
+def _straight_line(body: str, sampled: bool) -> list[Statement] | None:
+    try:
+        texts = [text for _, text, _, _ in pieces(body) if text]
+        if not texts or texts.pop().lower() != "end" or not texts:
+            return None
+        texts[0], begins = re.subn(r"(?i)^begin\s+", "", texts[0])
+        texts = [re.sub(r"(?i)^perform\b", "SELECT", each) for each in texts]
+        verbs = {Cursor(each).token.value for each in texts}
+        if not begins or not verbs <= {"notify", "listen", "unlisten", "select", *opaque.WRITES}:
+            return None
+        parts = [read_statement(each, sampled=sampled) for each in texts]
+    except OverLimit as error:
+        raise OverLimit(error.cause) from None
+    except SqlError:
+        return None
+    return None if any(each.unread or each.terminates or each.bind for each in parts) else parts
+
+
+@lru_cache(maxsize=256)
+def _misspelt(name: str) -> bool:
+    return "." not in name and bool(get_close_matches(name, _NEEDED[:3], 1, 0.88))
+
+
+def _check_ends(sql: Cursor) -> None:
+    start = sql.index
+    verb = sql.take().value
+    if second := {"insert": "into", "delete": "from", "merge": "into"}.get(verb):
         sql.expect(second)
-    if sql.token.kind == "end" and verb not in ("select", "analyze", "vacuum", "checkpoint"):
+    if sql.token.kind == "end" and verb not in _ALONE:
         raise sql.wanted("more")
     last = sql.tokens[-2]
     if last.kind in ("word", "symbol") and last.value in _UNFINISHED:
         sql.index = len(sql.tokens) - 1
         raise sql.wanted(f"more after {last.value.upper()!r}")
-    # SELECT ... FOR UPDATE and FOR SHARE write WAL too.
-    words = {token.value for token in sql.tokens if token.kind == "word"}
-    writes = verb in _DDL or bool(words.intersection(_WRITES)) or {"for", "share"} <= words
-    return Statement(kinds.QUERY, sql.text, opaque=True, writes=writes)
+    sql.index = start
 
 
 def _check_brackets(sql: Cursor) -> None:
@@ -202,8 +352,9 @@ def _check_brackets(sql: Cursor) -> None:
         elif token.value in ")]":
             if not opened or opened.pop().value + token.value not in ("()", "[]"):
                 raise SqlError(f"syntax error at {token.value!r}: nothing to close", token.at)
-        elif token.value == ":" and not any(each.value == "[" for each in opened):
-            raise SqlError(f"unknown variable :{following.value}", token.at)
+        elif token.value == ":" and following.kind == "word" and following.at == token.end:
+            if not any(each.value == "[" for each in opened):
+                raise SqlError(f"unknown variable :{following.value}", token.at)
     if opened:
         raise SqlError(f"{opened[-1].value!r} is never closed", opened[-1].at)
 
@@ -233,6 +384,9 @@ _COMMANDS: dict[str, Callable[[Cursor], Statement]] = {
     "savepoint": _savepoint,
     "release": _release,
     "discard": _discard,
-    "set": _set,
-    "reset": _reset,
+    "set": settings.read_set,
+    "reset": settings.read_reset,
+    "prepare": _prepare,
+    "execute": _execute,
+    "deallocate": _deallocate,
 }

@@ -9,21 +9,22 @@ from random import Random
 from typing import Any
 
 from sim.base.errors import InputError, unknown
-from sim.sql import statement as kinds
-from sim.sql.functions import text as sql_text
-from sim.sql.lexer import SqlError, scan
-from sim.sql.parser import read_statement
+from sim.sql.lexer import SqlError, lookalike, pieces
 from sim.sql.pgbench import NAME, Formula, Variables, compile_formula, lookup
+from sim.sql.reader import Reader, one_message
 from sim.sql.select import columns_of, values_of
 from sim.sql.statement import Disconnect, Sleep, Statement
 from sim.sql.template import VARIABLE, Template
+from sim.sql.values import text as sql_text
+from sim.sql.weight import Weight
 
 Item = Statement | Sleep | Disconnect
 Action = Callable[[Variables, Random], Iterable[Item]]
 Block = list[tuple[int, Action]]  # with the offset of each in the text
 
 MAX_NESTING = 50
-MAX_NOTIFICATIONS = 2_000_000
+#: pgbench sets these by itself. A script is not pgbench's, so there they stay out of quotes.
+PRESETS = frozenset(("scale", "default_seed", "random_seed"))
 _SLEEP_UNITS = {"us": 10**3, "ms": 10**6, "s": 10**9}
 _COMMANDS = (
     "set", "sleep", "if", "elif", "else", "endif", "gset", "aset", "gexec", "g", "q", "quit",
@@ -36,12 +37,14 @@ class Program:
     text: str
     file: str | None = None
     line: int = 1
+    reader: Reader = field(default_factory=Reader, repr=False)
+    unquoted_only: frozenset[str] = field(default=frozenset(), repr=False)  # variables
     #: One sample of each statement, with made-up values for its variables.
     statements: list[Statement] = field(default_factory=list, repr=False)
     sets: set[str] = field(default_factory=set, repr=False)
     #: Variables that have to be set, with the line that first needs each.
     uses: dict[str, int] = field(default_factory=dict, repr=False)
-    notifications: int = field(default=0, repr=False)  # in `statements`
+    weight: Weight = field(default=Weight(), repr=False)  # of `statements`
     disconnects: bool = field(default=False, repr=False)
     pipelines: bool = field(default=False, repr=False)
     block: Block = field(default_factory=list, repr=False)
@@ -50,6 +53,10 @@ class Program:
     @property
     def empty(self) -> bool:
         return not self.block
+
+    @property
+    def notifications(self) -> int:
+        return self.weight.notifications
 
     def run(self, variables: Variables, rng: Random) -> Iterator[Item]:
         """One run. `\\set` changes `variables`, which a client keeps from run to run."""
@@ -72,18 +79,25 @@ class Program:
         return InputError(cause, self.file, self.line + self.text.count("\n", 0, at))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return parse, (self.text, self.file, self.line)
+        return parse, (self.text, self.file, self.line, self.reader, self.unquoted_only)
 
 
-def parse(text: str, file: str | None = None, line: int = 1) -> Program:
+def parse(
+    text: str,
+    file: str | None = None,
+    line: int = 1,
+    reader: Reader | None = None,
+    unquoted_only: frozenset[str] = frozenset(),
+) -> Program:
     """Read a program whose text starts on `line` of `file`. Raises InputError."""
-    program = Program(str(text), file, line)
+    program = Program(str(text), file, line, reader or Reader(), unquoted_only)
     try:
         if bad := re.search(r"[\0\ud800-\udfff]", text):
             raise SqlError(f"SQL cannot hold the character U+{ord(bad[0]):04X}", bad.start())
         _Compiler(program).compile()
     except SqlError as error:
-        raise program.error(error.cause, error.at) from None
+        hint = lookalike(text) if "unterminated" in error.cause else None
+        raise program.error(*hint or (error.cause, error.at)) from None
     return program
 
 
@@ -104,11 +118,10 @@ class _Compiler:
         self.open: list[_Open] = []
         self.varies = False
         self.guessed: set[str] = set()  # variables that \gset could not compute
-        self.in_block = False  # after a BEGIN of this program
 
     def compile(self) -> None:
         program = self.program
-        for at, sql, meta_at, meta in _pieces(program.text):
+        for at, sql, meta_at, meta in pieces(program.text):
             command, rest = re.findall(r"(;|\w*)(.*)", meta[1:].replace("\\\n", " "))[0]
             command, rest = command.lower(), rest.strip()
             try:
@@ -142,19 +155,19 @@ class _Compiler:
     def _note(self, statements: Iterable[Statement]) -> None:
         for each in statements:
             self.program.statements.append(each)
-            self.program.notifications += len(each.notify)
-            if self.program.notifications > MAX_NOTIFICATIONS:
-                raise SqlError(f"over the limit of {MAX_NOTIFICATIONS:,} notifications")
-            self.in_block = _in_block_after(each, self.in_block)
+            self.program.weight = self.program.weight.plus(Weight.of(each))
 
     def _statement(self, at: int, sql: str, command: str, rest: str) -> None:
-        template = Template(sql)
+        reader = self.program.reader
+        if hint := lookalike(sql):  # the server would take it for a part of a name
+            raise SqlError(*hint)
+        template = Template(sql, reader, self.program.unquoted_only - self.program.sets)
         if template.names:
             self._use(() if "[" in sql else template.needs, at)
         if command == "gexec":
-            made = _generated(template.fill(dict.fromkeys(template.names, "1")))
+            made = _generated(template.fill(dict.fromkeys(template.names, "1")), reader)
             self._note(made)
-            self._add(at, made, template, lambda v, _: _generated(template.fill(v)))
+            self._add(at, made, template, lambda v, _: _generated(template.fill(v), reader.exact))
             return
         self._note([template.sample])
         self._add(at, (template.sample,), template, lambda v, _: (template.read(v),))
@@ -201,7 +214,6 @@ class _Compiler:
             self._branch(at, command, None)
         elif command in ("q", "quit"):
             self.program.disconnects = True
-            self.in_block = False
             self.block.append((at, lambda v, _: (Disconnect(),)))
         else:
             if command != "startpipeline":
@@ -280,67 +292,39 @@ class _Compiler:
         if command != ";" and any(each.command == command for each in self.open):
             raise SqlError("already in a pipeline")
         self._push(command, at)
-        self.program.pipelines = True
+        self.program.pipelines |= command != ";"
         self.block = []
-        self._block_before_pipeline = self.in_block
 
     def _end_pipeline(self, waits: bool = True) -> None:
-        program, inner, in_block = self.program, self.block, self._block_before_pipeline
+        program, inner = self.program, self.block
         opened = self.open.pop()
         self.block = opened.outer
-        self.block.append(
-            (opened.at, lambda v, rng: _pipeline(program._run(inner, v, rng), in_block, waits))
-        )
+        self.block.append((opened.at, lambda v, rng: _pipeline(program._run(inner, v, rng), waits)))
 
 
 _UNUSED = Random(0)
 
 
-def _pieces(text: str) -> Iterator[tuple[int, str, int, str]]:
-    """Each statement and the backslash command that ends it, with offsets. Either may be empty."""
-    start = end = depth = 0
-    for kind, value, at, stop in scan(text):
-        if kind == "meta" or (value == ";" and kind == "symbol" and depth <= 0):
-            yield start if end else at, text[start:end], at, value if kind == "meta" else ""
-            start = end = depth = 0
-        else:
-            start, end = start if end else at, stop
-            if kind == "symbol":
-                depth += (value == "(") - (value == ")")
-    yield start, text[start:end], end, ""
-
-
-def _generated(select: str) -> list[Statement]:
-    """What \\gexec runs."""
+def _generated(select: str, reader: Reader) -> list[Statement]:
+    """What \\gexec runs. Each cell is one message."""
     cells = [sql_text(cell) for cell in values_of(select) if cell is not None]
+    made: list[Statement] = []
+    weight = Weight()
     try:
-        return [read_statement(sql) for cell in cells for _, sql, _, _ in _pieces(cell) if sql]
+        for cell in cells:
+            for each in one_message(reader.read(sql) for _, sql, _, _ in pieces(cell) if sql):
+                made.append(each)
+                weight = weight.plus(Weight.of(each))
     except SqlError as error:
         raise SqlError(f"in a statement made by \\gexec: {error.cause}") from None
+    return made
 
 
-def _in_block_after(statement: Statement, in_block: bool) -> bool:
-    if statement.kind in (kinds.COMMIT, kinds.ROLLBACK):
-        return statement.chain
-    return in_block or statement.kind == kinds.BEGIN
-
-
-def _pipeline(items: Iterable[Item], in_block: bool, waits: bool) -> list[Item]:
-    """Statements sent together. The server makes one transaction of them, spelt out here."""
-    sent: list[Item] = []
-    implicit = False
-    for item in items:
-        if isinstance(item, Statement):
-            if item.kind in (kinds.BEGIN, kinds.COMMIT, kinds.ROLLBACK):
-                implicit = False
-            elif not in_block and not implicit:
-                implicit = True
-                sent.append(Statement(kinds.BEGIN, "BEGIN", pipelined=True))
-            in_block = _in_block_after(item, in_block)
-            item = item._replace(pipelined=True)
-        sent.append(item)
-    if implicit:
-        sent.append(Statement(kinds.COMMIT, "COMMIT", pipelined=True))
-    if waits and sent and isinstance(sent[-1], Statement):
-        sent[-1] = sent[-1]._replace(pipelined=False)
+def _pipeline(items: Iterable[Item], waits: bool) -> list[Item]:
+    """Statements that the client sends together."""
+    sent = list(items)
+    places = [index for index, each in enumerate(sent) if isinstance(each, Statement)]
+    statements = one_message(each for each in sent if isinstance(each, Statement))
+    for index, each in zip(places, statements, strict=True):
+        sent[index] = each._replace(pipelined=each.more or not waits or index < len(sent) - 1)
     return sent

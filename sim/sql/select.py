@@ -1,231 +1,377 @@
-"""The SELECTs that we evaluate, because they touch the queue, sleep or feed the client."""
+"""The queries that we evaluate: those whose rows come from the statement itself."""
 
 from __future__ import annotations
 
-from decimal import Decimal
-from difflib import get_close_matches
-from functools import lru_cache
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
+from typing import Any, NamedTuple
 
-from sim.base.errors import unknown
-from sim.base.units import parse_duration
-from sim.sql.expression import DivisionByZero, Expression, Expressions, as_text
-from sim.sql.functions import Value, text
-from sim.sql.lexer import RESERVED, Cursor, SqlError, Token
-from sim.sql.statement import QUERY, Notification, Statement, is_sendable
+from sim.sql.expression import Cell, Expression, Expressions, Unknown
+from sim.sql.functions import SETS
+from sim.sql.lexer import RESERVED, Cursor, OverLimit, SqlError
+from sim.sql.opaque import calls, is_aggregate
+from sim.sql.operators import common_type
+from sim.sql.run import VOLATILE, Run
+from sim.sql.statement import Activity, Evaluation
+from sim.sql.values import Failure, Value
 
 MAX_GENERATED = 100_000
-_ARGUMENTS = {"pg_notify": 2, "pg_notification_queue_usage": 0, "pg_sleep": 1}
-_SHAPE = "write SELECT pg_notify(channel, payload), with no FROM other than generate_series"
+_CLAUSES = (
+    "from", "into", "where", "group", "having", "window", "union", "intersect", "except", "order",
+    "limit", "offset", "fetch", "for",
+)  # fmt: skip
+_NOT_KNOWN = Expression("?", type(None))
 
 
-class _Call(NamedTuple):
-    function: str
-    arguments: list[Expression]
+class Relation(NamedTuple):
+    columns: list[tuple[str, str]]  # name and type
+    rows: Callable[[], Iterable[Sequence[Any]]]
 
 
-def _called(tokens: list[Token]) -> list[Token]:
-    return [
-        name
-        for name, after in pairwise(tokens)
-        if name.kind in ("word", "quoted") and (after.kind, after.value) == ("symbol", "(")
-    ]
+_ONE_ROW = Relation([], lambda: [()])
 
 
-@lru_cache(maxsize=256)
-def _misspelt(name: str) -> bool:
-    return name not in _ARGUMENTS and bool(get_close_matches(name, _ARGUMENTS, 1, 0.85))
+class Query:
+    """Compiled once, and run for each set of parameters.
 
+    Raises SqlError for what is not modelled, and Failure for what the server's parser refuses.
+    """
 
-def calls_the_queue(sql: Cursor) -> bool:
-    names = _called(sql.tokens)
-    for name in names:
-        if name.value.startswith("pg") and _misspelt(name.value):
-            raise SqlError(unknown("function", name.value, _ARGUMENTS), name.at)
-        if name.value in ("pg_sleep_for", "pg_sleep_until"):
-            raise SqlError(f"{name.value} is not modelled; write pg_sleep(seconds)", name.at)
-    return any(name.value in _ARGUMENTS for name in names)
+    def __init__(self, sql: Cursor, types: Sequence[str] = (), *, sampled: bool = False) -> None:
+        self.sql = sql
+        self.run = Run(len(sql.tokens), sampled=sampled)
+        self.opaque = False  # some part of it was passed over
+        self._expressions = Expressions(sql, self.run, types)
+        self._expressions.ends_sessions = "pg_terminate_backend" in calls(sql.tokens)
+        self._named: dict[str, Relation | SqlError] = {}  # by WITH
+        self._relation = self._query()
+        self._finish()
 
+    def rows(self, parameters: Sequence[Any] = ()) -> Iterable[Sequence[Any]]:
+        self.run.start(parameters)
+        for each in self._expressions.constants:
+            each.value()
+        return self._relation.rows()
 
-def read_select(sql: Cursor) -> Statement:
-    """Evaluate the calls row by row, from left to right, up to the first that fails."""
-    name = next(each for each in _called(sql.tokens) if each.value in _ARGUMENTS)
-    try:
-        if sql.index or not sql.accept("select"):
-            raise SqlError(_SHAPE, name.at)
-        expressions = Expressions(sql)
-        return _evaluate(sql.text, expressions, _calls(expressions))
-    except SqlError as error:
-        raise SqlError(f"cannot evaluate {name.value}: {error.cause}", error.at) from None
-    except ArithmeticError:
-        raise SqlError(f"cannot evaluate {name.value}: a number is out of range") from None
+    def evaluate(self, parameters: Sequence[Any] = ()) -> Evaluation:
+        """Run the calls row by row, from left to right, up to the first that fails."""
+        try:
+            for _ in self.rows(parameters):
+                pass
+        except Failure as failure:
+            return self.run.result(failure.sqlstate)
+        except (ArithmeticError, RecursionError, UnicodeError):
+            raise SqlError("a value is out of range") from None
+        return self.run.result(None)
 
+    def victims(self, sessions: Sequence[Activity], own: Activity) -> set[int]:
+        self.run.sessions, self.run.own = sessions, own
+        self.evaluate()
+        return self.run.victims
 
-def _split(sql: Cursor, start: int) -> tuple[list[range], int]:
-    """The items of the list that begins at a token, and where it ends."""
-    items, depth = [], 0
-    for index in range(start, len(sql.tokens)):
-        kind, value, _, _ = sql.tokens[index]
-        if kind == "symbol":
-            depth += (value in "([") - (value in ")]")
-        clause = kind == "word" and value in ("from", "where", "limit", "union", "into", "order")
-        if kind == "end" or (not depth and (clause or (kind, value) == ("symbol", ","))):
-            items.append(range(start, index))
-            start = index + 1
-            if kind != "symbol":
-                break
-    return items, start - 1
+    def _finish(self, *ends: str) -> None:
+        kind, value, at, _ = self.sql.token
+        if kind != "end" and not any(map(self.sql.sees, ends)):
+            if kind == "word" and value in RESERVED or value == ",":
+                raise SqlError(f"{'a join' if value == ',' else value.upper()} is not modelled", at)
+            raise self.sql.wanted("',', FROM or the end of the statement")
 
-
-def _from(expressions: Expressions) -> list[_Call]:
-    sql = expressions.sql
-    calls = []
-    if sql.accept("from"):
-        sql.accept("pg_catalog", ".")
-        if sql.accept("generate_series"):
-            expressions.series()
-            expressions.columns = {_alias(sql) or "generate_series"}
-            if sql.accept("("):
-                expressions.columns.add(sql.name("a column name"))
-                sql.expect(")")
-        elif sql.token.value in _ARGUMENTS:
-            calls.append(_call(expressions))
-            _alias(sql)
-    if sql.token.kind != "end":
-        raise SqlError(_SHAPE, sql.token.at)
-    return calls
-
-
-def _alias(sql: Cursor) -> str | None:
-    kind, value, _, _ = sql.token
-    if sql.accept("as") or kind == "quoted" or (kind == "word" and value not in RESERVED):
-        if sql.token.kind not in ("word", "quoted"):
-            raise sql.wanted("a name")
-        return sql.take().value
-    return None
-
-
-def _call(expressions: Expressions) -> _Call:
-    sql = expressions.sql
-    sql.accept("pg_catalog", ".")
-    kind, name, at, _ = sql.take()
-    if name not in _ARGUMENTS or kind == "string":
-        raise SqlError(_SHAPE, at)
-    arguments = expressions.arguments()
-    if len(arguments) != _ARGUMENTS[name]:
-        raise SqlError(f"it takes {_ARGUMENTS[name]} arguments, not {len(arguments)}", at)
-    return _Call(name, arguments)
-
-
-def _calls(expressions: Expressions) -> list[_Call]:
-    sql = expressions.sql
-    items, sql.index = _split(sql, sql.index)
-    calls = _from(expressions)
-    for item in items:
-        if not item:
-            sql.index = item.start
-            raise sql.wanted("a value")
-        tokens = sql.tokens[item.start : item.stop]
-        names = {each.value for each in _called(tokens)}
-        if "generate_series" in names and not names & {"pg_notify", "pg_sleep"}:
-            raise SqlError(_SHAPE, tokens[0].at)
-        if not names & _ARGUMENTS.keys():
-            continue
-        if not names & {"pg_notify", "pg_sleep"}:  # perhaps inside round(100 * ...)
-            calls.append(_Call("pg_notification_queue_usage", []))
-            continue
-        sql.index = item.start
-        counted = sql.accept("count", "(")
-        calls.append(_call(expressions))
-        expressions.casts(lambda _: None)
-        if counted:
+    def _query(self) -> Relation:
+        sql = self.sql
+        self._expressions.deeper()
+        if sql.accept("with"):
+            self._with()
+            while sql.accept(","):
+                self._with()
+        if sql.accept("("):
+            inner = self._query()
+            self._finish(")")
             sql.expect(")")
-        _alias(sql)
-        if sql.index != item.stop:
-            raise sql.wanted("',', FROM or the end of the statement")
-    return calls
+            return inner
+        if sql.accept("values"):
+            return self._values()
+        if sql.accept("insert", "into"):
+            return self._insert()
+        if sql.accept("select") or sql.accept("perform"):
+            return self._select()
+        raise SqlError(f"only a server knows the rows of this {sql.token.value.upper()}")
+
+    def _with(self) -> None:
+        sql, expressions = self.sql, self._expressions
+        name, names = sql.name("a name"), self._names()
+        sql.expect("as")
+        sql.accept("not")
+        sql.accept("materialized")
+        sql.expect("(")
+        start = sql.index
+        sql.skip_to()
+        stop, sql.index = sql.index, start
+        volatile = not VOLATILE.keys().isdisjoint(calls(sql.tokens[start:stop]))
+        if volatile and sql.sees("insert"):  # it would run whether or not anything reads it
+            raise SqlError("move the call out of the INSERT in WITH", sql.token.at)
+        kept, depth = len(expressions.constants), expressions.depth
+        try:
+            relation = self._query()
+            self._finish(")")
+            self._named[name] = _renamed(relation, names)
+        except SqlError as error:
+            if volatile or isinstance(error, OverLimit):
+                raise
+            self._named[name], self.opaque = error, True
+        del expressions.constants[kept:]
+        sql.index, expressions.depth = stop + 1, depth
+
+    def _names(self) -> list[str]:
+        names = []
+        if self.sql.accept("("):
+            while not names or self.sql.accept(","):
+                names.append(self.sql.name("a column name"))
+            self.sql.expect(")")
+        return names
+
+    def _alias(self) -> str | None:
+        sql = self.sql
+        kind, value, _, _ = sql.token
+        if sql.accept("as") or kind == "quoted" or (kind == "word" and value not in RESERVED):
+            if sql.token.kind not in ("word", "quoted"):
+                raise sql.wanted("a name")
+            return sql.take().value
+        return None
+
+    def _values(self) -> Relation:
+        sql, expressions = self.sql, self._expressions
+        expressions.columns, expressions.sets = {}, None
+        table: list[list[Expression]] = []
+        while not table or sql.accept(","):
+            sql.expect("(")
+            table.append(expressions.listed())
+        if len(set(map(len, table))) > 1:
+            raise SqlError("the rows of VALUES differ in length")
+        types = [common_type(*(each.type for each in column)) for column in zip(*table, strict=True)]
+        rows = [[each.value for each in map(expressions.cast, row, types)] for row in table]
+        columns = [(f"column{number}", each) for number, each in enumerate(types, 1)]
+        return Relation(columns, lambda: ([each() for each in row] for row in rows))
+
+    def _insert(self) -> Relation:
+        """Its rows can be counted, but the table decides what is in them."""
+        sql, self.opaque = self.sql, True
+        sql.skip_to("values", "select", "with")
+        start = sql.index
+        if sql.accept("values"):
+            sql.skip_to(",", "on", "returning")
+            count = 1
+            while sql.accept(","):
+                sql.skip_to(",", "on", "returning")
+                count += 1
+            if not VOLATILE.keys().isdisjoint(calls(sql.tokens[start : sql.index])):
+                raise SqlError("a call among the values of an INSERT is not modelled")
+            source = Relation([], lambda: [()] * count)
+        else:
+            source = self._query()
+        if sql.sees("on"):
+            raise SqlError("only a server knows the rows of ON CONFLICT", sql.token.at)
+        if not sql.accept("returning"):
+            return Relation([], source.rows)
+        source = Relation([], source.rows)
+        return self._project(self._enter("", source), source)
+
+    def _select(self) -> Relation:
+        sql, expressions = self.sql, self._expressions
+        if sql.sees("distinct"):
+            raise SqlError("DISTINCT is not modelled", sql.token.at)
+        start = sql.index
+        sql.skip_to(*_CLAUSES, "returning")
+        table, source = self._from() if sql.accept("from") else ("", _ONE_ROW)
+        cells = self._enter(table, source)
+        test = limit = None
+        if sql.accept("where"):
+            first = sql.index
+            test = expressions.cast(expressions.read(), "boolean").value
+            if source is not _ONE_ROW and {"pg_notify", "pg_sleep"} & calls(
+                sql.tokens[first : sql.index]
+            ):
+                raise SqlError("the planner decides when a call in WHERE runs")
+        if sql.accept("limit"):
+            limit = expressions.cast(expressions.read(), "bigint").value
+        stop, sql.index = sql.index, start
+        relation = self._project(cells, source, test)
+        sql.index = stop
+        if limit is None:
+            return relation
+
+        def limited() -> Iterable[Sequence[Any]]:
+            if (most := limit()) is not None and most < 0:
+                raise Failure("2201W")
+            return islice(relation.rows(), most)
+
+        return Relation(relation.columns, limited)
+
+    def _from(self) -> tuple[str, Relation]:
+        sql, expressions = self.sql, self._expressions
+        sql.accept("pg_catalog", ".")
+        _, name, at, _ = sql.token
+        if sql.sees_call():
+            expressions.columns, expressions.sets = {}, []
+            value = expressions.read(above=99)
+            rows = expressions.sets[0][1] if name in SETS else lambda: [value.value()]
+            if len(expressions.sets) > (name in SETS):
+                raise SqlError("a set within a function in FROM is not modelled", at)
+            alias = self._alias() or name
+            # A function's one column goes by the alias, and json_array_elements' also by `value`.
+            columns = [(alias, value.type)] + [("value", value.type)] * name.startswith("json")
+            relation = Relation(columns, lambda: ((each, each)[: len(columns)] for each in rows()))
+            return alias, _renamed(relation, self._names())
+        if sql.sees("("):
+            relation = self._query()
+        elif name in self._named:
+            sql.take()
+            found, self._named[name] = self._named[name], SqlError(f"{name} is read twice", at)
+            if isinstance(found, SqlError):
+                raise found
+            relation = found
+        elif expressions.ends_sessions and sql.accept("pg_stat_activity"):
+            run, names = self.run, [*Activity._fields[1:], "backend_type"]
+            relation = Relation(
+                [("pid", "pid"), *((each, "text") for each in names)],
+                lambda: [(*each, "client backend") for each in run.sessions],
+            )
+        else:
+            raise SqlError(f"only a server knows the rows of {name[:40]}", at)
+        return self._alias() or name, _renamed(relation, self._names())
+
+    def _enter(self, table: str, source: Relation) -> list[Cell]:
+        """Make the source's columns those that expressions see."""
+        cells = [Cell() for _ in source.columns]
+        pairs = zip(source.columns, cells, strict=True)
+        self._expressions.table, self._expressions.sets = table, None
+        self._expressions.columns = {name: cell.column(kind) for (name, kind), cell in pairs}
+        return cells
+
+    def _project(
+        self, cells: list[Cell], source: Relation, test: Callable[[], Any] | None = None
+    ) -> Relation:
+        sql, expressions = self.sql, self._expressions
+        sets = expressions.sets = []
+        items: list[tuple[str, Expression]] = []
+        start, first = sql.index, True
+        while first or sql.accept(","):
+            first = False
+            items += expressions.columns.items() if sql.accept("*") else [self._item()]
+        counted = "count" in calls(sql.tokens[start : sql.index])
+        if counted and (sets or len(items) > 1):
+            raise SqlError("count() beside other columns is not modelled")
+        values = [each.value for _, each in items]
+
+        def rows() -> Iterator[Sequence[Any]]:
+            for row in source.rows():
+                for cell, value in zip(cells, row, strict=False):
+                    cell.value = value
+                if test and not test():
+                    continue
+                if not sets:
+                    yield [each() for each in values]
+                for made in zip_longest(*(each() for _, each in sets)):
+                    for (cell, _), value in zip(sets, made, strict=True):
+                        cell.value = value
+                    yield [each() for each in values]
+
+        if counted:
+            return Relation([("count", "?")], lambda: [[sum(1 for _ in rows())]])
+        types = [(name, "text" if each.type == "unknown" else each.type) for name, each in items]
+        return Relation(types, rows)
+
+    def _item(self) -> tuple[str, Expression]:
+        """A column. One that we cannot compute is passed over, if it cannot matter."""
+        sql, expressions = self.sql, self._expressions
+        start = sql.index
+        sql.skip_to(",", *_CLAUSES, "returning")
+        stop, sql.index = sql.index, start
+        if start == stop:
+            raise sql.wanted("a value")
+        tokens = sql.tokens[start:stop]
+        kept, depth, called = len(expressions.constants), expressions.depth, calls(tokens)
+        try:
+            counted = sql.accept("count", "(")
+            value = _NOT_KNOWN if counted and sql.accept("*") else expressions.read()
+            if counted:
+                sql.expect(")")
+            alias = self._alias()
+            if sql.index != stop:
+                raise sql.wanted("',', FROM or the end of the statement")
+        except SqlError as error:
+            shapes_rows = any(each in SETS or is_aggregate(each) for each in called)
+            does = called & VOLATILE.keys() - {"pg_notification_queue_usage"}
+            if does or shapes_rows or isinstance(error, OverLimit):
+                raise
+            del expressions.constants[kept:]
+            sql.index, expressions.depth = stop, depth
+            if "pg_notification_queue_usage" in called:  # perhaps inside round(100 * ...)
+                return "", Expression("?", self.run.pg_notification_queue_usage)
+            self.opaque = True
+            return tokens[-1].value, _NOT_KNOWN
+        return alias or tokens[2 if tokens[1:2] and tokens[1].value == "." else 0].value, value
 
 
-def _evaluate(source: str, expressions: Expressions, calls: list[_Call]) -> Statement:
-    notify: dict[Notification, None] = {}
-    sleep, usage = 0, False
-    for row in (0,) if expressions.rows is None else expressions.rows:
-        for function, arguments in calls:
-            values = [each(row) for each in arguments]
-            if function == "pg_notify":
-                each = Notification.of(as_text(values[0], "it"), as_text(values[1], "it"))
-                if not is_sendable(each):
-                    return Statement(QUERY, source, error="22023", sleep=sleep, usage=usage)
-                notify[each] = None
-            elif function == "pg_sleep":
-                sleep += _nanoseconds(values[0])
-            else:
-                usage = True
-    return Statement(QUERY, source, notify=tuple(notify), sleep=sleep, usage=usage)
-
-
-def _nanoseconds(seconds: Value) -> int:
-    if seconds is None or text(seconds).startswith("-"):
-        return 0
-    try:
-        return parse_duration(f"{Decimal(text(seconds)):.9f}s")
-    except ValueError:
-        raise SqlError(f"{text(seconds)[:40]!r} is not a number of seconds") from None
+def _renamed(relation: Relation, names: list[str]) -> Relation:
+    renamed = [(name, kind) for name, (_, kind) in zip(names, relation.columns, strict=False)]
+    return Relation(renamed + relation.columns[len(renamed) :], relation.rows)
 
 
 def values_of(source: str) -> list[Value]:
     """Every cell of a SELECT's result, row by row, for \\gexec."""
-    sql = Cursor(source)
-    sql.expect("select")
-    expressions = Expressions(sql)
-    items, sql.index = _split(sql, sql.index)
-    _from(expressions)
-    cells = [_item(expressions, item) for item in items]
-    rows = (0,) if expressions.rows is None else expressions.rows
-    if len(rows) * len(cells) > MAX_GENERATED:
-        raise SqlError(f"\\gexec is over the limit of {MAX_GENERATED:,} statements")
-    return [cell(row) for row in rows for cell in cells]
-
-
-def divides_by_zero(sql: Cursor) -> bool:
-    """In a SELECT of constants."""
-    values = {token.value for token in sql.tokens}
-    if values.isdisjoint("/%") or "from" in values or "generate_series" in values:
-        return False
     try:
-        values_of(sql.text)
+        query = Query(Cursor(source))
+        if query.opaque:
+            raise SqlError("only a server could compute what \\gexec is to run")
+        cells = list(islice((cell for row in query.rows() for cell in row), MAX_GENERATED + 1))
+    except Failure as failure:
+        raise SqlError(f"the query before \\gexec fails with {failure.sqlstate}") from None
+    if len(cells) > MAX_GENERATED:
+        raise OverLimit(f"\\gexec is over the limit of {MAX_GENERATED:,} statements")
+    return cells
+
+
+def constant(sql: Cursor, *ends: str) -> Value | Unknown:
+    """The expression up to a comma or one of `ends`. Raises Failure."""
+    start = sql.index
+    sql.skip_to(",", *ends)
+    stop, sql.index = sql.index, start
+    try:
+        if not VOLATILE.keys().isdisjoint(calls(sql.tokens[start:stop])):
+            raise SqlError("a call is not modelled in this place")
+        expression = Expressions(sql, Run(0, sampled=False)).read()
+        rest = sql.tokens[sql.index : stop]
+        if len(rest) > 2 or any(each.kind not in ("word", "quoted") for each in rest):
+            raise sql.wanted("','")
+        value: Value = expression.value()
     except (SqlError, ArithmeticError) as error:
-        return isinstance(error, DivisionByZero)
-    return False
-
-
-def _item(expressions: Expressions, item: range) -> Expression:
-    sql = expressions.sql
-    sql.index = item.start
-    value = expressions.read()
-    _alias(sql)
-    if sql.index != item.stop:
-        raise sql.wanted("',', FROM or the end of the statement")
+        return Unknown(getattr(error, "cause", "a number is out of range"))
+    finally:
+        sql.index = stop
     return value
 
 
 def columns_of(source: str) -> dict[str, Value]:
     """The columns that \\gset stores, with None for a value that only a database would know."""
     sql = Cursor(source)
-    start = depth = 0
-    for index, (kind, value, _, _) in enumerate(sql.tokens):
-        depth += (kind == "symbol") * ((value == "(") - (value == ")"))
-        if kind == "word" and not depth and value in ("select", "returning"):
-            start = index + 1
+    start = 0
+    while True:
+        sql.skip_to("select", "returning")
+        if sql.take().kind == "end":
+            break
+        start = sql.index
     if not start:
         raise SqlError("\\gset needs a SELECT or a RETURNING")
+    sql.index = start
     columns: dict[str, Value] = {}
-    for item in filter(None, _split(sql, start)[0]):
-        last = sql.tokens[item[-1]]
-        name = (last if last.kind in ("word", "quoted") else sql.tokens[item[0]]).value
+    while sql.index == start or sql.accept(","):
+        first = sql.token
         try:
-            columns[name] = _item(Expressions(sql), item)(0)
-        except (SqlError, ArithmeticError):
-            columns[name] = None
+            value = constant(sql, *_CLAUSES)
+        except Failure:
+            value = None
+        last = sql.tokens[sql.index - 1]
+        name = (last if last.kind in ("word", "quoted") else first).value
+        columns[name] = None if isinstance(value, Unknown | list) else value
+        start = -1
     return columns

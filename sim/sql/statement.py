@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 BEGIN: Final = "BEGIN"
 COMMIT: Final = "COMMIT"
@@ -16,6 +17,10 @@ UNLISTEN: Final = "UNLISTEN"
 UNLISTEN_ALL: Final = "UNLISTEN *"
 DISCARD_ALL: Final = "DISCARD ALL"
 SET: Final = "SET"
+PREPARE: Final = "PREPARE"
+EXECUTE: Final = "EXECUTE"
+DEALLOCATE: Final = "DEALLOCATE"
+PREPARE_TRANSACTION: Final = "PREPARE TRANSACTION"
 #: NOTIFY, SELECT and whatever else runs inside a transaction without steering it.
 QUERY: Final = "QUERY"
 #: A zero-length identifier, which the server refuses even in a failed transaction.
@@ -38,23 +43,97 @@ class Notification(NamedTuple):
         return cls(channel, payload, (size + 3) & ~3)
 
 
+class Declared(NamedTuple):
+    """Notifications that an effect sends each time that its statement runs."""
+
+    channel: str
+    bytes: int = 0
+    payload: str | None = None  # None: another each time, as with a row's id
+    times: float = 1  # on average
+
+
+class Effect(NamedTuple):
+    """What the user says that a statement does."""
+
+    match: str  # in lower case, with single spaces
+    writes: bool | None = None
+    notify: tuple[Declared, ...] = ()
+    actions: tuple[tuple[str, str], ...] = ()
+    work: int | None = None
+    sleep: int = 0
+    steps: frozenset[int] | None = None  # of a script; None for all
+
+
+class Assignment(NamedTuple):
+    """SET, RESET or set_config() of a setting that the model follows."""
+
+    name: str  # or "all"
+    value: bool | int | str | None  # a time is in ns; None is DEFAULT
+    local: bool = False
+
+
+class Activity(NamedTuple):
+    """A row of pg_stat_activity."""
+
+    pid: int
+    datname: str
+    application_name: str
+    state: str
+    query: str
+
+
+class Evaluation(NamedTuple):
+    """What came of running a query."""
+
+    notify: tuple[Notification, ...] = ()
+    error: str | None = None
+    sleep: int = 0
+    usage: bool = False
+    sets: tuple[Assignment, ...] = ()
+
+
 class Statement(NamedTuple):
     """One SQL statement, reduced to what the notify queue and the clock see of it."""
 
     kind: str
     text: str  # to send to a real server
-    name: str = ""  # of the channel, the savepoint or the setting
+    name: str = ""  # of the channel, savepoint, setting or prepared statement; a query's verb
     notify: tuple[Notification, ...] = ()
     error: str | None = None  # the SQLSTATE that it raises whenever it runs
+    sleep: int = 0  # ns off the CPU, as in pg_sleep
+    usage: bool = False  # calls pg_notification_queue_usage()
+    sets: tuple[Assignment, ...] = ()
+    actions: tuple[tuple[str, str], ...] = ()  # LISTENs and UNLISTENs inside it, with channels
+    #: Whom it ends, given all sessions and its own.
+    terminates: Callable[[Sequence[Activity], Activity], set[int]] | None = None
+    chain: bool = False  # AND CHAIN
+    in_block: bool | None = None  # it runs only inside a transaction block, or only outside
+
     opaque: bool = False  # does work that the model does not look into
     writes: bool = False
-    sleep: int = 0  # ns in pg_sleep
-    usage: bool = False  # calls pg_notification_queue_usage()
+    work: int | None = None  # ns on a core, if an effect says so
+    effect: Effect | None = None  # until Connection.admit has spelt it out
+    foreign: bool = False  # needs the user's tables, functions or rights
+    assumed: str = ""  # the statement as written, if it is taken to notify nothing without proof
+    unread: str = ""  # why we cannot tell what it notifies, although it visibly does
+    note: str = ""  # what the model ignores of it
+
+    joined: bool = False  # one of several in a message, which are one implicit block
+    more: bool = False  # and not their last
     pipelined: bool = False  # the client sends the next statement without waiting
-    chain: bool = False  # AND CHAIN
-    read_only: bool | None = None  # BEGIN or SET TRANSACTION, with READ ONLY or READ WRITE
-    value: bool | None = None  # of synchronous_commit; None for DEFAULT
-    local: bool = False  # SET LOCAL
+
+    body: Statement | None = None  # of PREPARE
+    arguments: tuple[Any, ...] = ()  # EXECUTE's values, or PREPARE's types
+    bind: Callable[[Sequence[Any]], Evaluation] | None = None  # if it has to wait for $1, $2 ...
+    #: If only a sample of its rows was run: the calls of pg_notify and their bytes in all rows.
+    estimate: tuple[int, int] | None = None
+
+    def bound(self, parameters: Sequence[Any]) -> Statement:
+        """With values for $1, $2 ... Raises SqlError if it needs one that is not known."""
+        if self.bind is None:
+            return self
+        # Evaluation's fields follow `name`, and this is several times faster than _replace.
+        return self._make((*self[:3], *self.bind(parameters), *self[8:-2], None, None))
 
 
 @dataclass(frozen=True, slots=True)

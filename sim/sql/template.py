@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 
-from sim.sql.lexer import SqlError, scan
-from sim.sql.parser import read_statement
+from sim.sql.lexer import OverLimit, SqlError, scan
+from sim.sql.parser import depends_on_values
 from sim.sql.pgbench import NAME, Variables, spell
+from sim.sql.reader import Reader
 from sim.sql.statement import QUERY, Notification, Statement, is_sendable
 
 #: As in pgbench: also inside quotes and comments, but not after a second colon.
@@ -19,24 +21,29 @@ _COPYING = ("select", "pg_catalog", ".", "pg_notify", "repeat", "(", ")", ",", "
 class Template:
     """Fills in the variables that are set, leaves the rest as they stand, and reads the result."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, reader: Reader, unquoted_only: Container[str] = ()) -> None:
         self.text = text
-        parts = VARIABLE.split(text)
-        self.names = parts[1::2]
-        self._pattern = "%s".join(part.replace("%", "%%") for part in parts[::2])
+        self._reader = reader.exact
+        found = list(VARIABLE.finditer(text))
+        bare = {t.at for t in scan(text) if t[:2] == ("symbol", ":")} if found else set()
+        found = [each for each in found if each.start() in bare or each[1] not in unquoted_only]
+        self.names = [each[1] for each in found]
+        #: Variables outside strings, which must be set for the statement to make sense.
+        self.needs = [each[1] for each in found if each.start() in bare]
+        edges = [0, *(edge for each in found for edge in each.span()), len(text)]
+        parts = (text[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True))
+        self._pattern = "%s".join(part.replace("%", "%%") for part in parts)
         self._cache: dict[str, Statement] = {}
         self._cached_bytes = 0
-        #: Variables outside strings, which must be set for the statement to make sense.
-        self.needs = [
-            match[1]
-            for token in (scan(text) if self.names else ())
-            if token[:2] == ("symbol", ":") and (match := VARIABLE.match(text, token.at))
-        ]
         self.sample_text = text
-        self.sample = self._sample()
+        self.sample = self._sample(reader)
         self._shape = self._find_shape() if self.names else None
+        #: Whatever numbers the variables hold, only the text changes.
+        self._inert: Statement | None = None
+        if self.names and self.sample.opaque and not depends_on_values(self.sample_text):
+            self._inert = Reader(lenient=True).read(self.sample_text, text)
 
-    def _sample(self) -> Statement:
+    def _sample(self, reader: Reader) -> Statement:
         """Read it with made-up values, so that a syntax error shows before anything runs."""
         errors = []
         trials = [dict.fromkeys(self.needs, "1")]
@@ -45,13 +52,16 @@ class Template:
         for variables in trials:
             self.sample_text = self.fill(variables)
             try:
-                sample = read_statement(self.sample_text)
+                sample = reader.read(self.sample_text, self.text)
             except SqlError as error:
                 line = self.sample_text.count("\n", 0, error.at)
                 before = self.text.split("\n")[:line]
                 errors.append(SqlError(error.cause, sum(len(each) + 1 for each in before)))
+                if isinstance(error, OverLimit):
+                    break
             else:
-                self._cache[self.sample_text] = sample
+                if not sample.estimate:
+                    self._cache[self.sample_text] = sample
                 return sample
         raise errors[0]
 
@@ -64,16 +74,18 @@ class Template:
         text = self.fill(marks)
         if "\\" in text or str(_MARK)[:8] in self.text:
             return None
-        try:
-            tokens, notify = list(scan(text)), read_statement(text).notify
-        except SqlError:
-            return None
+        tokens = list(scan(text))
         copies = tokens[0].value == "notify" or all(
             kind == "string" or value in _COPYING or re.fullmatch("[1-9][0-9]*", value)
             for kind, value, _, _ in tokens
         )
-        calls = sum(token.value == "pg_notify" for token in tokens)
-        if not copies or calls > 1 or len(notify) != 1 or len(notify[0].channel.encode()) > 59:
+        if not copies or self.sample.opaque or sum(t.value == "pg_notify" for t in tokens) > 1:
+            return None
+        try:
+            notify = self._reader.read(text).notify
+        except SqlError:
+            return None
+        if len(notify) != 1 or len(notify[0].channel.encode()) > 59:
             return None
         if any(t.kind == "number" and len(t.value) > len(str(_MARK)) for t in tokens):
             return None
@@ -94,9 +106,9 @@ class Template:
         for name in self.needs:
             if name not in variables and "[" not in text:  # else it may be an array slice
                 raise SqlError(f"unknown variable :{name}; set it with \\set {name} ...")
-        if self.sample.opaque:
-            return Statement(self.sample.kind, text, opaque=True, writes=self.sample.writes)
-        statement = self._from_shape(text, variables) or read_statement(text)
+        if self._inert and not any(isinstance(variables.get(each), str) for each in self.needs):
+            return self._reader.declared(self._inert._replace(text=text), self.text)
+        statement = self._from_shape(text, variables) or self._reader.read(text, self.text)
         if self._cached_bytes < _CACHE_BYTES:
             self._cache[text] = statement
             self._cached_bytes += 300 + len(text) + sum(150 + n.size for n in statement.notify)
@@ -108,4 +120,6 @@ class Template:
             return None
         channel, payload = self._shape
         notification = Notification.of(channel % variables, payload % variables)
-        return Statement(QUERY, text, notify=(notification,)) if is_sendable(notification) else None
+        if not is_sendable(notification):
+            return None
+        return Statement(QUERY, text, self.sample.name, (notification,))

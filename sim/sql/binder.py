@@ -1,0 +1,99 @@
+"""What a statement turns out to be in one session: EXECUTE resolved, and effects spelt out."""
+
+from __future__ import annotations
+
+from sim.base.errors import InputError
+from sim.sql import statement as kinds
+from sim.sql.lexer import SqlError
+from sim.sql.reader import refusal
+from sim.sql.statement import Declared, Notification, Statement
+
+_NO_SUCH_STATEMENT, _DUPLICATE_STATEMENT, _WRONG_ARGUMENTS = "26000", "42P05", "42601"
+_GOLDEN = 0.6180339887
+
+
+class Binder:
+    """A session's prepared statements, which no rollback undoes."""
+
+    def __init__(self, number: int = 0, *, lenient: bool = False) -> None:
+        self.prepared: dict[str, Statement] = {}
+        self._lenient = lenient
+        self._serial = 0
+        # A count of 0.25 sends one in four runs, and sessions do not all send in the same run.
+        self._phase = (0.5 + number * _GOLDEN) % 1
+        self._due: dict[Declared, float] = {}
+
+    def bind(self, statement: Statement) -> Statement:
+        if statement.kind == kinds.EXECUTE:
+            statement = self._execute(statement)
+        effect = statement.effect
+        if effect is None:
+            return statement
+        own = statement.notify
+        if statement.writes and own:  # the user knows better than we do how many rows it writes
+            channels = {each.channel for each in effect.notify}
+            own = tuple(each for each in own if each.channel not in channels)
+        return statement._replace(
+            effect=None,
+            notify=(*own, *(n for each in effect.notify for n in self._make_up(each))),
+            actions=statement.actions + effect.actions,
+            writes=statement.writes if effect.writes is None else effect.writes,
+            work=effect.work,
+            sleep=statement.sleep + effect.sleep,
+        )
+
+    def apply(self, statement: Statement) -> str | None:
+        """PREPARE, DEALLOCATE or DISCARD ALL. Returns the SQLSTATE if it fails."""
+        if statement.kind == kinds.PREPARE:
+            if statement.name in self.prepared and not self._lenient:
+                return _DUPLICATE_STATEMENT
+            self.prepared[statement.name] = statement
+        elif not statement.name:
+            self.prepared.clear()
+        elif self.prepared.pop(statement.name, None) is None:
+            return _NO_SUCH_STATEMENT
+        return None
+
+    def _execute(self, call: Statement) -> Statement:
+        prepared = self.prepared.get(call.name)
+        failed = call._replace(kind=kinds.QUERY, name="execute", foreign=False)
+        if prepared is None or prepared.body is None:
+            if self._lenient:  # prepared before the log begins
+                return failed._replace(opaque=True, assumed="" if call.effect else call.text)
+            return failed._replace(error=_NO_SUCH_STATEMENT, effect=None)
+        body = prepared.body
+        failed = failed._replace(foreign=body.foreign, effect=None)
+        if prepared.arguments and len(prepared.arguments) != len(call.arguments):
+            return failed._replace(error=_WRONG_ARGUMENTS)
+        if call.error:
+            return failed
+        effect = call.effect or body.effect
+        try:
+            body = body.bound(call.arguments)
+        except SqlError as error:
+            if not (effect or self._lenient):
+                cause = f"cannot evaluate {call.text[:60]}: {error.cause}"
+                raise InputError(refusal(cause).cause) from None
+            body = body._replace(bind=None, opaque=True, foreign=True, unread=error.cause)
+        return body._replace(
+            text=call.text, effect=effect, foreign=body.foreign or call.foreign,
+            assumed="" if effect else prepared.assumed or call.assumed,
+            unread="" if effect else body.unread,
+            joined=call.joined, more=call.more, pipelined=call.pipelined,
+        )  # fmt: skip
+
+    def _make_up(self, declared: Declared) -> list[Notification]:
+        channel, size, payload, times = declared
+        count, part = divmod(times, 1)
+        if part:
+            more, self._due[declared] = divmod(self._due.get(declared, self._phase) + part, 1)
+            count += more
+        if payload is not None or not size:
+            return [Notification.of(channel, payload or "")] * int(count)
+        first, self._serial = self._serial, self._serial + int(count)
+        return [Notification.of(channel, _payload(n, size)) for n in range(first, self._serial)]
+
+
+def _payload(serial: int, size: int) -> str:
+    """Of the right size, and unlike the session's last 10 ** size."""
+    return str(serial + 1).rjust(size, "0")[-size:]
