@@ -140,7 +140,9 @@ class _Script:
             if statement.notify:  # variables and EXECUTE can make more than the file shows
                 self.weight = self.weight.plus(Weight.of(statement))
         except (InputError, OverLimit) as error:
-            raise self.scenario.error(f"step {self.step}: {error.cause}", "script", self.step) from None
+            raise self.scenario.error(
+                f"step {self.step}: {error.cause}", "script", self.step
+            ) from None
         self._wait(statement.sleep + (statement.work or 0))
         if statement.terminates:
             connected = (each.session for each in self.clients.values() if each.session)

@@ -81,7 +81,9 @@ class Programs:
         else:
             keys = ("file", "repeat", "sql")
             if isinstance(value, dict) and (odd := [key for key in value if key not in keys]):
-                raise InputError(unknown("key", odd[0], keys) + " (SQL that holds ': ' needs quotes)")
+                raise InputError(
+                    unknown("key", odd[0], keys) + " (SQL that holds ': ' needs quotes)"
+                )
             raise InputError(
                 f"expected SQL, {{file: NAME}} or {{repeat: N, sql: ...}}, not {describe(value)}"
             )

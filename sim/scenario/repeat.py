@@ -37,9 +37,13 @@ class Invocation:
         """For one run or several. It pins only the sweep's values that they all share."""
         runs = (run, *more)
         own = [each.get("parameters", {}) for each in runs]
-        shared = {key: value for key, value in own[0].items() if all(e.get(key) == value for e in own)}
+        shared = {
+            key: value for key, value in own[0].items() if all(e.get(key) == value for e in own)
+        }
         swept = own[0].keys() - shared.keys()
-        specs = (each.get("spec", each["protocol"]) for each in runs if each.get("source") != "server")
+        specs = (
+            each.get("spec", each["protocol"]) for each in runs if each.get("source") != "server"
+        )
         protocols = [] if "protocols" in swept else list(dict.fromkeys(specs)) or [run["protocol"]]
         changes = self.overrides | shared
         changes = {key: value for key, value in changes.items() if key not in ("seed", "protocols")}

@@ -75,7 +75,9 @@ class Settings(Strict):
 
     def for_server(self) -> dict[str, str]:
         """Those that the scenario sets for the whole server, as postgresql.conf writes them."""
-        given = self.model_dump(exclude_unset=True, exclude_none=True, exclude={"others", "session"})
+        given = self.model_dump(
+            exclude_unset=True, exclude_none=True, exclude={"others", "session"}
+        )
         return self.others | {
             name: ("on" if value else "off") if isinstance(value, bool) else str(value)
             for name, value in given.items()

@@ -54,7 +54,9 @@ class _Settings(NamedTuple):
     @classmethod
     def afresh(cls, values: dict[str, Any]) -> _Settings:
         """As a transaction finds them."""
-        return cls.of(values | {name: values[f"default_{name}"] for name in CHARACTERISTICS}, values)
+        return cls.of(
+            values | {name: values[f"default_{name}"] for name in CHARACTERISTICS}, values
+        )
 
 
 class _Savepoint(NamedTuple):

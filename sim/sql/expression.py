@@ -135,7 +135,9 @@ class Expressions:
             raise SqlError(f"{function} of {given.type} is not modelled")
         raise Failure("42883", f"{function} takes {wanted}, not {given.type}; add ::{wanted}")
 
-    def _made(self, type_name: str, value: Callable[[], Any], parts: list[Expression]) -> Expression:
+    def _made(
+        self, type_name: str, value: Callable[[], Any], parts: list[Expression]
+    ) -> Expression:
         if not all(each.constant for each in parts):
             return Expression(type_name, value)
         self.constants.append(Expression(type_name, cache(value), True))
@@ -242,7 +244,9 @@ class Expressions:
         if kind == "parameter":
             return self._parameter(int(value[1:]))
         if kind == "word" and value in _WORDS:
-            return Expression("unknown" if value == "null" else "boolean", partial(_WORDS.get, value), True)
+            return Expression(
+                "unknown" if value == "null" else "boolean", partial(_WORDS.get, value), True
+            )
         name = value
         while sql.accept("."):
             name += "." + sql.take().value

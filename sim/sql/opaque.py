@@ -111,7 +111,9 @@ def classify(sql: Cursor) -> Statement:
     in_block = False if _NOT_IN_BLOCK.match(phrase) else None
     if verb == "lock" or (verb == "declare" and " with hold for " not in phrase):
         in_block = True
-    note = _WAITS if verb == "lock" else next((_NOTES[f] for f in sorted(called & _NOTES.keys())), "")
+    note = (
+        _WAITS if verb == "lock" else next((_NOTES[f] for f in sorted(called & _NOTES.keys())), "")
+    )
     if re.match(r"alter (system|database|role|user) .*\b(re)?set ", phrase):
         note = "The model ignores ALTER ... SET; give the value in `settings`, or with SET."
     return Statement(

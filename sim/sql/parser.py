@@ -124,7 +124,9 @@ def _release(sql: Cursor) -> Statement:
 
 def _discard(sql: Cursor) -> Statement:
     if sql.accept("all"):
-        return Statement(kinds.DISCARD_ALL, sql.text, sets=(Assignment("all", None),), in_block=False)
+        return Statement(
+            kinds.DISCARD_ALL, sql.text, sets=(Assignment("all", None),), in_block=False
+        )
     if not any(sql.accept(each) for each in ("plans", "sequences", "temp", "temporary")):
         raise sql.wanted("ALL, PLANS, SEQUENCES or TEMP")
     return Statement(kinds.QUERY, sql.text, "discard")
@@ -301,7 +303,9 @@ def _do(sql: Cursor, block: Statement, sampled: bool) -> Statement:
         foreign=any(each.foreign for each in parts),
         assumed=sql.text if any(each.assumed for each in parts) else "",
         note=next((each.note for each in parts if each.note), ""),
-        estimate=(sum(e[0] for e in estimates), sum(e[1] for e in estimates)) if estimates else None,
+        estimate=(sum(e[0] for e in estimates), sum(e[1] for e in estimates))
+        if estimates
+        else None,
     )
 
 

@@ -78,7 +78,9 @@ class Run:
         if rows > MAX_ROWS:
             raise OverLimit(f"one statement is over the limit of {MAX_ROWS:,} rows")
         if (rows - 1) * self.tokens > MAX_TOKENS:
-            raise OverLimit(f"rows times the statement's tokens is over the limit of {MAX_TOKENS:,}")
+            raise OverLimit(
+                f"rows times the statement's tokens is over the limit of {MAX_TOKENS:,}"
+            )
 
     def pg_notify(self, channel: str | None, payload: str | None) -> str:
         notification = Notification.of(channel or "", payload or "")

@@ -147,7 +147,9 @@ class Query:
             table.append(expressions.listed())
         if len(set(map(len, table))) > 1:
             raise SqlError("the rows of VALUES differ in length")
-        types = [common_type(*(each.type for each in column)) for column in zip(*table, strict=True)]
+        types = [
+            common_type(*(each.type for each in column)) for column in zip(*table, strict=True)
+        ]
         rows = [[each.value for each in map(expressions.cast, row, types)] for row in table]
         columns = [(f"column{number}", each) for number, each in enumerate(types, 1)]
         return Relation(columns, lambda: ([each() for each in row] for row in rows))

@@ -69,7 +69,9 @@ def assignment(name: str, value: str | None, local: bool = False) -> tuple[Assig
     if name in TIMEOUTS:
         return (Assignment(name, parse_timeout(value), local),)
     levels = {each: each for each in _LEVELS}
-    known: Mapping[str, bool | str] = levels if "isolation" in name else COMMIT_LEVELS if "commit" in name else BOOLEANS
+    known: Mapping[str, bool | str] = (
+        levels if "isolation" in name else COMMIT_LEVELS if "commit" in name else BOOLEANS
+    )
     if value.lower() not in known:
         raise SqlError(unknown(f"value of {name}", value[:40], known))
     return (Assignment(name, known[value.lower()], local),)

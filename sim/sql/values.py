@@ -27,7 +27,9 @@ BOOLEANS = dict.fromkeys(("on", "true", "t", "yes", "y", "1"), True)
 BOOLEANS |= dict.fromkeys(("off", "false", "f", "no", "n", "0"), False)
 
 _ELEMENT = re.compile(r'\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s"\\,{}][^"\\,{}]*+))\s*(?:,(?!$)|$)', re.S)
-_NUMERIC = re.compile(r"\s*[-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,2})?\s*")
+_NUMERIC = re.compile(
+    r"\s*[-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,2})?\s*"
+)
 _SPACE = re.compile(r"[ \t\n\r,]*")
 
 
