@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim import InputError
-from sim.sql import Disconnect, Sleep, Statement, parse
+from sim.sql import Connection, Disconnect, Sleep, Statement, parse
 
 
 def run(text, /, **variables):
@@ -119,14 +119,15 @@ def test_gexec():
     "sql",
     [
         "\\startpipeline\nNOTIFY a;\nNOTIFY b;\n\\endpipeline",
-        "\\startpipeline\nBEGIN;\nNOTIFY a;\nNOTIFY b;\nCOMMIT;\n\\endpipeline",
         "NOTIFY a \\; NOTIFY b;",
     ],
 )
 def test_a_pipeline_is_one_transaction_and_one_round_trip(sql):
-    assert [(each.text, each.pipelined) for each in run(sql)] == [
-        ("BEGIN", True), ("NOTIFY a", True), ("NOTIFY b", True), ("COMMIT", False),
-    ]  # fmt: skip
+    statements = run(sql)
+    assert [each.pipelined for each in statements] == [True, False]
+    connection = Connection()
+    first, last = (connection.execute(each)[1] for each in statements)
+    assert (first, [each.channel for each in last.notify]) == (None, ["a", "b"])
 
 
 def draws(formula):
@@ -172,20 +173,33 @@ def test_fixed_statements_are_read_once_and_programs_pickle():
         (r"NOTIFY c, E'\xff'", "not a valid UTF-8"),
         ("NOTIFY c, 'a\0'", "U+0000"),
         ("SELECT pg_notify('c')", "takes 2 arguments"),
-        ("SELECT pg_notify('c', 1)", "::text"),
         ("SELECT pg_notfy('c', 'x')", "did you mean 'pg_notify'"),
         ("SELECT pg_notify('c', now()::text)", "now() is not known"),
         ("SELECT pg_notify('c', 'x') FROM jobs", "cannot evaluate pg_notify"),
-        ("SELECT pg_notify('c', 'x') WHERE false", "cannot evaluate pg_notify"),
-        ("SELECT CASE WHEN false THEN pg_notify('c', 'x') END", "cannot evaluate pg_notify"),
-        ("INSERT INTO t VALUES (1) RETURNING pg_notify('c', 'x')", "cannot evaluate pg_notify"),
-        ("DO $$ BEGIN PERFORM pg_notify('c', 'x'); END $$", "cannot follow"),
+        ("SELECT pg_notify('c', 'x') WHERE ready()", "under `effects`"),
+        ("SELECT CASE WHEN a THEN pg_notify('c', 'x') END FROM t", "cannot evaluate pg_notify"),
+        ("UPDATE t SET a = 1 RETURNING pg_notify('c', 'x')", "notifysim import"),
+        ("DO $$ BEGIN IF f() THEN NOTIFY c; END IF; END $$", "cannot follow"),
         ("INSERT INTO t VALUES (1) NOTIFY c", "missing ';' before NOTIFY"),
         ("INSERT t", "expected INTO"),
         ("SELECT (1", "never closed"),
         ("SELECT FROM", "syntax error"),
         ("SELECT 1,", "syntax error"),
-        ("PREPARE TRANSACTION 'x'", "not modelled"),
+        ("SELECT pg_notify($1, $2)", "only through PREPARE"),
+        ("PREPARE p AS SELECT pg_notify($1, id::text) FROM t", "rows of t"),
+        ("INSERT INTO t VALUES (1) RETURNING pg_notify('c', id::text)", "column 'id'"),
+        (
+            "INSERT INTO t VALUES (1) ON CONFLICT DO NOTHING RETURNING pg_notify('c', '')",
+            "CONFLICT",
+        ),
+        ("DECLARE k CURSOR FOR SELECT pg_notify('c', '')", "inside DECLARE"),
+        ("CREATE TABLE t AS SELECT pg_notify('c', '')::text", "inside CREATE"),
+        ("SET statement_timeout = '5 sec'", "as a timeout"),
+        ("NOTIFY jobs\xa0", "no-break space (U+00A0)"),
+        ("NOTIFY\xa0jobs", "no-break space (U+00A0)"),
+        ("NOTIFY jobs, \u2018a\u2019", "curly quote (U+2018)"),
+        ("NOTIFY jobs, \u2018a'", "curly quote (U+2018)"),
+        ("LISTEN \u201cJobs\u201d", "straight quotes"),
         ("SELECT pg_notify('c', repeat('x', 2000000000))", "over the limit"),
         ("SELECT pg_notify('c', repeat(repeat('x', 9999), 9999))", "over the limit"),
         ("SELECT pg_notify('c', '') FROM generate_series(1, 10000000000)", "over the limit"),

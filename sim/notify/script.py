@@ -82,6 +82,7 @@ class _Script:
         self.stirred: list[Backend] = []  # those that may have a step to run
         machine.on_interrupt = self.stirred.append
         machine.on_deliver = self._delivered
+        machine.on_fatal = self._lost
         machine.on_half_full = self._half_full
 
     def run(self, after: Callable[[int], None]) -> dict[str, Any]:
@@ -153,6 +154,9 @@ class _Script:
         while outcome is None:
             while session.backend.pc is not IDLE:  # nobody else runs, so nothing blocks it
                 self.machine.step(session.backend)
+                if client.session is None:
+                    client.dropping = True
+                    return
             outcome = session.finish()
         if outcome.usage is not None:
             self.queue_usage.append([self.step, outcome.usage])
@@ -181,6 +185,11 @@ class _Script:
         client.farewell = sqlstate
         self.ended.append([self.step, client.name, sqlstate])
         self.warnings.append([self.step, f"{FATAL[sqlstate]} ends {client.name}'s connection"])
+
+    def _lost(self, backend: Backend) -> None:
+        """The machine has disconnected it."""
+        self.owners[backend].session = None
+        self.deadlines.pop(self.owners[backend], None)
 
     def _hang_up(self, client: _Client) -> None:
         if client.session is not None:

@@ -12,7 +12,7 @@ from sim.sql.functions import SETS, STRICT, VARIADIC
 from sim.sql.lexer import Cursor, OverLimit, SqlError
 from sim.sql.operators import COMPARISONS, common_type, resolve
 from sim.sql.run import ABOUT_SESSION, VOLATILE, Run
-from sim.sql.values import INTEGERS, NUMBERS, TYPES, Failure, Value, convert
+from sim.sql.values import INTEGERS, NUMBERS, TYPES, Failure, Value, convert, fits
 
 MAX_DEPTH = 100
 
@@ -133,6 +133,8 @@ class Expressions:
             return self.cast(given, wanted)
         if wanted in ("bigint", "pid") or given.type == "pid":  # other forms exist
             raise SqlError(f"{function} of {given.type} is not modelled")
+        if (wanted, given.type, given.constant) == ("integer", "bigint", True):
+            fits(given.value() or 0)  # a length, and a cast would not help
         raise Failure("42883", f"{function} takes {wanted}, not {given.type}; add ::{wanted}")
 
     def _made(

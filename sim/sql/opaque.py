@@ -11,6 +11,11 @@ from sim.sql.lexer import RESERVED, Cursor, Token
 from sim.sql.run import ABOUT_SESSION, VOLATILE
 from sim.sql.statement import QUERY, Statement
 
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 WRITES = ("insert", "update", "delete", "merge")
 QUERIES = ("select", "with", "values", "table", *WRITES)
 #: An event trigger may fire behind any of these.
@@ -23,11 +28,11 @@ _SILENT = ("show", "close", "lock", "analyze", "analyse", "vacuum", "checkpoint"
 _OTHERS = ("do", "call", "copy", "declare", "fetch", "move", "cluster", "reindex", "load")
 VERBS = (*QUERIES, *_DDL, *_SILENT, *_OTHERS)
 
-_AGGREGATES = frozenset(
-    "count sum avg min max bool_and bool_or every array_agg string_agg json_agg jsonb_agg".split()
+_AGGREGATES = _words(
+    "count sum avg min max bool_and bool_or every array_agg string_agg json_agg jsonb_agg"
 )
 #: Built-in functions that run no code of the user's and need no rights.
-BUILT_IN = frozenset(
+BUILT_IN = _words(
     """abs age array_length array_position array_to_json array_to_string btrim cardinality ceil
     char_length clock_timestamp current_schemas current_setting date_part date_trunc decode encode
     floor format_type gen_random_uuid hashtext hashtextextended inet_client_addr inet_server_addr
@@ -39,20 +44,21 @@ BUILT_IN = frozenset(
     pg_try_advisory_lock_shared pg_try_advisory_xact_lock pg_try_advisory_xact_lock_shared
     pg_typeof power quote_literal random replace round row_number row_to_json rtrim split_part
     statement_timestamp string_to_array substr substring to_char to_regclass to_timestamp
-    transaction_timestamp trunc txid_current version""".split()
+    transaction_timestamp trunc txid_current version"""
 ).union(_AGGREGATES, STRICT, VARIADIC, SETS, VOLATILE, ABOUT_SESSION)
 #: Words that a "(" may follow without being a function.
-_SYNTAX = RESERVED - {"left", "right"} | frozenset(
+_SYNTAX = RESERVED - {"left", "right"} | _words(
     """values exists coalesce nullif greatest least extract position trim overlay row over filter
     by between materialized varchar char character varying numeric decimal timestamp time
-    perform""".split()
+    perform"""
 )
-_CATALOGS = frozenset(
+_CATALOGS = _words(
     """pg_am pg_attribute pg_class pg_constraint pg_cursors pg_database pg_enum pg_extension
     pg_index pg_indexes pg_locks pg_namespace pg_prepared_statements pg_proc pg_range pg_roles
     pg_settings pg_stat_activity pg_stat_database pg_stat_replication pg_stat_slru
-    pg_stat_user_tables pg_tables pg_timezone_names pg_trigger pg_type""".split()
+    pg_stat_user_tables pg_tables pg_timezone_names pg_trigger pg_type"""
 )
+_BEFORE_ALIAS = (("word", "as"), ("word", "with"))
 _AFTER_FROM = ("where", "group", "having", "order", "limit", "union", "select", "returning")
 _NOT_IN_BLOCK = re.compile(
     r"vacuum|alter system |(create|drop) (database|tablespace) |cluster( verbose)?$"
@@ -71,15 +77,17 @@ _NOTES = {
 def calls(tokens: Sequence[Token]) -> set[str]:
     """The names before a "(", each with its schema unless that is pg_catalog."""
     found = set()
+    distinct = any(each.value in ("distinct", "operator") for each in tokens)  # ON (a) f(b)
     for index, (name, after) in enumerate(pairwise(tokens)):
         if after.value != "(" or after.kind != "symbol" or name.kind not in ("word", "quoted"):
             continue
         before = tokens[index - 1][:2] if index else None
+        if before == ("symbol", ")") and not distinct:  # an alias, as in FROM (VALUES ...) t(a)
+            continue
         if before == ("symbol", ".") and tokens[index - 2].value != "pg_catalog":
             found.add(f"{tokens[index - 2].value}.{name.value}")
-        elif before not in (("word", "as"), ("word", "with"), ("symbol", ")")):  # an alias
-            if name.kind == "quoted" or name.value not in _SYNTAX:
-                found.add(name.value)
+        elif before not in _BEFORE_ALIAS and (name.kind == "quoted" or name.value not in _SYNTAX):
+            found.add(name.value)
     return found
 
 

@@ -36,7 +36,7 @@ def resolve(symbol: str, left: str, right: str) -> Operator:
     if symbol == "||":
         sides = {left, right}
         plain = sides <= {"text", "unknown", "boolean", "json", "jsonb", *NUMBERS[:-1]}
-        if not plain or sides <= {"jsonb", "unknown"} and "jsonb" in sides:
+        if not plain or (sides <= {"jsonb", "unknown"} and "jsonb" in sides):
             raise SqlError(f"{left} || {right} is not modelled")
         if sides.isdisjoint(("text", "unknown")):
             raise Failure("42883", "|| needs text on one side; add ::text")

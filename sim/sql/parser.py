@@ -357,7 +357,8 @@ def _check_brackets(sql: Cursor) -> None:
             if not opened or opened.pop().value + token.value not in ("()", "[]"):
                 raise SqlError(f"syntax error at {token.value!r}: nothing to close", token.at)
         elif token.value == ":" and following.kind == "word" and following.at == token.end:
-            if not any(each.value == "[" for each in opened):
+            sliced = any(each.value == "[" for each in opened)
+            if not sliced:
                 raise SqlError(f"unknown variable :{following.value}", token.at)
     if opened:
         raise SqlError(f"{opened[-1].value!r} is never closed", opened[-1].at)

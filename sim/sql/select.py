@@ -72,7 +72,7 @@ class Query:
     def _finish(self, *ends: str) -> None:
         kind, value, at, _ = self.sql.token
         if kind != "end" and not any(map(self.sql.sees, ends)):
-            if kind == "word" and value in RESERVED or value == ",":
+            if (kind == "word" and value in RESERVED) or value == ",":
                 raise SqlError(f"{'a join' if value == ',' else value.upper()} is not modelled", at)
             raise self.sql.wanted("',', FROM or the end of the statement")
 

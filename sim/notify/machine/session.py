@@ -182,5 +182,5 @@ class Session:
                 unlisten.add(channel)
             else:
                 unlisten |= listen | self.backend.channels
-        starred = any(kind == kinds.UNLISTEN_ALL for kind, _ in actions)
-        return Transaction(commit.notify, listen, unlisten, actions if starred else ())
+        ordered = (listen and unlisten) or (kinds.UNLISTEN_ALL, "") in actions
+        return Transaction(commit.notify, listen, unlisten, actions if ordered else ())
