@@ -10,12 +10,14 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import sim
+from sim.notify import script
 
 ROOT = Path(__file__).resolve().parents[1]
 DEAF = ROOT / "tests" / "recordings" / "relisten_after_unread_signal.yaml"
@@ -45,7 +47,7 @@ PLUGIN = """
 def start(*arguments, **options):
     command = [sys.executable, "-m", "sim", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, cwd=ROOT, text=True, **pipes, **options)
+    return subprocess.Popen(command, cwd=ROOT, text=True, **pipes | options)
 
 
 def finish(process):
@@ -55,10 +57,12 @@ def finish(process):
 
 def test_the_first_scenario(cli):
     status, out, _ = cli(ROOT / "scenario.yaml", "--set", "sessions.writers.transactions=20")
-    rows = [line.split() for line in out.splitlines() if line.endswith(" ok")]
+    rows = [line.split() for line in out.splitlines() if "  clean  " in line]
     assert status == 0
     assert [row[0] for row in rows] == ["pg18", "alt1", "alt2", "hybrid", "pg19"]
     assert {row[4] for row in rows} == {"160"}
+    assert [row[0] for row in rows if row[-1] == "unsafe"] == ["alt1", "alt2", "hybrid"]
+    assert "To see one: python -m sim check alt1 --situation" in out
     assert "Fewest wakeups:" in out
     assert "predicted" in out
     assert max(map(len, out.splitlines())) <= 80
@@ -96,7 +100,7 @@ def test_a_wide_sweep_still_fits_80_columns():
     text = str(sim.run(SMALL | sweep, protocols=protocols, jobs=1))
     assert max(map(len, text.splitlines())) <= 80
     assert "sessions.idle.count = 5, cores = 1" in text
-    assert "A model only: pg19:" in text
+    assert "A model only: pg19:" in " ".join(text.split())
 
 
 def test_a_violation_prints_its_steps_and_a_command_that_repeats_it(cli, write):
@@ -199,19 +203,20 @@ def test_ctrl_c_leaves_no_result_and_the_sweep_resumes(write, tmp_path):
 
 
 def test_finished_runs_are_not_repeated(tmp_path, monkeypatch):
-    import sim.script
+    real, ran = script.play, []
 
-    real, ran = sim.script.run_script, []
-
-    def interrupted_once(scenario, protocol):
-        ran.append(protocol.name)
+    def interrupted_once(scenario, machine):
+        ran.append(machine.protocol.name)
         if ran == ["pg18", "pg19"]:
             raise KeyboardInterrupt
-        return real(scenario, protocol)
+        return real(scenario, machine)
 
-    monkeypatch.setattr(sim.script, "run_script", interrupted_once)
+    monkeypatch.setattr(script, "play", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         sim.run(DEAF, protocols=["pg18", "pg19"], out=tmp_path)
+    # Another run into the same directory leaves the journal alone.
+    sim.run(DEAF, protocols=["lag-only"], out=tmp_path, overrides={"script": [{"n": "NOTIFY c"}]})
+    del ran[2:]
     resumed = sim.run(DEAF, protocols=["pg18", "pg19"], out=tmp_path)
     assert ran == ["pg18", "pg19", "pg19"]
     assert resumed.runs == sim.run(DEAF, protocols=["pg18", "pg19"]).runs
@@ -224,6 +229,38 @@ def test_a_closed_pipe_is_quiet():
     assert process.wait() == 141
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("arguments", [["--help"], [DEAF, "--protocol", "alt1", "--json"]])
+def test_a_full_disk_on_standard_output_is_told_plainly(arguments):
+    with open("/dev/full", "w") as full:
+        status, _, err = finish(start(*arguments, stdout=full))
+    assert status == 3
+    assert err == "notifysim: no verdict: cannot write the output: No space left on device\n"
+
+
+def test_a_second_run_into_one_directory_keeps_the_first_and_says_so(cli, tmp_path):
+    def saved(folder):
+        files = (each for each in folder.rglob("*") if each.is_file())
+        return {each.relative_to(folder): each.read_bytes() for each in files}
+
+    flags = DEAF, "--out", tmp_path, "--protocol"
+    assert "earlier" not in cli(*flags, "alt1").err + cli(*flags, "alt1").err
+    first = saved(tmp_path)
+    assert f"is now in {tmp_path / 'earlier' / '1'}" in cli(*flags, "pg19").err
+    assert saved(tmp_path / "earlier" / "1") == first
+    assert sim.load_result(tmp_path).runs[0]["protocol"] == "pg19"
+
+
+def test_results_that_are_saved_at_once_all_stay_whole(tmp_path):
+    results = [sim.run(DEAF, protocols=["pg19"], seed=seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda result: result.save(tmp_path), results))
+    kept = [sim.load_result(file) for file in tmp_path.rglob("result.json")]
+    assert sorted(each.runs[0]["seed"] for each in kept) == [0, 1, 2, 3]
+    for file in tmp_path.rglob("result.csv"):
+        assert file.read_bytes().decode() == sim.load_result(file.parent).to_csv()
+
+
 def test_the_public_names_exist_and_load_lazily():
     assert all(callable(getattr(sim, name)) for name in sim.__all__)
     assert "situations" in inspect.signature(sim.check).parameters
@@ -233,8 +270,8 @@ def test_the_public_names_exist_and_load_lazily():
 
 def test_users_text_stays_text():
     nasty = "=1+<b>"
-    script = [{nasty: "LISTEN c"}, {"n": r"NOTIFY c, E'<i>\x1b[2J'"}]
-    result = sim.run({"script": script, "sweep": {"description": [nasty]}}, protocols="pg19")
+    steps = [{nasty: "LISTEN c"}, {"n": r"NOTIFY c, E'<i>\x1b[2J'"}]
+    result = sim.run({"script": steps, "sweep": {"description": [nasty]}}, protocols="pg19")
     assert r"<i>\x1b[2J" in str(result)
     assert "<b>" not in result._repr_html_()
     assert "<i>" not in result._repr_html_()
@@ -244,8 +281,8 @@ def test_users_text_stays_text():
 
 def test_a_protocol_changed_in_python_is_run_as_given_and_claims_no_evidence():
     mine = replace(sim.protocol("alt1"), signals=sim.Signals())
-    script = sim.run(DEAF, protocols="alt1")
-    assert (script.exit_status, script.runs[0]["evidence"]) == (1, "matched")
+    given = sim.run(DEAF, protocols="alt1")
+    assert (given.exit_status, given.runs[0]["evidence"]) == (1, "matched")
     changed = sim.run(DEAF, protocols=[mine])
     assert (changed.exit_status, changed.runs[0]["evidence"]) == (0, "model only")
     in_dict = sim.run({"protocols": [mine], "script": [{"l": "LISTEN c"}]})

@@ -1,6 +1,6 @@
 description: >-
-  One transaction too large for the queue is refused, and so is every NOTIFY after it,
-  though nobody listens. The two changes of docs/findings/full-queue.md let it recover.
+  One transaction too large for the queue is refused. So is the next NOTIFY, though nobody
+  listens, until someone asks for the queue's usage. Two changes to the server would prevent it.
 protocols:
   - pg18
   - pg19

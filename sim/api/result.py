@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import html
 import io
 import json
 import re
@@ -16,6 +15,8 @@ from typing import TYPE_CHECKING, Any
 from sim.api.folder import save_files
 from sim.base.errors import InputError, NoVerdict
 from sim.base.files import read_json, write_atomically
+from sim.report import check_text, run_text, summary
+from sim.report.markup import tag
 from sim.scenario.repeat import Invocation
 
 if TYPE_CHECKING:
@@ -24,7 +25,10 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 JOURNAL = "journal"  # beside result.json, until a sweep has finished
-_NOT_IN_ROWS = ("spec", "parameters", "totals", "violations", "counterexamples", "properties")
+_NOT_IN_ROWS = (
+    "spec", "parameters", "totals", "violations", "counterexamples", "properties",
+    "claim_counterexamples", "statements",
+)  # fmt: skip
 
 
 class Result:
@@ -46,10 +50,11 @@ class Result:
 
     @property
     def exit_status(self) -> int:
-        """1 for a violation or a disagreement with a server, 3 for an unfinished check, else 0."""
-        groups = (each.get(key, {}) for each in self.checks for key in ("properties", "claims"))
-        verdicts = {verdict for group in groups for verdict in group.values()}
-        if "violated" in verdicts or any(
+        """1 for a violation or a disagreement with a server, 3 for an unfinished check, else 0.
+
+        Against a baseline, only a violation that it does not share counts.
+        """
+        if any(map(summary.counted, self.checks)) or any(
             run["violations"] or run.get("differences") for run in self.runs
         ):
             return 1
@@ -57,12 +62,8 @@ class Result:
 
     def __str__(self) -> str:
         if "checks" in self.data:
-            from sim.report.summary import render
-
-            return render(self.data)
-        from sim.report import table
-
-        return table.render(self.data, self._invocation)
+            return check_text.render(self.data)
+        return str(run_text.Text(self.data, self._invocation))
 
     def __repr__(self) -> str:
         kind = "checks" if "checks" in self.data else "runs"
@@ -74,10 +75,8 @@ class Result:
     def _repr_html_(self) -> str:
         # Notebooks are saved with their outputs, so both forms keep to portable paths.
         if "checks" in self.data:
-            return f"<pre>{html.escape(str(self))}</pre>"
-        from sim.report import table
-
-        return table.render_html(self.data, Invocation.from_json(self.data.get("inputs", {})))
+            return str(tag("pre", str(self)))
+        return run_text.Text(self.data, Invocation.from_json(self.data.get("inputs", {}))).html()
 
     def to_json(self) -> str:
         return json.dumps(self.data, indent=1)
@@ -158,12 +157,18 @@ class Result:
             row = {"protocol": each["protocol"]}
             for key, value in each.get("parameters", {}).items():
                 row[key] = json.dumps(value) if isinstance(value, dict | list) else value
-            row |= _flat(each.get("totals", {})) | each.get("properties", {})
+            row |= _flat(each.get("totals", {})) | _verdicts(each, "properties")
             if "violations" in each:
                 row["violations"] = " ".join(v["property"] for v in each["violations"])
             rest = _flat({k: v for k, v in each.items() if k not in _NOT_IN_ROWS})
+            rest |= _flat({"claims": _verdicts(each, "claims")})
             rows.append(row | {key: value for key, value in rest.items() if key not in row})
         return rows
+
+
+def _verdicts(check: Mapping[str, Any], key: str) -> dict[str, str]:
+    untested = check.get("untested", ())
+    return {n: summary.UNTESTED if n in untested else v for n, v in check.get(key, {}).items()}
 
 
 def _flat(data: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

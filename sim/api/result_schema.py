@@ -10,6 +10,7 @@ from sim.base.errors import InputError
 from sim.scenario.fields import explain
 
 Loose = Strict(False)  # JSON has lists where these are tuples
+Verdict = Literal["holds", "violated", "inconclusive"]
 
 
 class _Open(BaseModel):
@@ -28,6 +29,8 @@ class _Trace(_Open):
 class _Violation(_Open):
     property: str
     message: str = ""
+    statement: int = 0
+    advice: dict[str, str] = {}
     trace: _Trace | None = None
 
 
@@ -48,14 +51,21 @@ class _Run(_Open):
     queue_usage: list[Annotated[tuple[int, float], Loose]] = []
     warnings: list[Annotated[tuple[float, str], Loose] | str] = []
     notes: list[str] = []
+    assumed: list[str] = []
+    cautions: list[str] = []
 
 
 class _Check(_Open):
     protocol: str
     situation: str
     bounds: dict[str, Any] = {}
-    properties: dict[str, Literal["holds", "violated", "inconclusive"]]
+    properties: dict[str, Verdict]
+    claims: dict[str, Verdict] = {}
     counterexamples: dict[str, _Trace] = {}
+    claim_counterexamples: dict[str, _Trace] = {}
+    untested: list[str] = []
+    regressions: list[str] = []
+    notes: list[str] = []
 
 
 class _Inputs(_Open):
@@ -69,7 +79,7 @@ class _Inputs(_Open):
 
 
 class _Document(_Open):
-    model: str = "notify"
+    model: str = ""
     inputs: _Inputs = _Inputs()
     runs: Annotated[list[_Run], Field(min_length=1)] = []
     checks: list[_Check] = []

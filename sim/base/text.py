@@ -37,7 +37,7 @@ def grid(headings: Sequence[str], rows: Sequence[Sequence[str]], left: Container
     for index, heading in enumerate(headings):
         title = Text("\n".join(map(printable, heading.split("\n"))))
         table.add_column(title, justify="left" if index in left else "right", no_wrap=True)
-    table.add_row(*(Rule(characters="-") if each else None for each in headings))
+    table.add_row(*(Rule(characters="-") for _ in headings))
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     lines = Console(width=1_000_000, height=1).render_lines(table, pad=False)

@@ -11,7 +11,7 @@ from sim.base.files import bundled, read_text
 from sim.base.text import wrap
 from sim.cli import common
 from sim.core import registry
-from sim.core.mechanism import mechanisms
+from sim.core.mechanism import mechanisms, named
 
 Entries = list[dict[str, str]]
 _INDENT = 20
@@ -33,11 +33,11 @@ def _situations() -> Entries:
     ]
 
 
-def _properties() -> Entries:
+def _statements(kind: str) -> Entries:
     return [
         {"name": name, "model": model, "description": text}
         for model, each in mechanisms().items()
-        for name, text in each.properties.items()
+        for name, text in getattr(each, kind).items()
     ]
 
 
@@ -55,7 +55,8 @@ def _description(path: Path) -> str:
 _SECTIONS: dict[str, Callable[[], Entries]] = {
     "protocols": _protocols,
     "situations": _situations,
-    "properties": _properties,
+    "properties": lambda: _statements("properties"),
+    "claims": lambda: _statements("claims"),
     "scenarios": lambda: _files("scenarios"),
     "profiles": lambda: _files("profiles"),
 }
@@ -63,6 +64,7 @@ _TITLES = {
     "protocols": "Protocols (matched: agrees with recordings of a real build)",
     "situations": "Situations, for check and hunt",
     "properties": "Properties",
+    "claims": "Further properties, which only `check` decides",
     "scenarios": "Bundled scenarios; run one with `notifysim NAME`",
     "profiles": "Cost profiles",
 }
@@ -93,7 +95,7 @@ def _lines(section: str, entries: Entries) -> list[str]:
             texts = [entry["rule"], f"[{entry['evidence']}] {entry['source']}"]
         else:
             texts = [entry["description"]]
-        if entry.get("model", "notify") != "notify":
+        if entry.get("model") not in (None, named().name):
             texts[-1] += f" (model: {entry['model']})"
         name = f"  {entry['name']}  ".ljust(_INDENT)
         if len(name) > _INDENT or not texts[0]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 from pathlib import Path
 
 from sim.api.result import load_result
@@ -24,7 +25,9 @@ def main(argv: list[str]) -> int:
         metavar="DIR",
         help="write report.html in DIR, or to a file named *.html (default: beside the result)",
     )
+    common.add_plugin(parser)
     args = parser.parse_args(argv)
+    common.load_plugins(argparse.Namespace(plugin=args.plugin))  # this --out may be a file
 
     source = Path(args.result)
     data = load_result(source).data

@@ -1,12 +1,14 @@
-"""Measured figures against the simulator's: the public face of sim.timed.figures."""
+"""Measured figures against the simulator's: their errors and curves."""
 
 from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from sim.base.errors import InputError, unknown
+from sim.report.summary import grouped
 
 if TYPE_CHECKING:
     from sim.report.canvas import Chart
@@ -65,22 +67,15 @@ def _styles(rows: list[Row]) -> tuple[dict[str, dict[str, Any]], list[Any], list
     return styles, legend, safety.key()
 
 
-def _grouped(rows: list[Row], *keys: str) -> dict[tuple[Any, ...], list[Row]]:
-    groups: dict[tuple[Any, ...], list[Row]] = {}
-    for row in rows:
-        groups.setdefault(tuple(row[key] for key in keys), []).append(row)
-    return groups
-
-
 def _errors(rows: list[Row]) -> Chart:
     from matplotlib.ticker import NullLocator
 
     from sim.report.canvas import finish, panels, plain
 
     styles, legend, notes = _styles(rows)
-    groups = _grouped(rows, "scenario", "machine", "protocol")
-    chart, (axes,) = panels(1, 1, 0.8 + 0.24 * len(groups))
-    chart.set_figwidth(9)
+    groups = grouped(rows, itemgetter("scenario", "machine", "protocol"))
+    chart, (axes,) = panels(1, 1, 1.0 + 0.3 * len(groups))
+    chart.set_figwidth(12)
     least = 1 / 16  # a simulated zero has no logarithm
     for y, ((_, _, protocol), own) in enumerate(groups.items()):
         predicted = [max(least, 1 + row["error"]) for row in own if row["use"] != "fit"]
@@ -97,7 +92,7 @@ def _errors(rows: list[Row]) -> Chart:
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set(xlim=(1 / reach, reach), ylim=(len(groups) - 0.4, -0.6))
     axes.set_yticks(range(len(groups)), [plain(", ".join(key), 70) for key in groups])
-    axes.set_xlabel("simulated ÷ measured, log scale", fontsize=9)
+    axes.set_xlabel("simulated ÷ measured, log scale")
     said = "A marker is a prediction; a grey stroke is a figure that a profile was fitted to."
     points = [(label, style | {"linestyle": "none"}) for label, style in legend]
     finish(chart, points, [said, *notes])
@@ -105,15 +100,15 @@ def _errors(rows: list[Row]) -> Chart:
 
 
 def _curves(rows: list[Row]) -> Chart:
-    from sim.report.canvas import finish, panels, plain, scale
+    from sim.report.canvas import FONT, finish, panels, plain, scale
 
     styles, legend, notes = _styles(rows)
-    groups = _grouped(rows, "benchmark", "machine", "parameter", "unit")
-    chart, made = panels(len(groups), 2 if len(groups) in (2, 4) else 3, 3.1)
+    groups = grouped(rows, itemgetter("benchmark", "machine", "parameter", "unit"))
+    chart, made = panels(len(groups), 2 if len(groups) in (2, 4) else 3, 4.2)
     for axes, ((benchmark, machine, parameter, unit), own) in zip(
         made, groups.items(), strict=True
     ):
-        for (protocol,), points in _grouped(own, "protocol").items():
+        for protocol, points in grouped(own, itemgetter("protocol")).items():
             points.sort(key=lambda row: row["x"])
             xs, style = [row["x"] for row in points], styles[protocol].copy()
             style.update(marker="_" if len(points) == 1 else "none", markersize=18)
@@ -124,8 +119,8 @@ def _curves(rows: list[Row]) -> Chart:
         log_x = scale(axes, "x", [row["x"] for row in own], log_from=16)
         log_y = scale(axes, "y", [row[key] for row in own for key in ("value", "simulated")])
         name = textwrap.fill(plain(f"{benchmark} ({machine})", 120), 34)
-        axes.set_title(name, fontsize=9)
-        axes.set_xlabel(plain(parameter) + ", log scale" * log_x, fontsize=9)
-        axes.set_ylabel(textwrap.fill(plain(unit, 60) + ", log scale" * log_y, 32), fontsize=9)
+        axes.set_title(name, fontsize=FONT)
+        axes.set_xlabel(plain(parameter) + ", log scale" * log_x)
+        axes.set_ylabel(textwrap.fill(plain(unit, 60) + ", log scale" * log_y, 32))
     finish(chart, legend, ["Markers are measured, and lines are simulated.", *notes])
     return chart

@@ -19,6 +19,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from sim.report.markup import Markup, clipped, text
 from sim.report.style import Look
 
+#: In points. A page shows a point as a pixel, so a panel 5 inches wide fits a phone.
+FONT, _PANEL = 12, 5.0
 _LOG_FROM = 40  # the ratio of the largest value to the smallest
 _FONTS = "font-family: 'DejaVu Sans', Verdana, sans-serif"
 
@@ -27,7 +29,7 @@ class Chart(Figure):
     """A figure that belongs to no window, and shows itself in a notebook."""
 
     def _repr_png_(self) -> bytes:
-        return self.as_png(dpi=90)
+        return self.as_png(dpi=68)
 
     def as_png(self, dpi: int = 130) -> bytes:
         return self._saved(format="png", dpi=dpi, metadata={"Software": None})
@@ -40,7 +42,7 @@ class Chart(Figure):
         drawn = re.sub(r"<style.*?</style>", "", drawn[drawn.index("<svg") + 4 :], count=1)
         drawn = re.sub(r'<g id="\w+"', "<g", drawn)
         drawn = re.sub(r"font-family: 'DejaVu Sans'[^;\"<]*", _FONTS, drawn)
-        return Markup(f'<svg role="img" aria-label="{text(name)}"{drawn}')
+        return Markup('<svg role="img" aria-label="{}"').format(text(name)) + Markup(drawn)
 
     def _saved(self, **options: Any) -> bytes:
         file = io.BytesIO()
@@ -56,15 +58,18 @@ def plain(value: object, length: int = 40) -> str:
     return clipped(" ".join(str(value).split()), length).replace("$", r"\$")
 
 
-def panels(count: int, columns: int, height: float = 3.0) -> tuple[Chart, list[Axes]]:
+def panels(count: int, columns: int, height: float = 3.8) -> tuple[Chart, list[Axes]]:
     columns = min(columns, count)
     rows = ceil(count / columns)
-    width = 7.0 if columns == 1 else 10.0
-    chart = Chart(figsize=(width, rows * height), layout="constrained", facecolor="white")
+    chart = Chart(
+        figsize=(_PANEL * columns, rows * height), layout="constrained", facecolor="white"
+    )
     made = [chart.add_subplot(rows, columns, index + 1) for index in range(count)]
     for axes in made:
         axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=9)
+        axes.tick_params(labelsize=FONT)
+        axes.xaxis.label.set_fontsize(FONT)
+        axes.yaxis.label.set_fontsize(FONT)
         axes.grid(color="#e6e8eb", linewidth=0.7)
         axes.set_axisbelow(True)
     return chart, made
@@ -111,9 +116,9 @@ def stroke(look: Look, unsafe: bool) -> dict[str, Any]:
     return {
         "color": look.colour,
         "linestyle": look.dash,
-        "linewidth": 1.6,
+        "linewidth": 2,
         "marker": look.marker,
-        "markersize": 9 if look.marker == "*" else 6.5,
+        "markersize": 12 if look.marker == "*" else 8,
         "markerfacecolor": "none" if unsafe else look.colour,
         "markeredgewidth": 1.3,
     }
@@ -126,7 +131,7 @@ def finish(
     width, height = chart.get_size_inches()
     if legend:
         longest = max(len(label) for label, _ in legend)
-        columns = max(1, min(len(legend), int(width / (0.72 + 0.07 * longest))))
+        columns = max(1, min(len(legend), int(width / (0.7 + 0.095 * longest))))
         rows = ceil(len(legend) / columns)
         chart.legend(
             [Line2D([], [], **style) for _, style in legend],
@@ -134,12 +139,12 @@ def finish(
             loc="outside upper center",
             ncols=ceil(len(legend) / rows),
             frameon=False,
-            fontsize=9,
-            handlelength=3,
-            columnspacing=1.4,
+            fontsize=FONT,
+            handlelength=2.2,
+            columnspacing=1,
         )
-        height += 0.22 * rows + 0.1
-    if lines := textwrap.wrap(" ".join(notes), int(width * 16)):
-        chart.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=8, color="#4a5058")
-        height += 0.15 * len(lines) + 0.1
+        height += 0.27 * rows + 0.1
+    if lines := textwrap.wrap(" ".join(notes), int(width * 10.5)):
+        chart.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=FONT, color="#4a5058")
+        height += 0.2 * len(lines) + 0.1
     chart.set_size_inches(width, height)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from markupsafe import Markup, escape
+from markupsafe import Markup as Markup
+from markupsafe import escape
 
 from sim.base.text import printable
-
-__all__ = ["Markup", "Section", "clipped", "copyable", "folded", "join", "note", "table", "tag"]
 
 
 class Section(NamedTuple):
@@ -46,6 +46,16 @@ def clipped(value: object, length: int) -> str:
     return whole if len(whole) <= length else whole[: length - 1] + "…"
 
 
+def prose(said: str) -> Markup:
+    """One of our sentences, with what stands between backticks as code."""
+    parts = re.split(r"`([^`]+)`", said)
+    return join(tag("code", part) if index % 2 else part for index, part in enumerate(parts))
+
+
+def terms(meanings: Iterable[tuple[object, object]]) -> Markup:
+    return tag("dl", *(tag("dt", term) + tag("dd", meaning) for term, meaning in meanings))
+
+
 def note(*said: object, name: str = "p") -> Markup | None:
     """Small print, unless there is nothing to say."""
     return tag(name, join(filter(None, said), " "), class_="note") if any(said) else None
@@ -73,4 +83,8 @@ def folded(summary: object, *inside: object, shut: bool = True) -> Markup:
 def copyable(said: str, what: str = "command") -> Markup:
     """Text for a terminal or a mail, with a button that copies it."""
     button = tag("button", "Copy", type="button", class_="copy", aria_label=f"Copy the {what}")
-    return tag("div", tag("pre", said), button, class_=f"copyable {what}")
+    # A command's lines break between its words, and not after the dashes of a flag.
+    shown = (
+        join((tag("span", word) for word in said.split(" ")), " ") if what == "command" else said
+    )
+    return tag("div", tag("pre", shown), button, class_=f"copyable {what}")

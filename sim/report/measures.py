@@ -1,40 +1,28 @@
-"""The numbers of a run that can be drawn, and what to write on their axes."""
+"""The numbers of a run: as cells of a table, as values to draw, and what to call them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from math import isfinite
+from math import ceil, isfinite
 from typing import Any, NamedTuple
 
 from sim.base.errors import InputError, unknown
-from sim.core.mechanism import Column, Run, mechanisms
+from sim.base.text import number, roughly
+from sim.core.mechanism import Column, Run, named
 
 SERIES = "series."
 TIMES = ("s", "ms", "us", "ns")
-_LABELS = {
-    "wakeups": "wakeups",
-    "needless_wakeups": "needless wakeups",
-    "deliveries": "notifications delivered",
-    "signals": "signals sent",
-    "peak_queue_pages": "largest queue (pages)",
-    "queue_pages": "queue size (pages)",
-    "writer_lock_waiters": "backends waiting for the writer lock",
-    "queue_lock_waiters": "backends waiting for NotifyQueueLock",
-    "run_queue": "processes waiting for a core",
-    "seconds_to_full": "time to a full queue (s)",
-    "backlog": "transactions due but not begun",
-    "missed": "notifications missed while disconnected",
-}
-#: Swept keys whose names do not say what they count.
-_PARAMETERS = {"ring": "ring size (I/Os)", "spacing": "spacing (XIDs)"}
-_UNITS = {"": "", "share": " (share of 1)", "us": " (µs)"}
+_SECONDS = {"days": 86_400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_BYTES = {"GB": 1 << 30, "MB": 1 << 20, "kB": 1 << 10, "B": 1}
+_UNITS = {"": "", "share": " (%)", "us": " (µs)"}
 
 
 class Measure(NamedTuple):
     path: str
     label: str
     per: str | None = None  # the path of a number to divide by
+    factor: int = 1  # 100 for a share, which charts give in percent, as tables do
 
     def of(self, run: Run) -> float | None:
         return self._divided(run, lookup(run, self.path))
@@ -47,7 +35,8 @@ class Measure(NamedTuple):
 
     def _divided(self, run: Run, found: Any) -> float | None:
         divisor = lookup(run, self.per) if self.per else 1
-        return found / divisor if is_number(found) and is_number(divisor) and divisor else None
+        known = is_number(found) and is_number(divisor) and divisor
+        return self.factor * found / divisor if known else None
 
 
 def is_number(value: object) -> bool:
@@ -71,49 +60,84 @@ def tables(data: Mapping[str, Any]) -> list[list[Column]]:
         values = [lookup(run, column.path) for run in data["runs"]]
         return any(values) or (not column.hide_zeros and 0 in values)
 
-    every = mechanisms()[data.get("model", "notify")].tables
+    every = named(data.get("model")).tables
     return [kept for table in every if (kept := list(filter(wanted, table)))]
 
 
-def of_column(column: Column) -> Measure:
-    leaf = column.path.rpartition(".")[2]
-    if column.heading.endswith("/s"):
-        counted = column.heading.removesuffix("/s").replace("txn", "transactions")
-        return Measure(column.path, f"{counted} per second")
-    if leaf in _LABELS or leaf.endswith(("_ms", "_per_s")):
-        return Measure(column.path, label(column.path))
-    unit = _UNITS.get(column.unit, f" ({column.unit})")
-    return Measure(column.path, " ".join(column.heading.split()) + unit)
+def cell(run: Run, column: Column, give_or_take: str = "+-") -> str:
+    found = lookup(run, column.path)
+    if not is_number(found):
+        return "-" if found is None else str(found)
+    if column.unit in _SECONDS:
+        return _scaled(found * _SECONDS[column.unit], _SECONDS)
+    if column.unit == "bytes":
+        return _scaled(found, _BYTES)
+    if column.unit == "share":
+        return f"{found:.0%}"
+    predicted = column.path.endswith("_per_s") and run.get("source") != "server"
+    said = roughly(found) if predicted else number(found)
+    if found and (ends := Measure(column.path, "").interval(run)):
+        # Rounded up: "0%" would claim that no seed could give another figure.
+        said += f" {give_or_take}{ceil(50 * (ends[1] - ends[0]) / found)}%" * (ends[1] > ends[0])
+    return said
 
 
-def label(path: str) -> str:
-    if group := re.fullmatch(r"sessions\.(.+?)\.((?:latency\..+)|\w+)", path):
-        return f"{group[1]}: {label(group[2])}"
-    if time := re.fullmatch(r"latency\.(\w+)\.(\w+)_ms", path):
-        return f"{time[1]} latency, {'median' if time[2] == 'p50' else time[2]} (ms)"
-    owner, _, leaf = path.rpartition(".")
-    if leaf in _LABELS:
-        return _LABELS[leaf]
-    words = re.sub(r"_(m?s|us|ns)$", r" (\1)", re.sub("_per_s$", " per second", leaf))
-    words = words.replace("_", " ")
-    if owner == "utilization":
-        return f"{words} (share of the time)"
-    return f"wakeups caused by {words}" if owner == "wakeups_by_cause" else words
+def _scaled(amount: float, units: Mapping[str, float]) -> str:
+    unit = next((name for name, size in units.items() if amount >= size), list(units)[-1])
+    return f"{number(amount / units[unit])} {unit}" if amount else "0"
 
 
-def named(data: Mapping[str, Any], name: str, per: str | None = None) -> Measure:
-    """A measure from a key of `totals`, or from any dotted path into a run."""
-    path = _path(data["runs"], name)
-    columns = {column.path: column for table in tables(data) for column in table}
-    measure = of_column(columns[path]) if path in columns else Measure(path, label(path))
-    if per is None:
-        return measure
-    divisor = _path(data["runs"], per)
-    if SERIES in (path[: len(SERIES)], divisor[: len(SERIES)]):
-        raise InputError("`per` divides one number by another, so neither can be a series")
-    each = re.sub(r"\bios$", "I/Os", divisor.rpartition(".")[2].replace("_", " "))
-    each = re.sub("ies$", "y", each) if each.endswith("ies") else each.removesuffix("s")
-    return Measure(path, f"{measure.label} per {each}", divisor)
+class Labels:
+    """What a result's measures and swept keys are called: by its mechanism, or from their names."""
+
+    def __init__(self, data: Mapping[str, Any]) -> None:
+        self.runs: list[Run] = data["runs"]
+        self.given = named(data.get("model")).labels
+        self.columns = {column.path: column for table in tables(data) for column in table}
+
+    def measure(self, path: str) -> Measure:
+        column, leaf = self.columns.get(path), path.rpartition(".")[2]
+        share = column.unit == "share" if column else path.startswith("utilization.")
+        if column and column.heading.endswith("/s"):
+            said = column.heading.removesuffix("/s").replace("txn", "transactions") + " per second"
+        elif column and leaf not in self.given and not leaf.endswith(("_ms", "_per_s")):
+            said = " ".join(column.heading.split()) + _UNITS.get(column.unit, f" ({column.unit})")
+        else:
+            share = share and not leaf.endswith("_waiters")
+            said = self._words(path) + " (% of the time)" * share
+        return Measure(path, said, factor=100 if share else 1)
+
+    def _words(self, path: str) -> str:
+        if group := re.fullmatch(r"sessions\.(.+?)\.((?:latency\..+)|\w+)", path):
+            return f"{group[1]}: {self._words(group[2])}"
+        if time := re.fullmatch(r"latency\.(\w+)\.(\w+)_ms", path):
+            return f"{time[1]} latency, {'median' if time[2] == 'p50' else time[2]} (ms)"
+        owner, _, leaf = path.rpartition(".")
+        words = re.sub(r"_(m?s|us|ns)$", r" (\1)", re.sub("_per_s$", " per second", leaf))
+        words = self.given.get(leaf, words.replace("_", " "))
+        return f"wakeups caused by {words}" if owner == "wakeups_by_cause" else words
+
+    def chosen(self, name: str, per: str | None = None) -> Measure:
+        """A measure from a key of `totals`, or from any dotted path into a run."""
+        measure = self.measure(_path(self.runs, name))
+        if per is None:
+            return measure
+        divisor = _path(self.runs, per)
+        if measure.path.startswith(SERIES) or divisor.startswith(SERIES):
+            raise InputError("`per` divides one number by another, so neither can be a series")
+        each = re.sub(r"\bios$", "I/Os", divisor.rpartition(".")[2].replace("_", " "))
+        each = re.sub("ies$", "y", each) if each.endswith("ies") else each.removesuffix("s")
+        return measure._replace(label=f"{measure.label} per {each}", per=divisor)
+
+    def series(self, runs: Sequence[Run]) -> list[Measure]:
+        """Those worth a panel: the ones with a label, unless they stay at zero."""
+        columns = [each for run in runs for each in run.get("series", {}).items()]
+        names = {name: 0 for name, values in columns if name in self.given and any(values)}
+        return [self.measure(SERIES + name) for name in names]
+
+    def parameter(self, key: str) -> str:
+        count = re.fullmatch(r"sessions\.(.+)\.count", key)
+        return f"sessions in “{count[1]}”" if count else self.given.get(key, key)
 
 
 def _path(runs: Sequence[Run], name: str) -> str:
@@ -129,19 +153,6 @@ def _paths(found: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
             yield from _paths(value, f"{prefix}{key}.")
         elif is_number(value) or (prefix == SERIES and key != "time_s"):
             yield prefix + key
-
-
-def series(runs: Sequence[Run]) -> list[Measure]:
-    """Those worth a panel: not the running totals, nor those that stay at zero."""
-    skipped = ("time_s", "transactions", "head_page")
-    columns = [each for run in runs for each in run.get("series", {}).items()]
-    names = dict.fromkeys(name for name, values in columns if name not in skipped and any(values))
-    return [Measure(SERIES + name, label(name)) for name in names]
-
-
-def parameter_label(key: str) -> str:
-    count = re.fullmatch(r"sessions\.(.+)\.count", key)
-    return f"sessions in “{count[1]}”" if count else _PARAMETERS.get(key, key)
 
 
 def quantities(values: Sequence[Any]) -> tuple[list[float], str] | None:

@@ -1,45 +1,32 @@
-"""Which protocols a chart must mark, from the result's violations and from TLC's verdicts.
+"""How each protocol of a comparison stands: by its own runs, and by the verdicts on record.
 
-Even the protocol in use today fails in some situations, so a verdict counts against another only
+Even the protocol in use today fails in some situations, so a verdict makes another unsafe only
 where that baseline holds.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import shlex
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
-from sim.base.files import bundled, read_json
-from sim.core.mechanism import Run, named
+from sim.core import manifest
+from sim.core.mechanism import Check, Run, named
+from sim.report.summary import grouped
 
-Check = dict[str, Any]
 UNSAFE, UNCHECKED = "†", "‡"
-
-
-@cache
-def manifest() -> list[Check]:
-    file = bundled("models", "tlc", "manifest.json")
-    return list(read_json(file)["models"]) if file.exists() else []
-
-
-def regressions(checks: Sequence[Check], protocol: str, baseline: str) -> dict[str, list[str]]:
-    """By property, the situations in which the protocol breaks it and the baseline keeps it."""
-    kept = {c["situation"]: c["properties"] for c in checks if c["protocol"] == baseline}
-    found: dict[str, list[str]] = {}
-    for check in checks:
-        for name, verdict in check["properties"].items():
-            worse = verdict == "violated" and kept.get(check["situation"], {}).get(name) == "holds"
-            if worse and check["protocol"] == protocol:
-                found.setdefault(name, []).append(check["situation"])
-    return found
+PASSED = "passed"
+#: By property, the checks in which it fails. Those that a real server has repeated come first.
+Faults = Mapping[str, list[Check]]
 
 
 @dataclass(frozen=True)
 class Standing:
+    run: Run  # its first
     seen: tuple[str, ...]  # the properties violated in these very runs
-    found: Mapping[str, list[str]]  # its regressions, by TLC
+    found: Faults  # where the baseline holds
+    shared: Faults  # where the baseline does not
+    verdict: str  # on the design, in a few words
     unchecked: bool
 
     @property
@@ -50,11 +37,6 @@ class Standing:
     def mark(self) -> str:
         return UNSAFE if self.unsafe else UNCHECKED if self.unchecked else ""
 
-    def reasons(self) -> str:
-        parts = [f"{name} in this run" for name in self.seen]
-        parts += [f"{name} in {', '.join(where)}" for name, where in self.found.items()]
-        return "; ".join(parts)
-
 
 def entrant(run: Run) -> str:
     """What a run is called in a comparison. A server's has the name of its model otherwise."""
@@ -63,30 +45,44 @@ def entrant(run: Run) -> str:
     return str(run["protocol"])
 
 
+def command(check: Check) -> str:
+    words = ["check", check["protocol"], "--situation", check["situation"]]
+    return shlex.join(["python", "-m", "sim", *words])
+
+
 class Safety:
-    def __init__(self, runs: Iterable[Run], model_name: str = "notify") -> None:
+    def __init__(self, runs: Iterable[Run], model_name: str | None = None) -> None:
         mechanism = named(model_name)
         self.baseline = mechanism.default_protocols[0]
-        evidence = {each.name: each.evidence for each in mechanism.designs}
-        known = [
-            each for each in manifest() if each["protocol"] in evidence and model_name == "notify"
-        ]
-        checked = {each["protocol"] for each in known}
-        by_name: dict[str, list[Run]] = {}
-        for run in runs:
-            by_name.setdefault(entrant(run), []).append(run)
-
-        self.standings: dict[str, Standing] = {}
-        #: TLC's verdicts on the protocols of these runs.
+        self._evidence = {each.name: each.evidence for each in mechanism.designs}
+        self.known = grouped(manifest.known(mechanism), lambda check: str(check["protocol"]))
+        #: The verdicts on record for the protocols of these runs.
         self.checks: list[Check] = []
-        for name, own in by_name.items():
-            # A protocol changed in Python may keep its name, but not its evidence.
-            same = name in checked and own[0].get("evidence", evidence[name]) == evidence[name]
-            seen = {each["property"]: None for run in own for each in run.get("violations", ())}
-            found = regressions(known, name, self.baseline) if same else {}
-            unchecked = bool(known) and not same and own[0].get("source") != "server"
-            self.standings[name] = Standing(tuple(seen), found, unchecked)
-            self.checks += [each for each in known if same and each["protocol"] == name]
+        self.standings = {name: self._judge(own) for name, own in grouped(runs, entrant).items()}
+
+    def _judge(self, runs: list[Run]) -> Standing:
+        name = entrant(runs[0])
+        # A protocol changed in Python may keep its name, but not its evidence.
+        same = runs[0].get("evidence") in (None, self._evidence.get(name))
+        checks = self.known.get(name, []) if same else []
+        self.checks += checks
+        theirs = {(n, c["situation"]) for n, c in _failures(self.known.get(self.baseline, []))}
+        found: dict[str, list[Check]] = {}
+        shared: dict[str, list[Check]] = {}
+        for each, check in _failures(checks):
+            faults = shared if (each, check["situation"]) in theirs else found
+            faults.setdefault(each, []).append(check)
+
+        if found or not shared:
+            verdict = "unsafe" if found else PASSED if checks else "not checked"
+        elif name == self.baseline:
+            verdict = "has faults"
+        else:
+            fewer = sum(map(len, shared.values())) < len(theirs)
+            verdict = f"{'fewer than' if fewer else 'as'} {self.baseline}"
+        seen = {each["property"]: None for run in runs for each in run.get("violations", ())}
+        unchecked = bool(self.known) and not checks and runs[0].get("source") != "server"
+        return Standing(runs[0], tuple(seen), found, shared, verdict, unchecked)
 
     def label(self, name: str) -> str:
         return f"{name} {self.standings[name].mark}".rstrip()
@@ -101,3 +97,8 @@ class Safety:
         if any(each.mark == UNCHECKED for each in standings):
             lines.append(f"{UNCHECKED} No verdict from TLC is on record.")
         return lines
+
+
+def _failures(checks: list[Check]) -> list[tuple[str, Check]]:
+    every = [(n, c) for c in checks for n, said in c["properties"].items() if said == "violated"]
+    return sorted(every, key=lambda each: each[0] not in each[1].get("confirmed", ()))

@@ -1,73 +1,153 @@
-"""A counterexample in the report: its diagram, and what stepper.js needs to walk through it."""
+"""A page's counterexamples: each as rows that stepper.js walks through, and as text for a mail."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from sim.core import lanes as text
 from sim.core.trace import Trace
-from sim.report.diagram import Diagram, plain_values
-from sim.report.markup import Markup, join, tag
+from sim.report.markup import Markup, clipped, copyable, folded, join, note, tag
+from sim.report.queue import BAR, RAIL, Queue
+from sim.report.story import Row, Story, values
 
-_MOST_OPEN = 2
+_MOST_DRAWN = 60  # the rest are text alone, which keeps the page small enough to open
+_STRIP, _PANEL = 110, 270  # the least widths that page.css gives these pictures
 _KEYS = "← and → step, Home and End jump, or click a row."
 
 
 class Case(NamedTuple):
     heading: str
+    about: str  # what its property and situation are
     message: str
-    trace: Trace | None  # a real server leaves none
+    trace: Trace | None  # a script on a real server leaves none
     command: str
+    statements: Sequence[str] = ()  # of the script that the trace comes from
 
 
-def link(said: str, number: int | None) -> object:
-    return said if number is None else tag("a", said, href=f"#counterexample-{number + 1}")
+class Cases:
+    """Collects the counterexamples while a page's other sections link to them."""
 
+    def __init__(self) -> None:
+        self._cases: list[Case] = []
 
-def counterexamples(cases: Sequence[Case]) -> Markup:
-    return join(
-        tag(
-            "details",
-            tag("summary", tag("b", case.heading), f" {case.message}" if case.message else None),
-            _stepper(case.trace, case.message) if case.trace and case.trace["steps"] else None,
-            tag("p", "To repeat it: ", tag("code", case.command)) if case.command else None,
-            id=f"counterexample-{index + 1}",
-            class_="case",
-            open="" if index == 0 or len(cases) <= _MOST_OPEN else None,
+    def add(self, case: Case) -> str:
+        """Gives the address to link to."""
+        self._cases.append(case)
+        return f"#counterexample-{len(self._cases)}"
+
+    def __len__(self) -> int:
+        return len(self._cases)
+
+    def drawn(self, start: int = 0, stop: int | None = None, shut: bool = False) -> Markup:
+        return join(
+            tag(
+                "details",
+                *_case(case, index < _MOST_DRAWN),
+                id=f"counterexample-{index + 1}",
+                class_="case",
+                open=None if shut or index > start else "",
+            )
+            for index, case in enumerate(self._cases[start:stop], start)
         )
-        for index, case in enumerate(cases)
-    )
 
 
-def _stepper(trace: Trace, message: str) -> Markup:
-    diagram = Diagram(trace)
-    frames: list[dict[str, Any]] = []
-    for index, (number, step) in enumerate(diagram.numbered):
-        frame = {"number": number, "who": step["backend"], "step": step["step"]}
-        frame["said"] = diagram.said(index)
-        if diagram.axis:
-            frame["queue"] = diagram.scenes[index]
-        elif "state" in step:
-            frame["values"] = list(plain_values(step["state"]).items())
-        frames.append(frame)
-    cells = diagram.axis.cells if diagram.axis else []
-    walk = {"frames": frames, "cells": cells, "message": message}
-    controls = tag(
-        "div",
+def _case(case: Case, drawn: bool) -> Iterator[Markup | None]:
+    yield tag("summary", tag("b", case.heading), f" — {case.message}" if case.message else None)
+    yield note(case.about)
+    if case.trace and case.trace["steps"]:
+        yield _stepper(Story(case.trace), case) if drawn else None
+        mail = copyable(text.render(case.trace), "trace")
+        yield folded("As text, for a mail", mail, shut=False)
+    if case.command:
+        yield note("To repeat it:")
+        yield copyable(case.command)
+
+
+def _stepper(story: Story, case: Case) -> Markup:
+    queue, rows = story.queue, list[Markup]()
+    statement = None
+    for index, row in enumerate(story.rows):
+        if row.skipped:
+            rows.append(tag("div", f"⋮ {row.skipped}", class_="skipped"))
+        if statement != (statement := row.step.get("statement", statement)):
+            said = case.statements[statement : statement + 1] if statement is not None else []
+            said = [f"Statement {statement}, {clipped(each, 90)}" for each in said]
+            rows += [tag("div", each, class_="statement") for each in said]
+        rows.append(_row(story, index, row, case.message))
+    buttons = [
         tag("button", "← Back", type="button", data_move="-1"),
         tag("button", "Next →", type="button", data_move="1"),
         tag("span", class_="caption", aria_live="polite"),
-        class_="controls",
-    )
-    return tag(
+    ]
+    names = [_pill(story, name, clipped(name, 24 // len(story.lanes) + 2)) for name in story.lanes]
+    headings = [
+        tag("span"),
+        tag("div", *names, class_="lanes"),
+        queue and tag("div", "queue, by page", _svg(queue.ruler(_STRIP), BAR), class_="strip"),
+        tag("div", "what happens", class_="said"),
+    ]
+    panel = [
+        tag("div", *buttons, class_="controls"),
+        tag("div", class_="state"),
+        tag("div", *headings, class_="row headings"),
+    ]
+    key = [tag("span", _svg(sign, BAR), name) for sign, name in queue.key()] if queue else []
+    stepper = tag(
         "div",
-        tag("p", f"{diagram.setting()} {_KEYS}", class_="note"),
-        tag("div", controls, tag("div", class_="state"), class_="panel"),
-        tag("div", diagram.draw(heading=False), class_="wide diagram"),
-        class_="stepper",
+        tag("div", *panel, class_="panel"),
+        tag("div", *rows, class_="rows"),
+        class_="stepper" if queue else "stepper plain",
+        style=f"--lanes:{len(story.lanes)}",
         tabindex=0,
         role="group",
         aria_label=f"Steps of the counterexample. {_KEYS}",
-        data_walk=json.dumps(walk, separators=(",", ":")),
     )
+    return join([note(story.setting, _KEYS), tag("p", *key, class_="key note"), stepper])
+
+
+def _pill(story: Story, lane: str, said: str) -> Markup:
+    return tag("span", said, class_="pill", style=f"--lane:{story.lane(lane)}")
+
+
+def _svg(inside: Markup, height: int) -> Markup:
+    return tag("svg", inside, height=height, class_="queue", aria_hidden="true")
+
+
+def _row(story: Story, index: int, row: Row, message: str) -> Markup:
+    queue, who, target = story.queue, row.step["backend"], row.step.get("target")
+    what = f"{who}: {row.step['step']}"
+    arrow = None
+    if isinstance(target, str) and (start := story.lane(who)) != (end := story.lane(target)):
+        style = f"--lane:{min(start, end)};--span:{abs(end - start)}"
+        arrow = tag("i", class_="arrow right" if end > start else "arrow left", style=style)
+    caption = [
+        tag("b", f"Step {row.number} of {story.rows[-1].number}. "),
+        what + (f" — {row.said}" if row.said else ""),
+        tag("b", f" {message}.", class_="fault") if message and row is story.rows[-1] else None,
+    ]
+    state = _queue(queue, index) if queue else _values(story, index)
+    return tag(
+        "div",
+        tag("span", row.number, class_="note"),
+        tag("div", arrow, _pill(story, who, what), class_="lanes"),
+        queue and tag("div", _svg(queue.strip(index, _STRIP), queue.height), class_="strip"),
+        tag("div", row.said, note(row.background, name="div"), class_="said"),
+        tag("template", tag("span", *caption), tag("div", *state)),
+        class_="row step fault" if row.fault else "row step",
+    )
+
+
+def _queue(queue: Queue, index: int) -> Iterator[Markup]:
+    pages = _svg(queue.ruler(_PANEL), BAR) + _svg(queue.bar(index, _PANEL), BAR + 3)
+    pictures = {None: pages} | {n: _svg(queue.rail(index, n), RAIL) for n in queue.listeners}
+    for name, picture in pictures.items():
+        facts = tag("div", tag("b", name or "queue"), ": ", queue.facts(index, name))
+        yield tag("div", tag("div", picture), facts, class_="track")
+
+
+def _values(story: Story, index: int) -> Iterator[Markup]:
+    before, now = (values(story.rows[i].step.get("state", {})) for i in (max(0, index - 1), index))
+    for name, value in now.items():
+        kind = "value" if before.get(name) == value else "value changed"
+        yield tag("span", f"{name} = {value}", class_=kind)

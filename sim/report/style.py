@@ -1,6 +1,6 @@
 """How each protocol looks, the same in every chart and table.
 
-No 25 colours can be told apart by everyone. The protocols compared most often have those of
+No 30 colours can be told apart by everyone. The protocols compared most often have those of
 Okabe and Ito's palette for colour-blind readers, the rest come from Paul Tol's, and every
 protocol also has its own pair of marker and dash.
 """
@@ -45,6 +45,11 @@ LOOKS = {
     "out-of-order": Look("#cc3311", "v", DASHED),
     "pg19-no-lock": Look("#ddaa33", "X", DOTTED),
     "pg19-short-lock": Look("#33bbee", "D", MIXED),
+    "v23": Look("#bb5566", "<", SOLID),
+    "v25": Look("#ee8866", ">", DOTTED),
+    "v31": Look("#77aadd", "d", MIXED),
+    "advancing-till": Look("#aaaa00", "p", SOLID),
+    "wal": Look("#44bb99", "D", DASHED),
     # Other models never share a chart with those above.
     "idle-mask": Look("#000000", "o", SOLID),
     "round-robin": Look("#e69f00", "^", DASHED),

@@ -1,46 +1,128 @@
-"""A check's or a hunt's result as text: a matrix of verdicts per protocol, then traces."""
+"""What a check's or a hunt's result amounts to, in the words that every form of it uses."""
 
 from __future__ import annotations
 
-from itertools import groupby
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
-from sim.base.text import grid, plural, printable
-from sim.core import lanes as text
+from sim.base.text import plural, some
+from sim.core import registry
+from sim.core.mechanism import Check, named
+from sim.core.trace import Trace
 
-Check = dict[str, Any]
-_EVIDENCE = {"matched": "matched to a real build"}
-#: With more counterexamples than this, the first for each protocol and property is shown.
-_MOST_TRACES = 4
+HOLDS, FAILS, UNTESTED, UNSEEN, OPEN = "holds", "FAILS", "not tested", "none found", "inconclusive"
+EVIDENCE = {
+    "matched": "matched to a real build",
+    "reconstructed": "reconstructed from its description",
+    "model only": "a model only",
+}
+T = TypeVar("T")
+Key = TypeVar("Key")
 
 
-def render(data: dict[str, Any]) -> str:
-    checks = data["checks"]
-    parts = [_matrix(list(each)) for _, each in groupby(checks, key=lambda c: c["protocol"])]
-    parts += _traces(checks)
-    notes = [
-        f"No verdict for {c['protocol']} in {c['situation']}: {c['no_verdict']}."
-        for c in checks
-        if c.get("no_verdict")
-    ]
-    # Bounds below the cleanup delay would let any design pass.
-    shallow = [
-        c
-        for c in checks
-        if "AppendPage" in c.get("reached", ())
-        and "Truncate" not in c["reached"]
-        and c["properties"]["NoTruncatedRead"] == "holds"
-    ]
-    notes += [
-        f"{name} deleted no page in {', '.join(c['situation'] for c in each)}, so "
-        "NoTruncatedRead was not put to the test there. Raise --entries for that."
-        for name, each in groupby(shallow, key=lambda c: c["protocol"])
-    ]
-    return "\n\n".join([*parts, *map(text.paragraph, [*notes, conclusion(checks)])])
+def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
+    groups: dict[Key, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def verdicts(check: Check) -> dict[str, str]:
+    """As in JSON, the claims included."""
     return dict(check["properties"] | check.get("claims", {}))
+
+
+def hunted(check: Check) -> bool:
+    return "schedules" in check or check.get("source") == "server"
+
+
+def words(check: Check) -> dict[str, str]:
+    """The verdicts as people read them."""
+    said = {"holds": HOLDS, "violated": FAILS, "inconclusive": UNSEEN if hunted(check) else OPEN}
+    untested = check.get("untested", ())
+    return {
+        name: UNTESTED if name in untested and verdict == "holds" else said[verdict]
+        for name, verdict in verdicts(check).items()
+    }
+
+
+def having(check: Check, word: str) -> list[str]:
+    return [name for name, said in words(check).items() if said == word]
+
+
+def overall(check: Check) -> str:
+    return next((word for word in (FAILS, OPEN, UNSEEN, HOLDS) if having(check, word)), UNTESTED)
+
+
+def counted(check: Check) -> list[str]:
+    """The failures that count: against a baseline, only those that it does not share."""
+    return list(check.get("regressions", having(check, FAILS)))
+
+
+def traces(check: Check) -> dict[str, Trace]:
+    return dict(check.get("counterexamples", {}) | check.get("claim_counterexamples", {}))
+
+
+def baseline(checks: Sequence[Check]) -> str:
+    return ", ".join({each["baseline"]["protocol"]: 0 for each in checks if "baseline" in each})
+
+
+def findings(check: Check) -> list[tuple[str, list[str]]]:
+    """The verdicts in short: phrases, each with the properties that it is about."""
+    if before := baseline([check]):
+        theirs = check["baseline"].get("properties", {})
+        fixed = [name for name in having(check, HOLDS) if theirs.get(name) == "violated"]
+        found = [("BREAKS", counted(check)), ("fixes", fixed)]
+        rest = "no regression found" if hunted(check) else f"as {before}"
+        rest = OPEN if check.get("no_verdict") else rest
+        found = [each for each in found if each[1]] or [(rest, [])]
+    else:
+        found = [(overall(check), having(check, FAILS))]
+    untested = having(check, UNTESTED)
+    return [*found, (f"{UNTESTED}:", untested)] if untested else found
+
+
+def statement(entry: Mapping[str, Any], name: str) -> str:
+    """What a property promises. The entry is a check, or anything else that names its `model`."""
+    mechanism = named(entry.get("model"))
+    known = {**mechanism.properties, **mechanism.claims, **entry.get("statements", {})}
+    return str(known.get(name, ""))
+
+
+def description(check: Check) -> str:
+    bundled = named(check.get("model")).situations.get(check["situation"])
+    return str(check.get("description") or (bundled.description if bundled else ""))
+
+
+def subject(check: Check) -> str:
+    """What was searched: a protocol, or a real server."""
+    if check.get("source") == "server":
+        return f"PostgreSQL {check.get('server_version', 'server')}"
+    return str(check["protocol"])
+
+
+def rule(entry: Mapping[str, Any]) -> str:
+    """What the protocol of a check or a run does, in a sentence."""
+    if entry.get("source") == "server":
+        return "A real server."
+    if "rule" in entry:
+        return str(entry["rule"])
+    base, _, changes = entry.get("spec", entry["protocol"]).partition(":")
+    if changes:
+        pairs = [each for each in changes.split(",") if not each.startswith("name=")]
+        return f"{base} with {', '.join(pairs) or 'no change'}."
+    return next((each.rule for each in registry.protocols() if each.name == base), "")
+
+
+def method(check: Check) -> str:
+    if hunted(check):
+        return f"hunted with seed {check.get('seed')}"
+    return "checked on the step machine" if check.get("engine") == "machine" else "checked by TLC"
+
+
+def effort(check: Check) -> tuple[str, str]:
+    unit = "schedules" if hunted(check) else "states"
+    return unit, f"{check.get(unit, 0):,}"
 
 
 def bounds_text(check: Check) -> str:
@@ -48,58 +130,50 @@ def bounds_text(check: Check) -> str:
     return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in pairs)
 
 
-def _matrix(checks: list[Check]) -> str:
-    first = checks[0]
-    hunted = first.get("method") == "hypothesis"
-    words = {"holds": "holds", "violated": "FAILS", "inconclusive": "-" if hunted else "?"}
-    rows = [
-        [name, *(words[verdicts(c).get(name, "inconclusive")] for c in checks)]
-        for name in verdicts(first)
+def bounds(checks: Sequence[Check]) -> Iterator[tuple[Check, str]]:
+    """For each situation, one of its checks and its bounds, which a protocol may change."""
+    for same in grouped(checks, lambda each: (each.get("model"), each["situation"])).values():
+        usual, *others = sorted(grouped(same, bounds_text).items(), key=lambda e: -len(e[1]))
+        own = (f"for {some(map(subject, group))}: {said}" for said, group in others)
+        yield same[0], "; ".join([usual[0], *own])
+
+
+def notes(checks: Sequence[Check]) -> list[str]:
+    said = [
+        f"The TLA+ of {each['protocol']}'s plugin replaces {', '.join(each['overrides'])}."
+        for each in checks
+        if each.get("overrides")
     ]
-    count = "schedules" if hunted else "states"
-    rows += [[], [count, *(f"{c.get(count, 0):,}" for c in checks)]]
-    for bound in dict.fromkeys(name for c in checks for name in c.get("bounds", {})):
-        rows.append([bound.replace("_", " "), *(str(c["bounds"].get(bound, "")) for c in checks)])
-    headings = ["", *(c["situation"].replace("-", "-\n") for c in checks)]
-    evidence = first.get("evidence", "")
-    label = f" ({_EVIDENCE.get(evidence, evidence)})" if evidence else ""
-    how = f"hunted with seed {first.get('seed')}" if hunted else "checked by TLC"
-    title = printable(f"{first['protocol']}{label}, {how}")
-    return "\n".join([title, *grid(headings, rows, left={0})])
-
-
-def _traces(checks: list[Check]) -> list[str]:
-    found = [
-        (check, name, trace)
-        for check in checks
-        # A claim's counterexample mostly repeats a property's, so it shows only by itself.
-        for name, trace in (
-            check.get("counterexamples") or check.get("claim_counterexamples", {})
-        ).items()
+    said += [note for each in checks for note in each.get("notes", ())]
+    said += [
+        f"No verdict for {subject(each)} in {each['situation']}: {each['no_verdict']}."
+        for each in checks
+        if each.get("no_verdict")
     ]
-    shown = found
-    if len(found) > _MOST_TRACES:
-        firsts = {(check["protocol"], name): (check, name, t) for check, name, t in found[::-1]}
-        shown = [each for each in found if firsts[each[0]["protocol"], each[1]][0] is each[0]]
-    parts = [
-        f"{text.render(trace)}\n\nRepeat: {printable(check.get('command', ''))}"
-        for check, _, trace in shown
-    ]
-    if len(shown) < len(found):
-        left = plural(len(found) - len(shown), "more counterexample")
-        parts.append(f"{left}: name a --situation, or save them all with --out DIR.")
-    return parts
+    return list(dict.fromkeys(said))
 
 
-def conclusion(checks: list[Check]) -> str:
-    failed = sum("violated" in verdicts(c).values() for c in checks)
-    open_ = sum(bool(c.get("no_verdict")) for c in checks)
-    models = plural(len(checks), "model")
-    hunted = any(c.get("method") == "hypothesis" for c in checks)
-    said = f"Violations in {failed} of {models}." if failed else f"No violation found in {models}."
-    if open_:
-        said += f" {open_} inconclusive (?)."
-    if hunted:
-        return f"{said} A hunt is not exhaustive: - means only that nothing was found."
-    held = any("holds" in verdicts(c).values() for c in checks)
-    return f'{said} "holds" is within the bounds shown.' if held else said
+def conclusion(data: Mapping[str, Any]) -> str:
+    checks, before = data["checks"], baseline(data["checks"])
+    failed = sum(bool(counted(each)) for each in checks)
+    unfinished = sum(bool(each.get("no_verdict")) for each in checks)
+    on_server = any(each.get("source") == "server" for each in checks)
+    models = plural(len(checks), "situation" if on_server else "model")
+    kind, against = ("regression", f" against {before}") if before else ("violation", "")
+    which = some({name: 0 for each in checks for name in counted(each)}, 4)
+    said = [f"{kind.title()}s{against} in {failed} of {models}: {which}."] if failed else []
+    if unfinished:
+        said.append(f"No verdict in {unfinished} of {models}: the search is {OPEN} there.")
+    said = said or [f"No {kind}{against} found in {models}."]
+    if data.get("skipped"):
+        said.append(f"--fail-fast left out {plural(data['skipped'], 'more model')}.")
+    if shared := {n: 0 for each in checks for n in having(each, FAILS) if n not in counted(each)}:
+        said.append(f"Not counted, where {before} fails too or is undecided: {some(shared)}.")
+    used = {word for each in checks for word in words(each).values()}
+    if UNSEEN in used:
+        said.append("A hunt tries only some schedules, so it cannot show that a property holds.")
+    if HOLDS in used:
+        said.append(f'"{HOLDS}" is within the bounds shown.')
+    if UNTESTED in used:
+        said.append(f'"{UNTESTED}": nothing in that model could have broken the property.')
+    return " ".join(said)

@@ -1,0 +1,119 @@
+"""What a script's clients saw. Its items are called statements, as a step is the machine's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+from sim.base.errors import InputError
+from sim.base.text import number, some
+from sim.core.mechanism import Run
+from sim.report.remarks import Remark, at, cut, names, sayings
+from sim.report.summary import grouped
+from sim.scenario.document import read_yaml
+from sim.scenario.overrides import replaced
+
+_MOST_FACTS = 16
+_ADVICE = {"cause": "Cause", "workaround": "Workaround", "fix": "Fix"}
+_SQLSTATES = {
+    "22003": "number out of range",
+    "22012": "division by zero",
+    "22023": "bad channel or payload",
+    "25001": "inside a transaction block",
+    "25006": "read-only transaction",
+    "25P01": "no transaction block",
+    "25P02": "transaction already failed",
+    "25P03": "idle in a transaction for too long",
+    "3B001": "no such savepoint",
+    "42601": "syntax error",
+    "42883": "no such function",
+    "54000": "queue full",
+    "57014": "cancelled",
+    "57P01": "terminated",
+}
+
+
+def scripted(runs: Iterable[Run]) -> list[Run]:
+    return [run for run in runs if "queue_usage" in run]
+
+
+def script(inputs: Mapping[str, Any], run: Run) -> list[tuple[str, str]]:
+    """Each statement's session and text, as this run had them."""
+    with suppress(InputError, LookupError, TypeError, AttributeError):
+        document = read_yaml(inputs["text"], None)
+        for key, value in (inputs.get("overrides", {}) | run.get("parameters", {})).items():
+            document, _ = replaced(document, key, value)
+        pairs = (next(iter(item.items())) for item in document["script"])
+        return [(who, f"({sql['file']})" if isinstance(sql, dict) else sql) for who, sql in pairs]
+    return []
+
+
+def advice(runs: list[Run]) -> Iterator[tuple[str, list[Run], dict[str, str], list[str]]]:
+    """A property, the runs that violate it alike, what they can do, and commands to try."""
+    found = [(run, each) for run in runs for each in run["violations"] if "advice" in each]
+    alike = grouped(found, lambda e: (e[1]["property"], *map(e[1]["advice"].get, _ADVICE)))
+    for (name, *said), group in alike.items():
+        labelled = {label: each for label, each in zip(_ADVICE.values(), said, strict=True) if each}
+        commands = {each["advice"].get("command"): 0 for _, each in group}
+        yield name, [run for run, _ in group], labelled, list(filter(None, commands))
+
+
+def events(run: Run) -> list[tuple[int, str]]:
+    """By statement, all that a client saw, and the violations that showed there."""
+    found = [(step, _error(state)) for step, state in run.get("errors", ())]
+    found += [(step, f"warning: {message}") for step, message in run.get("warnings", ())]
+    found += [(step, f"queue usage: {_percent(share)}") for step, share in run["queue_usage"]]
+    for name, session in run.get("sessions", {}).items():
+        for step, messages in groupby(session.get("received", ()), key=lambda each: each[0]):
+            shown = (f"{c} '{cut(payload, 15)}'" if payload else c for _, c, payload in messages)
+            found.append((step, f"{name} received {some(shown, 3)}"))
+    for each in run["violations"]:
+        if "statement" in each:
+            found.append((each["statement"], f"{each['property']} is violated"))
+    return list(dict.fromkeys(found))
+
+
+def by_statement(runs: list[Run]) -> dict[int, dict[str, list[Run]]]:
+    """For each statement, the runs in which each thing happened."""
+    found: dict[int, dict[str, list[Run]]] = {}
+    for run in runs:
+        for step, said in events(run):
+            found.setdefault(step, {}).setdefault(said, []).append(run)
+    return dict(sorted(found.items()))
+
+
+def remarks(runs: list[Run]) -> Iterator[Remark]:
+    """At one point: first what happened under all protocols alike, then where they differ."""
+    by_protocols: dict[str, dict[str, list[int]]] = {names(runs): {}}
+    for step, happened in by_statement(runs).items():
+        for said, group in happened.items():
+            by_protocols.setdefault(names(group), {}).setdefault(said, []).append(step)
+    hint = " (statements count from 0)"
+    for who, facts in by_protocols.items():
+        if items := [f"{_statements(steps)}: {said}" for said, steps in facts.items()]:
+            more = [f"and {len(items) - _MOST_FACTS:,} more"] if items[_MOST_FACTS:] else []
+            whom = "every protocol" if who == names(runs) and runs[1:] else who
+            yield Remark(f"Under {whom}{at(runs[0])}{hint}:", items[:_MOST_FACTS] + more)
+            hint = ""
+    # Long lists are cut above, where they could pass for equal.
+    whole = sayings(runs, lambda run: [repr([e.get("received") for e in run["sessions"].values()])])
+    if len(whole) > 1 and len(by_protocols) == 1:
+        yield Remark("What sessions received differs between:", [*map(names, whole.values())])
+
+
+def _error(sqlstate: str) -> str:
+    return f"error {sqlstate}" + (f" ({_SQLSTATES[sqlstate]})" if sqlstate in _SQLSTATES else "")
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.5f}%" if 0 < share < 1e-5 else f"{number(100 * share)}%"
+
+
+def _statements(numbers: list[int]) -> str:
+    spans = []
+    for _, pairs in groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0]):
+        span = [step for _, step in pairs]
+        spans.append(f"{span[0]} to {span[-1]}" if span[1:] else str(span[0]))
+    return ("statements " if numbers[1:] else "statement ") + some(spans)
