@@ -1,119 +1,163 @@
 ----------------------------- MODULE Situations -----------------------------
 (***************************************************************************)
-(* Who takes part and what each may do, in the seven situations.           *)
-(*                                                                         *)
-(* Notifiers n1, n2, ... send batches on channels "a" and "b".  Listeners  *)
-(* l1, l2, ... are registered from the start, the odd ones on "a" and the  *)
-(* even ones on "b", so each sees wanted and unwanted entries.             *)
-(*                                                                         *)
-(*   steady      nothing more                                              *)
-(*   aborts      a notifier may abort at any point before Commit           *)
-(*   joining     j1 runs its first LISTEN, on "a"; here l1 is on "b"       *)
-(*   relisten    r1, on "a", may begin and end transactions, UNLISTEN,     *)
-(*               LISTEN again and disconnect                               *)
-(*   databases   the even notifiers and listeners are in a second database *)
-(*   read-error  one read may be cancelled                                 *)
-(*   full        the queue is small, and listeners may sit in transactions *)
-(*               and call pg_notification_queue_usage() there              *)
+(* Clients that do whatever their situation permits.  A situation is data: *)
+(* see models/situations/, from which notifysim writes Cast.  The step     *)
+(* machine reads the same files, and sim/notify/world.py is this module.   *)
 (***************************************************************************)
 EXTENDS Properties
 
 CONSTANTS
-  Situation,
-  Notifiers, Listeners,
+  Cast,         \* one record for each session, in ProcNumber order:
+                \*   name, database, and the channels that it starts on
+                \*   batches  the lists of notifications that it may commit
+                \*   changes  the <<listen, unlisten>> that it may commit
+                \*   may      what else: "begin", "abort", "mix" and so on
+                \*   kind     above 0, and equal, if they differ in name only
+                \*   hurries  may its interleavings be reduced?  See Hurried
   Entries,      \* notifications in all
-  Batch,        \* notifications in one transaction
-  Channels,     \* 1 if all traffic is on "a", else 2
-  Commands,     \* disconnects, cancels and statements other than NOTIFY
-  Reduced       \* leave out interleavings that cannot matter; see Hurried
+  Commands,     \* disconnects and statements other than NOTIFY
+  Overlap       \* backends at work at one time
 
-VARIABLE left   \* what remains of Entries and Commands
+VARIABLE left   \* what remains of Entries and Commands, and of as many errors
 
-Names(prefix, count) == [i \in 1 .. count |-> prefix \o ToString(i)]
-NotifierList == Names("n", Notifiers)
-ListenerList == Names("l", Listeners)
-Cast == NotifierList \o ListenerList \o
-          (CASE Situation = "joining" -> <<"j1">>
-             [] Situation = "relisten" -> <<"r1">>
-             [] OTHER -> <<>>)
-Even == {NotifierList[2 * i] : i \in 1 .. Notifiers \div 2}
-          \cup {ListenerList[2 * i] : i \in 1 .. Listeners \div 2}
-Notifier == Elements(NotifierList)
-Listener == Elements(ListenerList)
+Everyone == {Cast[i].name : i \in DOMAIN Cast}
+Numbers == [b \in Everyone |-> CHOOSE i \in DOMAIN Cast : Cast[i].name = b]
+Role == [b \in Everyone |-> Cast[Numbers[b]]]
+Who(what) == {b \in Everyone : what \in Role[b].may}
 
-Everyone == Elements(Cast)
-Numbers == [b \in Everyone |-> CHOOSE i \in DOMAIN Cast : Cast[i] = b]
-Databases ==
-  [b \in Everyone |-> IF Situation = "databases" /\ b \in Even THEN "db2" ELSE "db1"]
+(* TLC evaluates each of these once, and a substituted definition at every use. *)
+Databases == [b \in Everyone |-> Role[b].database]
+Starts == [b \in Everyone |-> Role[b].channels]
+Clients == {b \in Everyone : Role[b].batches # {} \/ Role[b].changes # {} \/ Role[b].may # {}}
+Aborting == Who("abort")
+Failing == Who("read-error")
+Hurrying == {b \in Everyone : Role[b].hurries}
+Twinned == {b \in Hurrying : Role[b].kind > 0}
+Single == Everyone \ Twinned
+Twins == [b \in Everyone |-> {c \in Everyone : Role[c].kind = Role[b].kind /\ Role[b].kind > 0}]
+Elders == [b \in Everyone |-> {c \in Twins[b] : Numbers[c] < Numbers[b]}]
+MayAskUsage == Who("queue-usage") # {}
 
-(* TLC would evaluate a substituted definition at every use; these it keeps. *)
 MCBackend == Everyone
 MCProcNumber == Numbers
 MCDatabase == Databases
-MCFirstChannels ==
-  [b \in Everyone |->
-     IF b \in Listener THEN IF (b \in Even) = (Situation = "joining") THEN {"a"} ELSE {"b"}
-     ELSE IF b = "r1" THEN {"a"} ELSE {}]
+MCFirstChannels == Starts
 
-(* Every batch of one or two, and longer ones on a single channel. *)
-Notification ==
-  [channel : IF Channels = 1 THEN {"a"} ELSE {"a", "b"}, size : {1}]
-Batches ==
-  UNION {IF k <= 2 THEN [1 .. k -> Notification]
-                   ELSE {[i \in 1 .. k |-> n] : n \in Notification} : k \in 1 .. Batch}
+-----------------------------------------------------------------------------
+(* What clients do. *)
 
-(* Of idle notifiers that differ in name only, the first goes. *)
-Twin(b, c) == Database[c] = Database[b] /\ proc[c] = proc[b]
-Notify(b) ==
-  /\ left.entries > 0 /\ proc[b].pc = "Idle"
-  /\ Reduced => WriterLockFree
-  /\ ~\E c \in Notifier : ProcNumber[c] < ProcNumber[b] /\ Twin(b, c)
-  /\ \E batch \in Batches :
-       /\ Len(batch) <= left.entries
-       /\ PreCommit(b, batch, {}, {})
-       /\ left' = [left EXCEPT !.entries = @ - Len(batch)]
+Spend(entries, commands) ==
+  left' = [left EXCEPT !.entries = @ - entries, !.commands = @ - commands]
 
-Command ==
+Commits(b, notify, listen, unlisten) ==
+  /\ Len(notify) <= left.entries
+  /\ b \in Hurrying /\ listen = {} /\ notify # <<>> => WriterLockFree    \* see Unnoticed
+  /\ PreCommit(b, notify, listen, unlisten)
+  /\ Spend(Len(notify), IF listen = {} /\ unlisten = {} THEN 0 ELSE 1)
+
+Batches(b) == Role[b].batches
+Notify(b) == left.entries > 0 /\ \E batch \in Batches(b) : Commits(b, batch, {}, {})
+
+(* It UNLISTENs only channels that it is on, and LISTENs on one again only in a mix. *)
+Change(b) ==
   /\ left.commands > 0
-  /\ left' = [left EXCEPT !.commands = @ - 1]
-  /\ CASE Situation = "joining" ->
-            PreCommit("j1", <<>>, IF proc["j1"].channels = {} THEN {"a"} ELSE {"b"}, {})
-       [] Situation = "relisten" ->
-            \/ Begin("r1")
-            \/ Disconnect("r1")
-            \/ IF "a" \in proc["r1"].channels THEN PreCommit("r1", <<>>, {}, {"a"})
-                                              ELSE PreCommit("r1", <<>>, {"a"}, {})
-       [] Situation = "read-error" -> \E l \in Listener : ReadError(l)
-       [] Situation = "full" -> \E l \in Listener : Begin(l) \/ QueueUsage(l)
-       [] OTHER -> FALSE
+  /\ \E c \in Role[b].changes :
+       /\ c[2] \subseteq proc[b].channels \cup c[1]
+       /\ IF "mix" \in Role[b].may
+            THEN \E batch \in Role[b].batches \cup {<<>>} : Commits(b, batch, c[1], c[2])
+            ELSE c[1] \cap proc[b].channels = {} /\ Commits(b, <<>>, c[1], c[2])
 
-MayAbort(b) == Situation = "aborts" /\ b \in Notifier /\ Abort(b)
+Command(b) ==
+  /\ left.commands > 0
+  /\ \E what \in Role[b].may : CASE what = "begin" -> Begin(b)
+                                 [] what = "queue-usage" -> QueueUsage(b)
+                                 [] what = "disconnect" -> Disconnect(b)
+                                 [] OTHER -> FALSE
+  /\ Spend(0, 1)
 
+(* Of idle sessions that differ in name only, the first goes. *)
+Client(b) ==
+  /\ proc[b].pc = "Idle"
+  /\ \/ End(b) /\ UNCHANGED left
+     \/ /\ left.entries + left.commands > 0
+        /\ \A c \in Elders[b] : proc[c] # proc[b]
+        /\ Notify(b) \/ Change(b) \/ Command(b)
+
+(* An abort that the server has called for is its own next step. *)
+MayAbort(b) == b \in Aborting /\ proc[b].pc # "Abort" /\ Abort(b) /\ UNCHANGED left
+MayFail(b) == left.errors > 0 /\ ReadError(b) /\ left' = [left EXCEPT !.errors = @ - 1]
+
+-----------------------------------------------------------------------------
 (***************************************************************************)
-(* Lipton's reduction.  A notifier's PreCommit and TakeWriterLock enable   *)
-(* nobody and change nothing that others read, so any behaviour can be     *)
-(* reordered to take them just before its first AppendPage.  Likewise      *)
-(* ReleaseWriterLock disables nobody, so it can come as early as possible. *)
+(* Partial-order reduction.  A hurried backend takes its next step before  *)
+(* anyone else moves.  docs/reference/situations.md argues each case.      *)
 (***************************************************************************)
-Hurried(p) ==
-  \/ p.pc \in {"TakeWriterLock", "ReleaseWriterLock"}
-  \/ p.pc = "AppendPage" /\ p.txn.before < 0 /\ ~p.txn.retried
+
+(* So far it has enabled nobody and changed nothing that others read, so   *)
+(* it could as well have started just now.                                 *)
+Unnoticed(p) ==
+  /\ p.txn.state = "running" /\ p.txn.before < 0 /\ ~p.txn.retried
+  /\ p.txn.listen = {} \/ p.txn.locked \/ p.pc = "Register"
+
+(* No AdvanceTail is under way, and none can come. *)
+TailIsFinal ==
+  /\ \A b \in Backend : /\ ~proc[b].tryAdvanceTail
+                        /\ proc[b].pc \notin {"AdvanceTail", "Truncate"}
+  /\ left.commands = 0 \/ ~MayAskUsage
+  /\ left.entries = 0
+  /\ \A b \in Backend : proc[b].txn.appended = Len(proc[b].txn.notify)
+
+NobodyWants(page) ==
+  \A l \in listeners : /\ Page(Resume(slot[l])) >= page
+                       /\ MidRead(l) => Page(proc[l].cursor) >= page
+
+Hurried(b) ==
+  \E pc \in {proc[b].pc} :
+    CASE pc = "Idle" -> FALSE
+      [] pc \in {"Register", "TakeWriterLock", "AppendPage", "LogPayloads", "Commit"} ->
+           Unnoticed(proc[b])
+      [] pc = "ReleaseWriterLock" -> TRUE
+      [] pc = "TakeSnapshot" -> /\ left.errors = 0 \/ b \notin Failing \/ ~CanFailRead(b)
+                                /\ \A xid \in Running : xid >= proc[b].limit
+      [] pc = "ReadPage" -> Reader = "waits" /\ TailIsFinal
+      [] pc = "Truncate" -> ~PublishesTailLast /\ NobodyWants(FirstKeptPage(tail))
+      [] OTHER -> FALSE
+
+-----------------------------------------------------------------------------
+
+Busy == {b \in Backend : proc[b].pc \notin {"Idle", "Gone"}}
+Unlimited == Overlap >= Cardinality(Everyone)
+
+Anyone ==
+  \/ \E room \in {Unlimited \/ Cardinality(Busy) < Overlap} :
+       \/ \E b \in IF room THEN Backend ELSE Busy :
+            \E pc \in {proc[b].pc} : NextStep(b, pc) /\ UNCHANGED left
+       \/ room /\ \E b \in Clients : Client(b)
+  \/ \E b \in Aborting : MayAbort(b)
+  \/ \E b \in Failing : MayFail(b)
+  \/ Signals = "latency-target" /\ \E b \in Backend : TimerFires(b) /\ UNCHANGED left
+  \/ helper /\ WakeLaggard /\ UNCHANGED left
 
 Next ==
-  /\ IF Reduced /\ \E b \in Notifier : Hurried(proc[b])
-       THEN \E b \in Notifier : /\ Hurried(proc[b])
-                                /\ NextStep(b, proc[b].pc) \/ MayAbort(b)
-                                /\ UNCHANGED left
-       ELSE \/ ServerStep /\ UNCHANGED left
-            \/ \E b \in Notifier : Notify(b) \/ (MayAbort(b) /\ UNCHANGED left)
-            \/ Commands > 0 /\ \E b \in Backend : End(b) /\ UNCHANGED left
-            \/ Command
+  /\ \E hurried \in {{b \in Hurrying : Hurried(b)}} :
+       IF hurried = {} THEN Anyone
+       ELSE \E b \in First(hurried) : \E pc \in {proc[b].pc} :
+              (NextStep(b, pc) /\ UNCHANGED left) \/ MayAbort(b)
   /\ NextHistory
 
-MCInit == Init /\ InitHistory /\ left = [entries |-> Entries, commands |-> Commands]
+MCInit ==
+  /\ Init /\ InitHistory
+  /\ left = [entries |-> Entries, commands |-> Commands,
+             errors |-> IF Failing = {} THEN 0 ELSE Commands]
 
-view == <<state, history, left>>    \* everything but `last'
-vars == <<view, last>>
+(* Everything but `last', and but the names of twins.  They never listen, *)
+(* so no rule sees their ProcNumbers and only `probe' can name them.      *)
+view ==
+  <<bounds, slots, output, owed, calm, left, IF probe \in Twinned THEN "" ELSE probe,
+    [b \in Single |-> proc[b]],
+    {<<Role[b].kind, probe = b, proc[b], Cardinality({c \in Twins[b] : proc[c] = proc[b]})>> :
+       b \in Twinned}>>
+vars == <<state, history, left, last>>
 
 Spec == MCInit /\ [][Next]_vars
 FairSpec == Spec /\ WF_state(ServerStep)

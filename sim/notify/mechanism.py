@@ -12,18 +12,20 @@ from sim.core.design import Design
 from sim.core.mechanism import Column, Mechanism, Model, Run, Situation
 from sim.core.saved import Exact
 from sim.core.trace import Trace
+from sim.notify import situations
+from sim.notify.cast import Bounds
+from sim.notify.machine.machine import properties
 from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.machine.state import Geometry
 from sim.notify.protocols.catalog import BUNDLED
 from sim.notify.protocols.protocol import Protocol
 from sim.notify.schedules import Stalls
 from sim.notify.script import run_script
-from sim.notify.situations import SITUATIONS, TINY, Bounds
 from sim.notify.spec import spec
 from sim.notify.stage import Cast, Size, Stage
+from sim.notify.survey import TESTED_BY, Survey
 from sim.notify.timed.run import run_workload
 from sim.notify.timed.schema import Workload
-from sim.notify.world import World
 from sim.scenario import Scenario
 
 
@@ -49,22 +51,32 @@ class _Header(Exact):
 
 
 class _Notify(Mechanism):
+    def names(self, protocol: Any) -> Mapping[str, str]:
+        return properties(protocol)
+
+    def situation(self, name: str) -> situations.Situation:
+        return situations.situation(name)
+
     def model(
         self, protocol: Any, situation: str, changes: Mapping[str, int], *, wide: bool = False
     ) -> Model:
-        if wide:
-            commands = 3 * self.situation(situation).bounds.get("commands", 0)
-            both = {"channels": 2} if situation == "joining" else {}
-            changes = {"commands": commands, **both, **changes}
-        model = super().model(protocol, situation, changes, wide=wide)
-        return replace(model, bounds=model.bounds.under(protocol))
+        found = self.situation(situation)
+        return Model(self, protocol, found.within(changes, wide=wide).under(protocol), found)
 
     def tiny(self, model: Model) -> Model:
-        return self.model(model.protocol, model.situation.name, TINY[model.situation.name])
+        """With users' names as the spec has them."""
+        found = model.situation
+        bounds = found.within(found.tiny or {"entries": 2, "batch": 1}).under(model.protocol)
+        groups = tuple(each.renamed() for each in found.groups)
+        return replace(model, bounds=bounds, situation=replace(found, groups=groups))
 
     def smaller(self, model: Model) -> Iterator[Model]:
-        for count in range(model.bounds.listeners + 1):
-            yield replace(model, bounds=replace(model.bounds, listeners=count))
+        """With one listener at least, or a new fault could turn into the lone first LISTEN's."""
+        most = model.bounds.listeners
+        if "listeners" in model.situation.counts:
+            for count in range(min(1, model.situation.bounds.get("listeners", 1)), most):
+                yield replace(model, bounds=replace(model.bounds, listeners=count))
+        yield model
 
     def saved(self, protocol: Design, trace: Trace) -> Model:
         """A trace has its whole cast, so its situation may have changed or be a file long gone."""
@@ -95,12 +107,10 @@ NOTIFY = _Notify(
         "TailCatchesUp": "no server step is enabled, yet a listener holds the tail far behind",
     },
     liveness=("EventuallyDelivered", "TailCatchesUp"),
-    tested_by={"NoTruncatedRead": "Truncate", "QueueRecovers": "QueueFull"},
-    situations=SITUATIONS,
+    tested_by=TESTED_BY,
+    situations=situations.SITUATIONS,
     bounds=Bounds(),
-    # The batch stays each situation's own, as it is part of its definition.
-    wider={"notifiers": 3, "listeners": 2, "entries": 12},
-    machine=lambda model: Stage(model) if isinstance(model.bounds, Cast) else World(model),
+    machine=lambda model: Stage(model) if isinstance(model.bounds, Cast) else Survey(model),
     spec=spec,
     walk=Stalls,
     schema=Workload,

@@ -2,7 +2,8 @@
 
 Picking each step at random almost never holds one backend still while another takes ten steps,
 which is what these races need. So every backend runs on as far as it can, unless a turn has set
-it a trap: it then stalls just before that step until a later turn lets it go.
+it a trap: it then stalls just before that step until a later turn lets it go. Each schedule also
+draws its own odds, since a fault may need much of one kind of move and none of another.
 """
 
 from __future__ import annotations
@@ -17,157 +18,172 @@ from sim.core.mechanism import Model
 from sim.notify import moves
 from sim.notify.machine import steps
 from sim.notify.machine.state import Backend
+from sim.notify.moves import Lists
 from sim.notify.world import World
 from sim.search.walk import Played, Walk
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
-# None comes first so that traps shrink away. The windows that matter most appear twice.
+# The windows that matter most appear twice.
 _COMMIT_TRAPS = (
-    None, None, steps.CHOOSE_TARGETS, steps.CHOOSE_TARGETS, steps.COMMIT, steps.COMMIT,
-    steps.APPLY_LISTENS, steps.APPEND_PAGE, steps.SEND_SIGNAL, steps.ADVANCE_TAIL, steps.TRUNCATE,
+    steps.CHOOSE_TARGETS, steps.CHOOSE_TARGETS, steps.COMMIT, steps.COMMIT, steps.APPEND_PAGE,
+    steps.SEND_SIGNAL, steps.ADVANCE_TAIL, steps.TRUNCATE,
 )  # fmt: skip
 _LISTEN_TRAPS = (
-    None, None, steps.APPLY_LISTENS, steps.APPLY_LISTENS, steps.COMMIT, steps.STAGE_LISTEN,
-    steps.BEGIN_READ, steps.READ_PAGE, steps.END_READ,
+    steps.APPLY_LISTENS, steps.APPLY_LISTENS, steps.COMMIT, steps.STAGE_LISTEN, steps.BEGIN_READ,
+    steps.TAKE_SNAPSHOT, steps.READ_PAGE, steps.END_READ,
 )  # fmt: skip
 _READ_TRAPS = (
-    None, None, None, steps.TAKE_SNAPSHOT, steps.TAKE_SNAPSHOT, steps.READ_PAGE, steps.WAKE,
-    steps.END_READ, steps.BEGIN_READ, steps.REWIND_POS, steps.GO_IDLE,
+    steps.TAKE_SNAPSHOT, steps.TAKE_SNAPSHOT, steps.READ_PAGE, steps.WAKE, steps.WAKE,
+    steps.END_READ, steps.END_READ, steps.BEGIN_READ,
 )  # fmt: skip
-_KINDS = ("notify", "notify", "notify", "other", "other", "other", "release")
-_WEIGHTS = {steps.PRE_COMMIT: 12, steps.BEGIN: 8, steps.END: 2}
-
-
-class Turn(NamedTuple):
-    kind: str
-    choice: int  # among the moves of that kind
-    trap: int  # for the backend that moves
-    reader: int
-    reader_trap: str | None
+_USUAL = frozenset({*_COMMIT_TRAPS, *_LISTEN_TRAPS, *_READ_TRAPS})
+#: Any other step, such as those that only some protocols take.
+_RARE_TRAPS = tuple(each for each in steps.SOURCE if each not in _USUAL | moves.CHOSEN)
+#: For each kind of turn, the weights that a schedule may give it.
+_WEIGHTS = {
+    "notify": (4, 4, 8),
+    "change": (0, 2, 4, 8),
+    "statement": (0, 2, 4),
+    "end": (1, 3),
+    "fault": (0, 3, 12),
+    "release": (1, 2, 4),
+    "timer": (1, 4),
+    "drain": (0, 0, 1),
+}
 
 
 class Schedule(NamedTuple):
-    notifiers: int
-    listeners: int
-    turns: list[Turn]
-    readers_first: bool  # when the last traps are lifted
+    turns: int
+    seed: int
+    small: bool = False  # the smallest cast in which races are still possible
 
 
 class Stalls(Walk):
     def schedules(self) -> SearchStrategy[Schedule]:
-        return schedules(self.model)
+        from hypothesis import strategies as st
+
+        # Two draws in all: Hypothesis spends longer on a draw than the machine does on a turn.
+        bounds = self.model.bounds
+        turns = st.sampled_from(range(3, 4 + bounds.entries + bounds.commands))
+        return st.builds(Schedule, turns, st.binary(min_size=8, max_size=8).map(int.from_bytes))
 
     def short_schedules(self, random: Random) -> Iterator[Schedule]:
         """Deleting from a long run seldom gives the shortest, as page numbers then shift."""
-        return (small_schedule(self.model, random) for _ in range(1500))
+        return (Schedule(random.randint(1, 7), random.getrandbits(64), True) for _ in range(1000))
 
     def play(self, schedule: Schedule) -> Played:
-        return play(self.model, schedule)
+        """Take the turns, then stop the traffic and drain."""
+        random = Random(schedule.seed)
+        run = _Run(_drawn(self.model, random, small=schedule.small), random)
+        for _ in range(schedule.turns):
+            run.turn()
+        run.drain()
+        while move := run.world.next_move():
+            run.make(move)
+        return Played(run.world.model, run.world, run.made)
 
 
-class _Run(World):
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
+def _drawn(model: Model, random: Random, *, small: bool) -> Model:
+    """The model with fewer sessions, perhaps, and whatever else its situation varies."""
+    bounds, situation = model.bounds, model.situation
+    drawn = {name: random.randint(1, getattr(bounds, name)) for name in situation.vary}
+    for name in sorted(situation.counts):
+        most = getattr(bounds, name)
+        least = min(most, 2 if name == "notifiers" else max(1, situation.bounds.get(name, 1)))
+        drawn[name] = least if small else random.randint(least, most)
+    return replace(
+        model, bounds=situation.recounted(replace(bounds, **drawn).under(model.protocol))
+    )
+
+
+class _Run:
+    def __init__(self, model: Model, random: Random) -> None:
+        self.world, self.random = World(model), random
+        self.queue = self.world.queue
         self.made: list[Move] = []
+        self.traps: dict[Backend, str | None] = {}
+        self.weights = [random.choice(each) for each in _WEIGHTS.values()]
+        self.stalls = random.choice((0.2, 0.6, 0.9)), random.choice((0.1, 0.4, 0.8))
 
     def make(self, move: Move) -> None:
         self.made.append(move)
-        self.take(move)
+        self.world.take(move)
 
+    def turn(self) -> None:
+        random, backends = self.random, list(self.queue.backends.values())
+        if self.queue.listeners:
+            reader = random.choice(self.queue.listeners)
+            if reader.pc is steps.IDLE and not reader.interrupt:
+                self._trap(reader, _READ_TRAPS, self.stalls[1])
+        for kind in random.choices(list(_WEIGHTS), self.weights, k=6):
+            if kind == "drain":
+                self.drain()
+                return
+            random.shuffle(backends)
+            for b in (*backends, self.queue.helper):
+                if move := self._move(kind, b):
+                    self.make(move)
+                    if b.txn is None:
+                        self._trap(b, _READ_TRAPS, self.stalls[1])
+                    else:
+                        listens = b.txn.listen and not (b.txn.notify and random.random() < 0.5)
+                        self._trap(b, _LISTEN_TRAPS if listens else _COMMIT_TRAPS, self.stalls[0])
+                    self._run(b)
+                    return
 
-def _turn(drawn: bytes) -> Turn:
-    kind, choice, trap, reader, reader_trap = drawn
-    return Turn(
-        _KINDS[kind % len(_KINDS)],
-        choice,
-        trap,
-        reader,
-        _READ_TRAPS[reader_trap % len(_READ_TRAPS)],
-    )
+    def _trap(self, b: Backend, usual: tuple[str, ...], odds: float) -> None:
+        random = self.random
+        traps = _RARE_TRAPS if random.random() < 0.1 else usual
+        self.traps[b] = random.choice(traps) if random.random() < odds else None
 
+    def _move(self, kind: str, b: Backend) -> Move | None:
+        world, choice = self.world, self.random.choice
+        if kind == "timer" or b not in world.roles:
+            armed = kind == "timer" and b in self.queue.timers
+            return moves.timer_move(self.queue, b) if armed else None
+        if kind == "release":
+            return self._next(b)
+        if b.pc is not steps.IDLE:
+            return next(iter(world.faults(b)), None) if kind == "fault" else None
+        if not world.has_room():
+            return None
+        if kind == "end" and b.in_transaction:
+            return Move(b.name, steps.END)
+        if kind == "statement" and (found := list(world.commands_of(b))):
+            # With even odds, most runs would lose their sessions early.
+            weights = [1 if each.step == steps.DISCONNECT else 6 for each in found]
+            return self.random.choices(found, weights)[0]
+        if kind == "notify" and (batch := self._batch(b)):
+            return Move(b.name, steps.PRE_COMMIT, Lists(batch))
+        if kind == "change" and (changes := world.changes(b)):
+            mixed = "mix" in world.roles[b].may and self.random.random() < 0.3
+            return Move(b.name, steps.PRE_COMMIT, Lists(self._batch(b) * mixed, *choice(changes)))
+        return None
 
-def small_schedule(model: Model, random: Random) -> Schedule:
-    """A few turns for the smallest cast in which races are still possible."""
-    turns = [_turn(random.randbytes(5)) for _ in range(random.randint(2, 7))]
-    bounds = model.bounds
-    return Schedule(
-        min(2, bounds.notifiers), min(1, bounds.listeners), turns, random.random() < 0.5
-    )
+    def _batch(self, b: Backend) -> tuple[tuple[str, int], ...]:
+        """Short ones are few, but as likely as long ones."""
+        longest = self.random.choice((1, 1, 2, self.world.model.bounds.batch))
+        batches = [each for each in self.world.batches(b) if len(each) <= longest]
+        return self.random.choice(batches) if batches else ()
 
+    def _next(self, b: Backend) -> Move | None:
+        move = moves.next_move(self.queue, b)
+        if move and move.step is steps.SEND_SIGNAL and len(b.targets) > 1:
+            return move._replace(arg=self.random.choice(b.targets).name)
+        return move if move and (move.step is not steps.WAKE or self.world.has_room()) else None
 
-def schedules(model: Model) -> SearchStrategy[Schedule]:
-    from hypothesis import strategies as st
+    def _run(self, first: Backend) -> None:
+        count = -1
+        while count < len(self.made):
+            count = len(self.made)
+            for b in (first, *self.world.roles):
+                while (move := self._next(b)) and move.step != self.traps.get(b):
+                    self.make(move)
 
-    bounds = model.bounds
-    # One draw per turn: Hypothesis spends longer on a draw than the machine does on a step.
-    turn = st.binary(min_size=5, max_size=5).map(_turn)
-    return st.tuples(
-        st.sampled_from(range(min(2, bounds.notifiers), bounds.notifiers + 1)),
-        st.sampled_from(range(min(1, bounds.listeners), bounds.listeners + 1)),
-        st.lists(turn, min_size=3, max_size=2 * bounds.entries),
-        st.booleans(),
-    ).map(lambda each: Schedule(*each))
-
-
-def play(model: Model, schedule: Schedule) -> Played:
-    """Run the schedule, then stop the traffic and drain."""
-    cast = replace(model.bounds, notifiers=schedule.notifiers, listeners=schedule.listeners)
-    world = _Run(replace(model, bounds=cast))
-    readers = world.cast[len(world.notifiers) :]
-    traps: dict[Backend, str | None] = {}
-    for turn in schedule.turns:
-        if readers:
-            reader = readers[turn.reader % len(readers)]
-            if not traps.get(reader):
-                traps[reader] = turn.reader_trap
-        _take(world, turn, traps)
-
-    for backend in reversed(world.cast) if schedule.readers_first else world.cast:
-        traps.pop(backend, None)
-        _run(world, traps, backend)
-    while ends := [m for m in world.statements() if m.step == steps.END] or _timers(world):
-        world.make(ends[0])
-        _run(world, traps, world.cast[0])
-    return Played(world.model, world, world.made)
-
-
-def _timers(world: World) -> list[Move]:
-    return [moves.timer_move(world.queue, each) for each in world.queue.timers]
-
-
-def _take(world: World, turn: Turn, traps: dict[Backend, str | None]) -> None:
-    options: list[Move] = []
-    if turn.kind == "other":
-        # Uniform odds would have most runs lose their one changing listener early.
-        weighted = (m for m in world.statements() for _ in range(_WEIGHTS.get(m.step, 1)))
-        options = world.faults() or [*weighted, *_timers(world)]
-    stalled = [b for b, step in traps.items() if step and world.queue.next_step(b) == step]
-    if not options and (turn.kind != "release" or not stalled):
-        options = list(world.notifications())
-    if options:
-        move = options[turn.choice % len(options)]
-        actor = world.queue.backends.get(move.backend, world.cast[0])
-        world.make(move)
-    elif stalled:
-        actor = stalled[turn.choice % len(stalled)]
-        if step := moves.next_move(world.queue, actor):
-            world.make(step)
-    else:
-        return
-    points = _COMMIT_TRAPS if actor in world.notifiers else _LISTEN_TRAPS
-    traps[actor] = points[turn.trap % len(points)] if actor.pc is not steps.IDLE else None
-    _run(world, traps, actor)
-
-
-def _run(world: World, traps: dict[Backend, str | None], first: Backend) -> None:
-    moved = True
-    while moved:
-        moved = False
-        for backend in (first, *world.cast):
-            while move := moves.next_move(world.queue, backend):
-                if move.step == traps.get(backend):
-                    break
-                world.make(move)
-                moved = True
+    def drain(self) -> None:
+        """Lift the traps one by one."""
+        for b in self.random.sample(list(self.traps), len(self.traps)):
+            del self.traps[b]
+            self._run(b)

@@ -1,89 +1,252 @@
-"""The seven situations, for the step machine. models/tlc/Situations.tla is their twin."""
+"""Situations: reading their files, and choosing their bounds. Both engines take them from here."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from sim.core import bounds as core
-from sim.core.bounds import bound
-from sim.core.mechanism import Model, Situation, by_name
-from sim.notify.machine.state import Geometry
-from sim.notify.protocols.protocol import Protocol
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-ROOMY = 1000  # pages: more than any search can fill
+from sim.base.errors import InputError, unknown
+from sim.base.files import bundled, read_text
+from sim.core import mechanism as core
+from sim.core.mechanism import Pointless
+from sim.notify.cast import MOST_CHANNELS, MOST_SESSIONS, NEEDS, Bounds, Group, Part, Role, cast_of
+from sim.scenario.document import MAX_FILE, line_of, read_yaml
+from sim.scenario.fields import At, Name, Strict, explain
+
+#: Those that catch most wrong rules for their time come first, for --fail-fast.
+_ORDER = (
+    "crowd", "peers", "in-transaction", "pages", "newcomers", "mixed", "aborted-listen", "steady",
+    "joining", "relisten", "read-error", "full", "aborts", "databases", "first-listen", "anything",
+)  # fmt: skip
+_COUNTS = ("notifiers", "listeners")
+#: For `hunt`: past an exhaustive search's reach.
+_WIDER = {"notifiers": 3, "listeners": 2, "entries": 12, "overlap": MOST_SESSIONS}
 
 
 @dataclass(frozen=True)
-class Bounds(core.Bounds):
-    notifiers: int = bound(2, 1, 8, "backends that notify")
-    listeners: int = bound(1, 0, 8, "listeners registered from the start")
-    entries: int = bound(3, 1, 64, "notifications in all")
-    batch: int = bound(2, 1, 16, "notifications in one transaction")
-    channels: int = bound(2, 1, 2, "channels with traffic")
-    commands: int = bound(0, 0, 32, "disconnects, cancels and statements other than NOTIFY")
-    page_size: int = bound(1, 1, 16, "entries per page")
-    cleanup_delay: int = bound(2, 1, 16, "QUEUE_CLEANUP_DELAY, in pages")
-    max_pages: int = bound(ROOMY, 1, ROOMY, "max_notify_queue_pages")
+class Situation(core.Situation):
+    groups: tuple[Group, ...] = ()
+    needs: tuple[str, ...] = ()
+    #: Changes to `bounds`: for `hunt`, and for comparing whole state graphs.
+    hunt: Mapping[str, int] = field(default_factory=dict)
+    tiny: Mapping[str, int] = field(default_factory=dict)
+    #: The bounds that `hunt` draws anew for each schedule, from 1 up to their value.
+    vary: tuple[str, ...] = ()
 
-    def under(self, protocol: Protocol) -> Bounds:
-        """A protocol's own cleanup delay overrides the model's."""
-        return replace(self, cleanup_delay=protocol.cleanup_delay or self.cleanup_delay)
+    @property
+    def counts(self) -> set[str]:
+        """The bounds that size a group."""
+        return {each.count_ for each in self.groups if isinstance(each.count_, str)}
 
-    def geometry(self) -> Geometry:
-        return Geometry(self.page_size, 1, 1, self.cleanup_delay, self.max_pages)
+    def cast(self, bounds: Bounds) -> tuple[Role, ...]:
+        return cast_of(self.groups, bounds)
 
-    def stated(self) -> dict[str, int]:
-        """For a result: every bound that limits anything."""
-        idle = {"commands": 0, "max_pages": ROOMY}
-        return {name: value for name, value in asdict(self).items() if idle.get(name) != value}
+    def within(self, changes: Mapping[str, int], *, wide: bool = False) -> Bounds:
+        """Its bounds with these changes. Raises Pointless if they leave it nothing to show."""
+        own = Bounds().but(self.bounds)
+        if wide and self.exhaustive:
+            wider = {name: max(least, getattr(own, name)) for name, least in _WIDER.items()}
+            own = own.but({**wider, "commands": min(3 * own.commands, 32), **self.hunt})
+        bounds = self.recounted(own.but(changes))
+        roles = self.cast(bounds)
+        if len({each.name for each in roles}) < len(roles):
+            raise InputError(f"situation {self.name}: two sessions have the same name")
+        if len(roles) > MOST_SESSIONS:
+            raise InputError(f"situation {self.name}: over the limit of {MOST_SESSIONS} sessions")
+        for name in _COUNTS:
+            if changes.get(name, getattr(bounds, name)) != getattr(bounds, name):
+                raise Pointless(f"situation {self.name} has no group that --{name} counts")
+        given = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in changes.items())
+        for possible, lack in map(NEEDS.__getitem__, self.needs):
+            if not possible(roles, bounds):
+                raise Pointless(
+                    f"situation {self.name} would test nothing with {given or 'its bounds'}: {lack}"
+                )
+        return bounds
 
-
-SITUATIONS = by_name(
-    Situation("steady", "Registered listeners; overlapping notifiers; wanted and unwanted."),
-    Situation("aborts", "The same, and a notifier may abort at any point before Commit."),
-    Situation(
-        "joining",
-        "A first LISTEN during traffic, beside a registered listener.",
-        {"entries": 2, "channels": 1, "commands": 1},
-    ),
-    Situation(
-        "relisten",
-        "A listener begins transactions, UNLISTENs, LISTENs again or disconnects.",
-        {"notifiers": 1, "listeners": 0, "batch": 1, "channels": 1, "commands": 3},
-    ),
-    Situation("databases", "Notifiers in two databases, with the same channel names."),
-    Situation("read-error", "A query cancel strikes one read.", {"commands": 1}),
-    Situation(
-        "full",
-        "A small queue, and a listener that may sit in a transaction.",
-        {"notifiers": 1, "entries": 4, "batch": 3, "commands": 1, "max_pages": 2},
-    ),
-)
-
-
-#: Each situation at bounds small enough to dump, and between them large enough for every rule.
-TINY: dict[str, dict[str, int]] = {
-    "steady": {"entries": 2},
-    "aborts": {"entries": 2, "batch": 1},
-    "joining": {"notifiers": 1, "entries": 1, "channels": 2, "commands": 2},
-    "relisten": {"entries": 2, "commands": 2},
-    "databases": {"entries": 2, "page_size": 2, "cleanup_delay": 1},
-    "read-error": {"notifiers": 1, "batch": 1},
-    "full": {"entries": 2, "max_pages": 1},
-}
-#: The one backend that is neither a notifier nor a settled listener.
-_EXTRA = {"joining": "j1", "relisten": "r1"}
+    def recounted(self, bounds: Bounds) -> Bounds:
+        """A bound that sizes no group states how many such sessions there are."""
+        roles = self.cast(bounds)
+        found = {
+            "notifiers": sum(1 for each in roles if each.batches),
+            "listeners": sum(1 for each in roles if each.channels),
+        }
+        return replace(bounds, **{name: found[name] for name in found.keys() - self.counts})
 
 
-def backends(model: Model) -> list[dict[str, Any]]:
-    def backend(name: str, number: int, channels: str) -> dict[str, Any]:
-        second = model.situation.name == "databases" and number % 2 == 0
-        return {"name": name, "database": "db2" if second else "db1", "channels": [*channels]}
+def _several(value: Any) -> Any:
+    """One value stands for a list of one."""
+    return [] if value is None else value if isinstance(value, list) else [value]
 
-    cast = [backend(f"n{i}", i, "") for i in range(1, model.bounds.notifiers + 1)]
-    by_parity = "ab" if model.situation.name == "joining" else "ba"
-    cast += [backend(f"l{i}", i, by_parity[i % 2]) for i in range(1, model.bounds.listeners + 1)]
-    if extra := _EXTRA.get(model.situation.name):
-        cast.append(backend(extra, 1, "a" if extra == "r1" else ""))
-    return cast
+
+def _count(value: Any) -> Any:
+    if value in _COUNTS or (type(value) is int and 0 <= value <= MOST_SESSIONS):
+        return value
+    raise InputError(f"expected notifiers, listeners or a number from 0 to {MOST_SESSIONS}")
+
+
+_Listed = BeforeValidator(_several)
+_Channels = Annotated[tuple[Name, ...], _Listed]
+_Size = Annotated[int, Field(strict=True, ge=1, le=16)]
+_May = Literal["begin", "queue-usage", "disconnect", "abort", "read-error", "mix"]
+
+
+class _Part(Strict):
+    database: Name = "db1"
+    listening: _Channels = ()
+    notify: _Channels = ()
+    sizes: Annotated[tuple[_Size, ...], _Listed] = (1,)
+    listen: _Channels = ()
+    unlisten: _Channels = ()
+    may: Annotated[tuple[_May, ...], _Listed] = ()
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        for key in ("listening", "notify", "listen", "unlisten"):
+            if len(getattr(self, key)) > MOST_CHANNELS:
+                raise At(f"{key}: over the limit of {MOST_CHANNELS} channels", key)
+            if spaced := next((each for each in getattr(self, key) if ", " in each), None):
+                raise At(f"{key}: write several channels as a list: [{spaced}]", key)
+        if not 1 <= len(self.sizes) <= 4:
+            raise At("sizes: expected one to four numbers", "sizes")
+        return self
+
+    def given(self) -> dict[str, Any]:
+        values = {key: getattr(self, key) for key in Part._fields if key in self.model_fields_set}
+        return {
+            k: tuple(dict.fromkeys(v)) if isinstance(v, tuple) else v for k, v in values.items()
+        }
+
+
+class _Group(_Part):
+    count: Annotated[Any, BeforeValidator(_count)] = None
+    each: list[_Part] = Field(default_factory=list)
+
+    def parts(self) -> tuple[Part, ...]:
+        return tuple(Part(**self.given() | each.given()) for each in self.each or [_Part()])
+
+    @model_validator(mode="after")
+    def _can_happen(self) -> Self:
+        if self.each and self.count is None:
+            raise At("`each` needs `count`, the number of sessions that take turns at it", "each")
+        for part in self.parts():
+            heard = {*part.listening, *part.listen}
+            if "queue-usage" in part.may and "begin" not in part.may:
+                raise At("queue-usage is called inside a transaction: add begin", "may")
+            if "abort" in part.may and not (part.notify or part.listen or part.unlisten):
+                raise At("abort needs a transaction to strike: add notify or listen", "may")
+            if "read-error" in part.may and not (
+                part.listen or (heard and (part.notify or "begin" in part.may))
+            ):
+                raise At(
+                    "a session outlives a read-error only in a first LISTEN or at the end of a "
+                    "command: give it listen, or listening and begin",
+                    "may",
+                )
+            if idle := [each for each in part.unlisten if each not in heard]:
+                raise At(f"unlisten: the session is never on channel {idle[0]!r}", "unlisten")
+        return self
+
+
+class _File(Strict):
+    format: Literal[1] = 1
+    description: str = ""
+    sessions: dict[Name, _Group]
+    bounds: dict[str, Any] = Field(default_factory=dict)
+    needs: Annotated[tuple[str, ...], _Listed] | None = None
+    hunt: dict[str, Any] = Field(default_factory=dict)
+    tiny: dict[str, Any] = Field(default_factory=dict)
+    vary: Annotated[tuple[Literal["page_size", "cleanup_delay"], ...], _Listed] = ()
+    exhaustive: bool = True
+
+    @model_validator(mode="after")
+    def _known(self) -> Self:
+        for key in ("bounds", "hunt", "tiny"):
+            for name, value in getattr(self, key).items():
+                try:
+                    Bounds().but({name: value})
+                except InputError as error:
+                    raise At(error.cause, key, name) from None
+        for name in self.needs or ():
+            if name not in NEEDS:
+                raise At(unknown("need", name, NEEDS), "needs")
+        if "bgworker" in self.sessions:
+            raise At("bgworker is the name of the server's helper", "sessions", "bgworker")
+        return self
+
+
+def read_situation(path: str | Path) -> Situation:
+    file = str(path)
+    data = read_yaml(read_text(path, limit=MAX_FILE), file)
+    if not isinstance(data, dict):
+        raise InputError("a situation is a mapping with the key `sessions`", file)
+    try:
+        given = _File.model_validate(data)
+    except ValidationError as failure:
+        error, keys = explain(failure, _File)
+        raise InputError(error.cause, file, line_of(data, keys)) from None
+    groups = tuple(Group(name, each.count, each.parts()) for name, each in given.sessions.items())
+    parts = [part for group in groups for part in group.parts]
+    commands = any(p.listen or p.unlisten or {"begin", "disconnect"} & {*p.may} for p in parts)
+    lists = [each for p in parts for each in (p.notify, p.listen, p.unlisten)]
+    # Whatever the file permits can happen, unless it says otherwise.
+    bounds = {
+        "channels": max([1, *map(len, lists)]),
+        "page_size": max([1, *(size for p in parts for size in p.sizes)]),
+        "commands": 2 if commands else int(any("read-error" in p.may for p in parts)),
+    }
+    needs = ["delivery", "command"] if commands else ["delivery"]
+    return Situation(
+        name=Path(path).stem,
+        description=" ".join(given.description.split()),
+        bounds=bounds | given.bounds,
+        exhaustive=given.exhaustive,
+        groups=groups,
+        needs=tuple(needs if given.needs is None else given.needs),
+        hunt=given.hunt,
+        tiny=given.tiny,
+        vary=tuple(given.vary),
+    )
+
+
+@cache
+def _bundled(name: str) -> Situation:
+    return read_situation(bundled("models", "situations", f"{name}.yaml"))
+
+
+class _Bundled(Mapping[str, Situation]):
+    """Each file is read when it is first wanted, as most commands want none."""
+
+    def __getitem__(self, name: str) -> Situation:
+        if name not in _ORDER:
+            raise KeyError(name)
+        return _bundled(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_ORDER)
+
+    def __len__(self) -> int:
+        return len(_ORDER)
+
+
+SITUATIONS = _Bundled()
+
+
+def situation(name: str) -> Situation:
+    """A bundled one by its name, or the user's own by its file."""
+    if name.lower() in _ORDER:
+        return SITUATIONS[name.lower()]
+    if Path(name).suffix.lower() in (".yaml", ".yml") or Path(name).is_file():
+        return read_situation(name)
+    raise InputError(unknown("situation", name, _ORDER) + " (model notify), or a FILE.yaml")
+
+
+def backends(model: core.Model) -> list[dict[str, Any]]:
+    """The cast, as a trace lists it."""
+    roles = model.situation.cast(model.bounds)
+    return [{"name": r.name, "database": r.database, "channels": [*r.channels]} for r in roles]

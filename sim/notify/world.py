@@ -1,98 +1,106 @@
-"""The notify queue in a situation: what its clients may still do."""
+"""The notify queue in a situation: what its clients may still do. Situations.tla says the same."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import product
-from typing import Any
 
 from sim.core.machine import Move
 from sim.core.mechanism import Model
 from sim.notify import moves
+from sim.notify.cast import Batch, Change, Role
 from sim.notify.machine import steps
-from sim.notify.machine.state import Backend, Entry
-from sim.notify.projection import project
+from sim.notify.machine.state import Backend
+from sim.notify.moves import Lists
 from sim.notify.situations import backends
 from sim.notify.stage import Cast, Stage
-from sim.search.tla import Record
 
-#: The steps that count against the bound `commands`. Ending a transaction is always allowed.
-_COMMANDS = (steps.BEGIN, steps.PRE_COMMIT, steps.QUEUE_USAGE, steps.DISCONNECT, steps.READ_ERROR)
+COMMANDS = {"begin": steps.BEGIN, "queue-usage": steps.QUEUE_USAGE, "disconnect": steps.DISCONNECT}
 
 
 class World(Stage):
-    """A model's machine, with what its clients may still do."""
+    """A model's machine, with what remains of its bounds."""
 
     def __init__(self, model: Model) -> None:
-        super().__init__(model, Cast(model.bounds.geometry(), backends(model)))
-        self.cast = list(self.queue.backends.values())
-        self.notifiers = self.cast[: model.bounds.notifiers]
-        self.listeners = self.cast[model.bounds.notifiers :][: model.bounds.listeners]
-        self.entries = model.bounds.entries
-        self.commands = model.bounds.commands
-        # What the machine forgets and the spec keeps: deleted entries and past deliveries.
-        self.archive: dict[int, Entry] = {}
-        self.inbox: dict[Backend, tuple[int, ...]] = dict.fromkeys(self.cast, ())
-        self.queue.on_deliver = self._delivered
-
-    def _delivered(self, backend: Backend, entry: Entry) -> None:
-        self.inbox[backend] += (entry.at,)
+        bounds = model.bounds
+        roles: tuple[Role, ...] = model.situation.cast(bounds)
+        super().__init__(model, Cast(bounds.geometry(), backends(model)))
+        self.roles = {self.queue.backends[each.name]: each for each in roles}
+        self.cast = list(self.roles)
+        self.queue.reads_fail = any("read-error" in each.may for each in roles)
+        self.entries: int = bounds.entries
+        self.commands: int = bounds.commands
+        self.errors: int = bounds.commands * self.queue.reads_fail
 
     def apply(self, move: Move) -> None:
-        if move.step == steps.PRE_COMMIT and move.arg.notify:
+        step = move.step
+        if step == steps.PRE_COMMIT:
             self.entries -= len(move.arg.notify)
-        elif move.step in _COMMANDS:
+            self.commands -= bool(move.arg.listen or move.arg.unlisten)
+        elif step == steps.READ_ERROR:
+            self.errors -= 1
+        elif step in COMMANDS.values():
             self.commands -= 1
-        head = self.queue.head
         super().apply(move)
-        if self.queue.head != head:
-            self.archive |= self.queue.entries
 
-    def state(self) -> dict[str, Any]:
-        left = Record(entries=self.entries, commands=self.commands)
-        return project(self.queue, self.cast, self.archive.values(), self.inbox) | {"left": left}
+    def has_room(self) -> bool:
+        """May one more backend set to work?"""
+        overlap: int = self.model.bounds.overlap
+        backends = self.queue.backends.values()
+        return overlap >= len(backends) or overlap > sum(b.pc is not steps.IDLE for b in backends)
 
     def enabled(self) -> list[Move]:
-        return [*super().enabled(), *self.notifications(), *self.statements(), *self.faults()]
+        found, room = super().enabled(), self.has_room()
+        if not room:
+            found = [each for each in found if each.step not in (steps.WAKE, steps.RESET_LATCH)]
+        twins = set()
+        for b, role in self.roles.items():
+            if b.pc is not steps.IDLE:
+                found += self.faults(b) if role.may else ()
+            elif room:
+                found += [Move(b.name, steps.END)] * b.in_transaction
+                # Of idle sessions that differ in name only, the first goes.
+                twin = role.kind, b.try_advance_tail, b.in_transaction
+                if (self.entries or self.commands) and not (role.kind and twin in twins):
+                    twins.add(twin)
+                    found += (*self.commits(b), *self.commands_of(b))
+        return found
 
-    def notifications(self) -> Iterator[Move]:
-        """Of idle notifiers that differ in name only, the first goes."""
-        idle: dict[object, Backend] = {}
-        for b in self.notifiers:
-            if b.pc is steps.IDLE:
-                idle.setdefault((b.database, b.try_advance_tail), b)
-        channels = "ab"[: self.model.bounds.channels]
-        for size in range(1, min(self.model.bounds.batch, self.entries) + 1):
-            batches = product(channels, repeat=size) if size <= 2 else [c * size for c in channels]
-            for batch, b in product(batches, idle.values()):
-                yield moves.pre_commit(b.name, [(channel, 1) for channel in batch])
+    def batches(self, b: Backend) -> list[Batch]:
+        return [each for each in self.roles[b].batches if len(each) <= self.entries]
+
+    def changes(self, b: Backend) -> list[Change]:
+        """It UNLISTENs only channels that it is on, and LISTENs on one again only in a mix."""
+        role = self.roles[b]
+        return [
+            (listen, unlisten)
+            for listen, unlisten in (role.changes if self.commands else ())
+            if b.channels.union(listen).issuperset(unlisten)
+            and ("mix" in role.may or b.channels.isdisjoint(listen))
+        ]
+
+    def commits(self, b: Backend) -> Iterator[Move]:
+        batches, changes = self.batches(b), self.changes(b)
+        for batch in batches:
+            yield Move(b.name, steps.PRE_COMMIT, Lists(batch))
+        for batch in [(), *batches] if "mix" in self.roles[b].may else [()]:
+            yield from (Move(b.name, steps.PRE_COMMIT, Lists(batch, *each)) for each in changes)
+
+    def commands_of(self, b: Backend) -> Iterator[Move]:
+        may = self.roles[b].may if self.commands else ()
+        return filter(self.allows, (Move(b.name, COMMANDS[k]) for k in may if k in COMMANDS))
+
+    def faults(self, b: Backend) -> list[Move]:
+        may = self.roles[b].may
+        if "abort" in may and self.queue.can_abort(b):
+            return [Move(b.name, steps.ABORT)]
+        if "read-error" in may and self.errors and self.queue.can_fail_read(b):
+            return [Move(b.name, steps.READ_ERROR)]
+        return []
+
+    def notifications(self) -> list[Move]:
+        return [m for m in self.enabled() if m.step == steps.PRE_COMMIT and m.arg.notify]
 
     def statements(self) -> list[Move]:
-        """What clients other than the notifiers may say."""
-        name, extra = self.model.situation.name, self.cast[-1]
-        found = []
-        if self.commands and name == "joining":
-            found = [moves.pre_commit(extra.name, listen=["b" if extra.channels else "a"])]
-        elif self.commands and name == "relisten":
-            toggle: dict[str, Any] = {"unlisten" if extra.channels else "listen": ["a"]}
-            found = [
-                moves.pre_commit(extra.name, **toggle),
-                Move(extra.name, steps.BEGIN),
-                Move(extra.name, steps.DISCONNECT),
-            ]
-        elif self.commands and name == "full":
-            found = [
-                Move(b.name, s) for b in self.listeners for s in (steps.BEGIN, steps.QUEUE_USAGE)
-            ]
-        found += [Move(b.name, steps.END) for b in self.cast if b.in_transaction]
-        idle = {b.name for b in self.cast if b.pc is steps.IDLE}
-        return [m for m in found if m.backend in idle and moves.enabled(self.queue, m)]
-
-    def faults(self) -> list[Move]:
-        name = self.model.situation.name
-        if name == "aborts":
-            return [Move(b.name, steps.ABORT) for b in self.notifiers if b.pc in steps.ABORTABLE]
-        if name == "read-error" and self.commands:
-            reading = [b for b in self.listeners if b.pc is steps.TAKE_SNAPSHOT]
-            return [Move(b.name, steps.READ_ERROR) for b in reading]
-        return []
+        """What else clients may say."""
+        said = (each for each in self.enabled() if each.step in moves.CLIENT_STEPS)
+        return [m for m in said if m.step != steps.PRE_COMMIT or not m.arg.notify]

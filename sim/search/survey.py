@@ -99,6 +99,10 @@ def survey(
                 "the Python rule and the TLA+ module differ"
             )
     names = [*mechanism.names(model.protocol), *mechanism.claims]
+    own = [n for n in mechanism.names(model.protocol) if n not in mechanism.properties]
+    unstated = [name for name in own if f"Asserts{name}" not in result.reached]
+    if unstated and result.exhausted and not problem:
+        problem = f"invariant {unstated[0]} is in the plugin's Python, but not in its TLA+ module"
     decided = [n for n in names if result.exhausted and (liveness or n not in mechanism.liveness)]
     return verdicts(model, traces, decided=decided, reached=result.reached, problem=problem) | {
         "method": "tlc",

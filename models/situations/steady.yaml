@@ -1,0 +1,7 @@
+description: Registered listeners; overlapping notifiers; wanted and unwanted.
+needs: [delivery]
+bounds: {notifiers: 2, listeners: 1, entries: 3, batch: 2, channels: 2}
+tiny: {entries: 2}
+sessions:
+  n: {count: notifiers, notify: [a, b]}
+  l: {count: listeners, each: [{listening: a}, {listening: b}]}
