@@ -14,6 +14,9 @@ The life of one notification, in async.c's order:
 6. Every few pages a notifier moves the tail up to the slowest listener (AdvanceTail) and
    deletes the segments behind it (Truncate).
 
+A protocol may put step 2 after step 3: see wal.py. An abort takes three steps, as in xact.c: Abort,
+MarkAborted and ReleaseWriterLock.
+
 Any backend may run between two steps. Left out: the SLRU's buffers and bank locks, XID
 wraparound, two-phase commit, encodings and crashes. Time and costs belong to the drivers.
 """
