@@ -2,46 +2,36 @@
 
 It knows nothing of PostgreSQL. A process is a generator that yields what it does next:
 
-    yield 500               use the CPU for 500 ns
-    yield SLEEP             leave the CPU until `wake`
-    yield ThenSleep(500)    both, as one event if others wait for the core
+    yield 500      use the CPU for 500 ns
+    yield SLEEP    leave the CPU until `wake`
 
 As with a latch, a `wake` that comes before the sleep cancels it, and a sleep may end for no
 reason, so a process checks its condition in a loop. Whatever it does between two yields is
 atomic, and it can lose its core at any yield. The scheduler is fair in Linux's sense: the
 process that has had the least CPU runs first, and a freshly woken one takes the core of one
-that has had more.
+that has had clearly more.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import Any, Final
 
 from sim.engine.clock import Clock, stream
 
-__all__ = ["SLEEP", "Clock", "Hardware", "Kernel", "Process", "ThenSleep", "Work", "stream"]
+__all__ = ["SLEEP", "Clock", "Hardware", "Kernel", "Process", "Work", "stream"]
 
 #: Context switches after which a process finds nothing of its own in the near and far caches.
 _NEAR, _FAR = 64, 1024
 _PIECES = 16  # of a timeslice; long work can lose its core after each
 
-
-class ThenSleep(int):
-    """A process's last work before a sleep, in nanoseconds.
-
-    It is a shortcut: the process counts as asleep from the start of that work. Yield it only
-    when no wakeup is likely to come meanwhile.
-    """
-
-    __slots__ = ()
-
-
-SLEEP: Final = ThenSleep(0)
-Work = Iterator[int]
+#: What a process yields: nanoseconds of CPU time, or SLEEP.
+Demand = int
+SLEEP: Final[Demand] = -1
+Work = Iterator[Demand]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +72,8 @@ class Hardware:
 
 class Process:
     __slots__ = (
-        "asleep", "debt", "kernel", "last_switch", "rest", "used", "vruntime", "woken", "work",
+        "asleep", "debt", "errand", "kernel", "last_switch", "rest", "used", "vruntime", "woken",
+        "work",
     )  # fmt: skip
 
     def __init__(self, kernel: Kernel, work: Work) -> None:
@@ -93,6 +84,9 @@ class Process:
         self.used = 0  # CPU time
         self.debt = 0  # CPU time that others caused it, as by a signal; added to its next work
         self.rest = 0  # of a long piece of work
+        #: A shortcut for a sleeper that is woken only to do a little and sleep again: it does
+        #: that and returns the CPU time, or returns 0 if the process has to run after all.
+        self.errand: Callable[[], int] | None = None
         self.vruntime = 0
         self.last_switch = 0
 
@@ -113,7 +107,10 @@ class Kernel:
         self.least, self.most = -hardware.timeslice, hardware.timeslice
         self.idle = list(range(hardware.cores))  # a heap, so that fast cores are taken first
         self.switches = 0
+        #: How many errands in a row a core may run within one event, and so ahead of their time.
+        self.errands = 0
         self.switch_costs = hardware.switch_costs()
+        self._lead = hardware.timeslice // _PIECES  # that a woken process needs to take a core
         self._wake_costs = hardware.wake_costs()
         self._cores = [Core(self, number) for number in self.idle]
         #: The core of the process whose code is running.
@@ -147,7 +144,7 @@ class Kernel:
         else:
             heappush(self.ready, (vruntime, self.clock.tie(), process))
         core = self._cores[self.switches % len(self._cores)]  # as good as a random one
-        if core.preemptible and vruntime < core.process.vruntime:
+        if core.preemptible and vruntime + self._lead < core.process.vruntime:
             core.turn_ends, core.preemptible = -1, False
         return self._wake_costs[0]
 
@@ -223,26 +220,21 @@ class Core:
         process, kernel = self.process, self.kernel
         if now > self.turn_ends and (kernel.rested or kernel.ready) and self._gives_way(now):
             return self._switch(now)
-        work, sleeps = process.rest, False
-        if work:
-            process.rest = 0
-        else:
+        if not (work := process.rest):
             work = next(process.work, SLEEP)
-            sleeps = type(work) is ThenSleep
             if process.debt:
-                work, process.debt, sleeps = work + process.debt, 0, False
+                work, process.debt = max(0, work) + process.debt, 0
+            elif work == SLEEP:
+                process.asleep, process.woken = not process.woken, False
+                return self._switch(now) if process.asleep else now
             if self.pace != 1:
                 work = int(work * self.pace)
         if work > self._piece:
-            work, process.rest, sleeps = self._piece, work - self._piece, False
+            work, process.rest = self._piece, work - self._piece
+        else:
+            process.rest = 0
         process.used += work
         process.vruntime += work
-        if sleeps:
-            if process.woken:
-                process.woken = False
-            elif not work or kernel.rested or kernel.ready:
-                process.asleep = True
-                return self._switch(now + work)
         return now + work
 
     def _gives_way(self, now: int) -> bool:
@@ -259,6 +251,8 @@ class Core:
         """Take the next process from the run queue, or go idle."""
         kernel = self.kernel
         if kernel.rested:
+            if kernel.errands and self.pace == 1:
+                now = self._run_errands(now)
             process = kernel.rested.popleft()
         elif kernel.ready:
             process = heappop(kernel.ready)[2]
@@ -279,4 +273,24 @@ class Core:
         self.preemptible = self.clock.tie() > self._protected
         now += cost
         self.turn_ends = now + self._timeslice
+        return now
+
+    def _run_errands(self, now: int) -> int:
+        """Those at the front of the run queue, but never its last. Returns when they end."""
+        kernel = self.kernel
+        rested, costs, switches = kernel.rested, kernel.switch_costs, kernel.switches
+        for _ in range(min(kernel.errands, len(rested) - 1)):
+            process = rested[0]
+            if process.errand is None or not (work := process.errand()):
+                break
+            rested.popleft()
+            switches += 1
+            away = switches - process.last_switch
+            work += process.debt + costs[away if away < _FAR else _FAR]
+            process.asleep, process.woken = True, False
+            process.debt, process.last_switch = 0, switches
+            process.used += work
+            process.vruntime += work
+            now += work
+        kernel.switches = switches
         return now

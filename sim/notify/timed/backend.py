@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections import deque
 from typing import TYPE_CHECKING
 
-from sim.engine.kernel import SLEEP, ThenSleep, Work
+from sim.engine.kernel import SLEEP, Work
 from sim.engine.locks import SpinLock
 from sim.notify.machine import locks, steps
 from sim.notify.machine.session import Session
 from sim.notify.machine.steps import GONE, IDLE, SEND_SIGNAL, WAKE
 from sim.notify.timed.sockets import REPLY_BYTES, SEND_BUFFER, Message
-from sim.notify.timed.tariff import Tariff
+from sim.notify.timed.tariff import SHORT_READ, Tariff
 from sim.sql import Statement
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 #: With more targets than this, a lone notifier is taken never to wait for one's signal lock.
 _MANY_TARGETS = 64
-#: A short read ends in ThenSleep only beside this many listeners for each backend that signals.
-_SELDOM_SIGNALLED = 200
+#: Cores run errands ahead of their time for at most one in so many listeners.
+_FEW_ERRANDS = 50
 HUNG_UP = "08006"
 
 
@@ -67,47 +67,51 @@ class TimedBackend:
 
     def _main(self) -> Work:
         """PostgresMain."""
-        world, b = self.world, self.backend
-        m, handler = world.machine, round(world.costs.signal_handler)
-        short_read, flagged, signalling = self.tariff.short_read, world.flagged, m.signalling
+        world, b, process = self.world, self.backend, self.process
         shortcuts = world.workload.shortcuts and not self.client.group.stalls
+        errand = self._errand if shortcuts else None
         try:
             while not self.ending:
-                if not m.next_step(b):
-                    if self.inbox:
-                        yield from self._serve(self.inbox.popleft())
+                if b.pc is not IDLE or self.outbox:  # the rest of a short read
+                    yield from self._steps()
+                    yield from self._flush()
+                elif world.machine.next_step(b):
+                    if shortcuts and not world.writing:
+                        yield self.tariff.short_read()
                     else:
-                        yield SLEEP
-                elif world.writing or not shortcuts:
-                    yield from self._read(handler)
+                        yield from self._read(world.handler)
+                elif self.inbox:
+                    yield from self._serve(self.inbox.popleft())
                 else:
-                    cost = handler + short_read()
-                    if flagged:
-                        world.wake_flagged()
-                    if b.pc is not IDLE or self.outbox:
-                        yield cost
-                        yield from self._steps()
-                        yield from self._flush()
-                    elif (
-                        b.interrupt
-                        or self.inbox
-                        or len(signalling) * _SELDOM_SIGNALLED > len(m.listeners)
-                    ):
-                        yield cost
-                    else:
-                        yield ThenSleep(cost)
+                    process.errand = errand
+                    yield SLEEP
+                    process.errand = None
         except _Exit:
             pass
         world.disconnect(self)
+
+    def _errand(self) -> int:
+        """A short read that needs no turn on a core of its own. See `Process.errand`."""
+        b, world = self.backend, self.world
+        if world.writing or self.inbox or self.ending or not world.machine.next_step(b):
+            return 0
+        cost = self.tariff.short_read()
+        if (
+            b.pc is IDLE
+            and cost - world.needless_read < SHORT_READ
+            and not (b.interrupt or self.outbox)
+        ):
+            return cost
+        self.process.rest, self.process.errand = cost, None
+        return 0
 
     def _read(self, handler: int = 0) -> Work:
         """ProcessIncomingNotify, a step at a time. A busy backend has paid for its signals."""
         if self.client.group.stalls:
             yield from self._stall(WAKE)
-        if self.world.machine.next_step(self.backend):
-            yield self._step(WAKE) + handler
-            yield from self._steps()
-            yield from self._flush()
+        yield self._step(WAKE) + handler
+        yield from self._steps()
+        yield from self._flush()
 
     def _serve(self, statement: Statement) -> Work:
         """exec_simple_query, then ReadyForQuery."""
@@ -216,7 +220,7 @@ class TimedBackend:
     def _before_commit(self) -> Work:
         world, txn = self.world, self.backend.txn
         assert txn
-        if self.session.flush:
+        if self.session.flush or (txn.logged and world.scenario.settings.synchronous_commit):
             began = world.clock.now
             yield from world.wal.commit(self.process)
             if world.writer_lock.holder is self.process:
@@ -229,10 +233,11 @@ class TimedBackend:
         world, b, costs, kernel = self.world, self.backend, self.world.costs, self.world.kernel
         m, backends, flagged, wake = world.machine, world.backends, world.flagged, kernel.wake
         turn, call = world.fixed_cost[SEND_SIGNAL], round(costs.signal)
-        handler, targets = round(costs.signal_handler), b.targets
+        handler, targets = world.handler, b.targets
         stalls = SEND_SIGNAL in self.client.group.stalls
         shortcuts = world.workload.shortcuts and not stalls
         many = shortcuts and len(targets) > _MANY_TARGETS
+        kernel.errands = len(targets) // (_FEW_ERRANDS * world.profile.cores * len(m.signalling))
         world.writing -= 1
         while b.pc is SEND_SIGNAL:
             if stalls:
@@ -267,7 +272,7 @@ class TimedBackend:
         now, pace, process = world.clock.now + after, world.kernel.core.pace, self.process
         hold = costs.signal + crowding + costs.signal_handoff * self.signal_lock.waiters(now)
         # The target needs the same lock to take the signal, unless that merges with another.
-        taking = 0 if process.debt else round(costs.signal_handler) + crowding
+        taking = 0 if process.debt else world.handler + crowding
         own = self.signal_lock.pass_through(now, int(hold * pace), taking)
         return int(own / pace)
 

@@ -40,6 +40,7 @@ class Costs:
     query: float = 30_000  # more for one that reads or writes a table
     wal_write: float = 10_000  # on the CPU, for each flush
     wal_flush: float = 1_000_000  # off the CPU
+    wal_read: float = 20_000  # to fetch one record, for a protocol whose payloads are in the WAL
     lock_queue: float = 1_000  # to join a lock's queue, and again to leave a heavyweight one's
     # Per item.
     notification: float = 200  # Async_Notify
@@ -60,9 +61,11 @@ class Costs:
             steps.APPEND_PAGE: 200,
             steps.ABORT: 5_000,
             steps.MARK_ABORTED: 200,
+            steps.LOG_PAYLOADS: 500,
             steps.COMMIT: 700,
             steps.RELEASE_WRITER_LOCK: 300,
             steps.APPLY_LISTENS: 100,
+            steps.APPEND_COMMITTED: 200,
             steps.CHOOSE_TARGETS: 100,
             steps.SEND_SIGNAL: 20,
             steps.ADVANCE_TAIL: 200,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _SCANS = frozenset({steps.REGISTER, steps.CHOOSE_TARGETS, steps.ADVANCE_TAIL})
 #: Steps of a read whose cost has no part per item.
 _FLAT_READS = frozenset({steps.BEGIN_READ, steps.TAKE_SNAPSHOT, steps.END_READ, steps.GO_IDLE})
-#: The steps of a short read share one event until they have cost this much.
+#: A short read turns no further page once its entries have cost this much.
 SHORT_READ = 20_000
 
 
@@ -50,6 +50,8 @@ class Tariff:
             extra = work * costs.entry + (m.head - head) * costs.byte
             if m.head % m.page_size == 0 and m.lag(m.tail) >= world.slru.buffers:
                 extra += costs.slru_miss  # the new page pushes out one that is still needed
+        elif step is steps.LOG_PAYLOADS and txn:
+            extra = work * costs.entry + sum(each.size for each in txn.notify) * costs.byte
         elif step is steps.READ_ENTRY:
             extra = work * self.per_entry + self._sending()
         elif step is steps.APPLY_LISTENS or step is steps.STAGE_LISTEN:
@@ -63,19 +65,26 @@ class Tariff:
         Reads take NotifyQueueLock shared and commute with each other, so none of them can tell.
         This is the hot path of a run with many idle listeners.
         """
-        b, step, fixed = self.backend, self.world.machine.step, self.world.fixed_cost
+        world, b = self.world, self.backend
+        if world.skim and (examined := world.skim(b)) is not None:
+            examining = examined * self.per_entry
+            world.examining += examining
+            return world.needless_read + examining if examined else world.empty_read
+        step, fixed = world.machine.step, world.fixed_cost
         step(b)
-        cost, delivered = fixed[WAKE], b.deliveries
-        while True:
-            if (pc := b.pc) in _FLAT_READS:
+        cost, delivered = world.handler + fixed[WAKE], b.deliveries
+        longest = world.needless_read + SHORT_READ
+        while (pc := b.pc) in _FLAT_READS or (pc is READ_PAGE and cost <= longest):
+            if pc is READ_PAGE:
+                cost += self._read_page()
+                if b.deliveries != delivered:
+                    break
+            else:
                 step(b)
                 cost += fixed[pc]
-            elif pc is READ_PAGE:
-                cost += self._read_page()
-                if cost > SHORT_READ or b.deliveries != delivered:
-                    return cost
-            else:
-                return cost
+        if world.flagged:
+            world.wake_flagged()
+        return cost
 
     def _read_page(self) -> int:
         world, b = self.world, self.backend
@@ -85,8 +94,11 @@ class Tariff:
             page, head_page = b.cursor // m.page_size, m.head // m.page_size
             if page >= m.stop_page and world.slru.is_miss(page, head_page):
                 cost += round(world.costs.slru_miss)
+        fetched = m.wal_reads
         examining = m.step(b) * self.per_entry
         world.examining += examining
+        if m.wal_reads != fetched:
+            cost += int((m.wal_reads - fetched) * world.costs.wal_read)
         return cost + examining + self._sending() if self.sent else cost + examining
 
     def _sending(self) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
-from sim.engine.kernel import SLEEP, Kernel, Process, ThenSleep, Work
+from sim.engine.kernel import SLEEP, Kernel, Process, Work
 
 
 class Thread:
@@ -21,11 +21,11 @@ class Thread:
                 continue
             fiber = self.runnable.popleft()
             for work in fiber.work:
-                spent, fiber.debt = work + fiber.debt, 0
+                spent, fiber.debt = max(0, work) + fiber.debt, 0
                 fiber.used += spent
                 if spent:
                     yield spent
-                if type(work) is ThenSleep:
+                if work == SLEEP:
                     break
             if fiber.woken:
                 fiber.woken = False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import cycle, repeat
@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from sim.engine.clock import Clock, stream
 from sim.engine.kernel import SLEEP, Kernel, Process, Work
 from sim.engine.locks import HeavyweightLock, LWLock
-from sim.notify.machine import locks
+from sim.notify.machine import locks, steps
 from sim.notify.machine.state import PAGE_MISSING, Backend, Entry, Transaction, message_size
 from sim.notify.machine.steps import GONE, IDLE
+from sim.notify.skim import Skimmer
 from sim.notify.timed.batcher import Batcher
 from sim.notify.timed.batches import BATCHER
 from sim.notify.timed.client import DEPTH_BITS, Client, ClientGroup, tag_of
@@ -47,9 +48,13 @@ class World:
         self.profile = workload.machine()
         self.costs = costs = self.profile.costs
         self.faulty = bool(self.faults.aborts or self.faults.read_errors)
-        self.fixed_cost = defaultdict(
-            lambda: ANY_STEP, {k: round(v) for k, v in costs.step.items()}
-        )
+        self.fixed_cost = fixed = {s: round(costs.step.get(s, ANY_STEP)) for s in steps.SOURCE}
+        self.handler = round(costs.signal_handler)
+        self.empty_read = self.handler + fixed[steps.WAKE] + fixed[steps.BEGIN_READ]
+        rest = (steps.TAKE_SNAPSHOT, steps.READ_PAGE, steps.END_READ)
+        self.needless_read = self.empty_read + sum(fixed[step] for step in rest)
+        skimmer = Skimmer(machine)
+        self.skim = skimmer.skim if skimmer.applies else None
         self.queueing = round(costs.lock_queue)
         hashed = machine.protocol.channel_lookup == "hash"
         self.per_entry = costs.entry + (costs.hash_lookup if hashed else 0)
