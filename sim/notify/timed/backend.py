@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 #: With more targets than this, a lone notifier is taken never to wait for one's signal lock.
 _MANY_TARGETS = 64
-#: Cores run errands ahead of their time for at most one in so many listeners.
-_FEW_ERRANDS = 50
 HUNG_UP = "08006"
 
 
@@ -35,8 +33,8 @@ class _Exit(Exception):
 
 class TimedBackend:
     __slots__ = (
-        "backend", "blocked", "client", "doomed", "ending", "error", "inbox", "outbox",
-        "outbox_bytes", "process", "session", "signal_lock", "tariff", "world",
+        "alarm", "backend", "blocked", "client", "deadline", "doomed", "ending", "error", "inbox",
+        "outbox", "outbox_bytes", "process", "session", "signal_lock", "tariff", "world",
     )  # fmt: skip
 
     def __init__(self, world: World, client: Client, name: str) -> None:
@@ -45,7 +43,10 @@ class TimedBackend:
         self.backend = world.machine.connect(name, client.database)
         settings = world.scenario.settings
         self.session = Session(
-            world.machine, self.backend, synchronous_commit=settings.synchronous_commit
+            world.machine,
+            self.backend,
+            synchronous_commit=settings.synchronous_commit,
+            defaults=settings.session_defaults(),
         )
         self.tariff = Tariff(world, self.backend)
         self.inbox: deque[Statement] = deque()
@@ -55,6 +56,8 @@ class TimedBackend:
         self.error: str | None = None  # for the next reply
         self.doomed = False  # this commit will abort
         self.ending: str | None = None  # the SQLSTATE that ends this session
+        self.deadline: tuple[int, str] | None = None  # a timeout, unless a statement comes first
+        self.alarm: int | None = None
         self.signal_lock: SpinLock | None = None
         self.process = world.kernel.spawn(self._main(), asleep=True)
         world.backends[self.backend] = self
@@ -65,10 +68,31 @@ class TimedBackend:
         self.backend.socket_room = 0
         self.process.wake()
 
+    def watch_timeouts(self) -> None:
+        """It has gone idle. One alarm serves all deadlines that come no sooner than its own."""
+        if self.session.has_timeouts:
+            self.deadline = self.session.deadline(self.world.clock.now)
+            self._set_alarm()
+
+    def _set_alarm(self) -> None:
+        clock = self.world.clock
+        if self.deadline and (self.alarm is None or self.deadline[0] < self.alarm):
+            self.alarm = max(clock.now, self.deadline[0])
+            clock.call_later(self.alarm - clock.now, self._ring)
+
+    def _ring(self) -> None:
+        now = self.world.clock.now
+        if self.alarm == now and not self.world.winding_down:
+            self.alarm = None
+            if self.deadline and self.deadline[0] <= now:
+                self.end(self.deadline[1])
+            else:
+                self._set_alarm()
+
     def _main(self) -> Work:
         """PostgresMain."""
         world, b, process = self.world, self.backend, self.process
-        shortcuts = world.workload.shortcuts and not self.client.group.stalls
+        shortcuts = not self.client.group.stalls
         errand = self._errand if shortcuts else None
         try:
             while not self.ending:
@@ -76,7 +100,7 @@ class TimedBackend:
                     yield from self._steps()
                     yield from self._flush()
                 elif world.machine.next_step(b):
-                    if shortcuts and not world.writing:
+                    if shortcuts and world.calm and not world.writing:
                         yield self.tariff.short_read()
                     else:
                         yield from self._read(world.handler)
@@ -117,16 +141,20 @@ class TimedBackend:
         """exec_simple_query, then ReadyForQuery."""
         world, b, session, client = self.world, self.backend, self.session, self.client
         m, costs = world.machine, world.costs
-        session.start()
-        if statement.sleep and not session.failed:
+        statement = session.admit(statement, world.clock.now)
+        self.deadline = None
+        if statement.sleep:
             yield from world.sleep(self.process, statement.sleep, self)
             if self.ending:
                 raise _Exit
         world.items["statement"] += 1
-        world.items["query"] += statement.opaque
+        world.items["query"] += statement.opaque and statement.work is None
         world.writing += 1
-        cost = costs.statement + costs.query * statement.opaque
+        work = costs.query * statement.opaque if statement.work is None else statement.work
+        cost = costs.statement + work
         yield int(cost * client.jitter() + costs.notification * len(statement.notify))
+        if statement.terminates:
+            world.terminate(session, statement)
         session.execute(statement if client.withheld is None else statement._replace(notify=()))
         while True:
             if b.txn is not None:
@@ -135,19 +163,23 @@ class TimedBackend:
                 self.doomed = bool(chance and b.txn.notify) and client.luck() < chance
             elif session.flush:
                 yield world.fixed_cost[steps.COMMIT]
-                yield from world.wal.commit(self.process)
+                yield from world.wal.commit(self.process, replicates=session.replicates)
             yield from self._steps()
             if (outcome := session.finish()) is not None:
                 break
         world.writing -= 1
-        if client.withheld is not None:
-            world.batch(client, client.withheld.record(statement, outcome.error, b.in_transaction))
         self.error = self.error or outcome.error
+        if client.withheld is not None:
+            world.batch(client, client.withheld.record(statement, self.error, b.in_transaction))
+        if outcome.fatal and outcome.error:
+            self.end(outcome.error)
+            return
         if not statement.pipelined:
             while m.next_step(b):
                 yield from self._read()
             self.outbox.append(None)
             self.outbox_bytes += REPLY_BYTES
+            self.watch_timeouts()
             yield from self._flush()
 
     def _flush(self) -> Work:
@@ -220,9 +252,10 @@ class TimedBackend:
     def _before_commit(self) -> Work:
         world, txn = self.world, self.backend.txn
         assert txn
-        if self.session.flush or (txn.logged and world.scenario.settings.synchronous_commit):
+        logged = txn.logged and world.scenario.settings.synchronous_commit
+        if self.session.flush or logged:
             began = world.clock.now
-            yield from world.wal.commit(self.process)
+            yield from world.wal.commit(self.process, replicates=self.session.replicates or logged)
             if world.writer_lock.holder is self.process:
                 world.flush_under_lock += world.clock.now - began
         if world.away:
@@ -235,16 +268,15 @@ class TimedBackend:
         turn, call = world.fixed_cost[SEND_SIGNAL], round(costs.signal)
         handler, targets = world.handler, b.targets
         stalls = SEND_SIGNAL in self.client.group.stalls
-        shortcuts = world.workload.shortcuts and not stalls
-        many = shortcuts and len(targets) > _MANY_TARGETS
-        kernel.errands = len(targets) // (_FEW_ERRANDS * world.profile.cores * len(m.signalling))
         world.writing -= 1
+        world.signals_begin(len(targets))
+        many = len(targets) > _MANY_TARGETS
         while b.pc is SEND_SIGNAL:
             if stalls:
                 yield from self._stall(SEND_SIGNAL)
             core, cost, crowding = kernel.core, 0, world.crowding()
-            unobserved = core.unobserved() if shortcuts and not kernel.idle else 0
-            alone = many and len(m.signalling) == 1
+            unobserved = core.unobserved() if not (stalls or kernel.idle) else 0
+            alone = many and world.calm
             while True:
                 target = backends.get(targets[-1])
                 cost += turn

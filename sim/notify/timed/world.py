@@ -22,10 +22,12 @@ from sim.notify.timed.costs import ANY_STEP
 from sim.notify.timed.schema import Group
 from sim.notify.timed.storage import Slru, Wal
 from sim.notify.timed.thread import Thread
+from sim.sql.connection import TERMINATED
 from sim.sql.statement import Notification, Statement
 
 if TYPE_CHECKING:
     from sim.notify.machine.machine import Machine
+    from sim.notify.machine.session import Session
     from sim.notify.timed.backend import TimedBackend
     from sim.notify.timed.schema import Workload
     from sim.scenario import Scenario
@@ -33,6 +35,10 @@ if TYPE_CHECKING:
 #: With no `duration`: how far a chain of handlers may outrun their number, and their backlog.
 SPARE_DEPTH = 100
 MAX_BACKLOG = 100_000
+#: Shortcuts are taken once so many notifiers in a row have had the server to themselves.
+_CALM_AFTER = 3
+#: Cores run errands ahead of their time for at most one in so many of a notifier's targets.
+_FEW_ERRANDS = 50
 _WARNING_INTERVAL = 5 * 10**9  # QUEUE_FULL_WARN_INTERVAL
 
 
@@ -78,6 +84,8 @@ class World:
         self.stopped = False  # no more traffic
         self.winding_down = False  # no more stalls or reconnects
         self.writing = 0  # backends under way to a step that does not commute with reads
+        self.calm = False  # notifiers come one at a time, so that shortcuts change nothing
+        self._lone = 0
         self.flagged: list[Backend] = []  # got an interrupt, and have yet to be woken for it
         self.backends: dict[Backend, TimedBackend] = {}
         self.away: dict[tuple[str, str], dict[Client, None]] = {}  # listened, then disconnected
@@ -142,6 +150,7 @@ class World:
         m.on_fatal = lambda backend: self.backends[backend].end(PAGE_MISSING)
         for timed in self.backends.values():
             timed.tariff.count_channels()
+            timed.watch_timeouts()
 
     def stop(self) -> None:
         """End the traffic. Stalled clients resume, sleeps are cut short, transactions end."""
@@ -173,6 +182,19 @@ class World:
             self._batching.clients.append(batcher)
             self.clients.append(batcher)
         self.batchers[client.database].take(committed, client.tag())
+
+    def signals_begin(self, targets: int) -> None:
+        """A notifier has chosen its targets. Where notifiers overlap, small shifts would add up."""
+        alone = not self.writing and len(self.machine.signalling) == 1
+        self._lone = self._lone + 1 if alone else 0
+        self.calm = self.workload.shortcuts and self._lone >= _CALM_AFTER
+        self.kernel.errands = self.calm * targets // (_FEW_ERRANDS * self.profile.cores)
+
+    def terminate(self, session: Session, statement: Statement) -> None:
+        """pg_terminate_backend."""
+        live = [timed.session for timed in self.backends.values()]
+        for victim in session.victims(statement, live):
+            self.backends[victim.backend].end(TERMINATED)
 
     def crowding(self) -> int:
         """What the other busy cores add to sending or taking a signal."""
