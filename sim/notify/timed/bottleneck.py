@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from sim.notify.machine.state import QUEUE_FULL
+from sim.notify.traffic.keys import GROUPS
 
 if TYPE_CHECKING:
     from sim.notify.timed.schema import Workload
@@ -82,7 +83,8 @@ def _saturated(run: dict[str, Any]) -> tuple[str, str] | None:
 def _hog(run: dict[str, Any]) -> str:
     busy = run["utilization"]
     shares = {"sending signals": busy["cpu_signalling"], "the clients": busy["cpu_clients"]}
-    senders = [name for name, own in run["sessions"].items() if _sends(own)]
+    # A log's listeners commit their LISTENs, but it is their wakeups that keep them busy.
+    senders = [name for name, own in run["sessions"].items() if _sends(own) and name != GROUPS[1]]
     sending = sum(busy["cpu_backends"][name] for name in senders)
     for name, share in busy["cpu_backends"].items():
         own = run["sessions"][name]

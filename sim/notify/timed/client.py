@@ -6,7 +6,7 @@ It reads its socket while it waits for a reply or has nothing to do, but not dur
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 from random import Random
@@ -46,6 +46,8 @@ class ClientGroup:
         self.name = name
         self.keys = keys
         self.database = world.scenario.database(name)
+        if (traffic := world.workload.traffic) and name not in world.scenario.databases:
+            self.database = traffic.database or self.database
         self.buffer = world.profile.buffer(
             keys.connection or ("tcp" if keys.round_trip else "unix")
         )
@@ -62,6 +64,8 @@ class ClientGroup:
 
 
 class Client:
+    comes_back = True  # after a disconnect, and so can miss what is sent meanwhile
+
     def __init__(
         self,
         world: World,
@@ -116,6 +120,13 @@ class Client:
 
     def tag(self) -> int:
         return (self.sent_at or 0) << DEPTH_BITS | (self.depth if self.in_handler else 0)
+
+    def setup(self) -> Iterable[object]:
+        """What it runs before the clock starts."""
+        setup = self.group.keys.setup
+        return (
+            setup.run(self.variables, stream(self.world.seed, self.name, "setup")) if setup else ()
+        )
 
     def late_runs(self) -> int:
         """Runs of an open loop that are due and not finished."""

@@ -31,13 +31,15 @@ def drive(scenario: Scenario, machine: Machine, *, seed: int | None = None) -> M
     world.set_up()
     for client in world.clients:
         client.begin()
+    if world.replay:
+        world.replay.feed()
     end = workload.warmup + workload.duration if workload.duration else None
     guard = _Guard(world, end)
 
     while clock.now < workload.warmup:
         clock.run(min(workload.warmup, 2 * clock.now + _FIRST_INTERVAL))
         guard.check()
-    finite = any(client.group.keys.loop for client in world.clients)
+    finite = bool(world.replay) or any(client.group.keys.loop for client in world.clients)
     if workload.warmup and finite and not world.loops_left:
         raise scenario.error("every loop ends during the warm-up", "warmup")
 

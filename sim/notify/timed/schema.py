@@ -22,6 +22,7 @@ from sim.notify.machine import steps
 from sim.notify.timed.batches import BATCHER
 from sim.notify.timed.costs import Costs
 from sim.notify.timed.profile import DEFAULT, CostTable, Profile, load_profile
+from sim.notify.traffic.keys import GROUPS, LogKeys
 from sim.scenario.fields import (
     MAX_REPLICATIONS,
     MAX_SESSIONS,
@@ -146,6 +147,19 @@ class Group(Strict):
         return own | self.variables
 
 
+class Traffic(LogKeys, Group):
+    """An imported log. Of a group's keys it takes those that describe clients and their network."""
+
+    count: int = 0
+
+    @model_validator(mode="after")
+    def _only_the_network(self) -> Self:
+        network = {"client_delay", "read_time", "round_trip", "connection", "socket_buffer"}
+        for key in sorted(self.model_fields_set - network - LogKeys.model_fields.keys()):
+            raise At(f"the log says what its clients do, so `{key}` belongs in `sessions`", key)
+        return self
+
+
 class BackendStall(Strict):
     """A backend loses the CPU just before a step, as to swapping or a noisy neighbour."""
 
@@ -171,7 +185,8 @@ class Batching(Strict):
 
 
 class Workload(Strict):
-    sessions: dict[Name, Group] = Field(min_length=1)
+    sessions: dict[Name, Group] = Field(default_factory=dict)
+    traffic: Traffic | None = None
     duration: Span | None = None
     warmup: Duration = 0
     replications: Annotated[Count, Field(ge=1, le=MAX_REPLICATIONS)] = 1
@@ -189,6 +204,14 @@ class Workload(Strict):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if not (self.sessions or self.traffic):
+            raise At(
+                "a workload needs `sessions`, with at least one group, or `traffic`", "sessions"
+            )
+        for name in self.sessions.keys() & GROUPS if self.traffic else ():
+            raise At("`traffic` adds a group of this name, so rename yours", "sessions", name)
+        if self.traffic and self.traffic.repeat and self.duration is None:
+            raise At("the workload never ends; give it `duration`", "traffic", "repeat")
         if (total := sum(group.count for group in self.sessions.values())) > MAX_SESSIONS:
             raise At(f"{total:,} sessions are over the limit of {MAX_SESSIONS:,}", "sessions")
         if self.batcher and BATCHER in self.sessions:

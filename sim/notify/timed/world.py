@@ -22,6 +22,7 @@ from sim.notify.timed.costs import ANY_STEP
 from sim.notify.timed.schema import Group
 from sim.notify.timed.storage import Slru, Wal
 from sim.notify.timed.thread import Thread
+from sim.notify.traffic.replay import Replay
 from sim.sql.connection import TERMINATED
 from sim.sql.statement import Notification, Statement
 
@@ -118,6 +119,10 @@ class World:
             self._batching = ClientGroup(self, BATCHER, Group(count=0))
             self.groups.append(self._batching)
         self.loops_left = sum(client.runs_left != 0 for client in self.clients)
+        self.replay = Replay(self, workload.traffic) if workload.traffic else None
+        if self.replay:
+            self.groups += self.replay.groups
+            self.loops_left += 1
         self.starts_left = sum(group.keys.count for group in self.groups if group.keys.start)
         handlers = sum(group.keys.count for group in self.groups if group.keys.on_notify)
         self._max_depth = handlers + SPARE_DEPTH
@@ -126,11 +131,9 @@ class World:
         """Run every `setup`, outside time, and only then start to listen to the machine."""
         m = self.machine
         for client in self.clients:
-            if (setup := client.group.keys.setup) is None:
-                continue
             assert client.server
             session, backend = client.server.session, client.server.backend
-            for item in setup.run(client.variables, stream(self.seed, client.name, "setup")):
+            for item in client.setup():
                 if not isinstance(item, Statement):
                     continue
                 session.execute(item)
@@ -275,9 +278,9 @@ class World:
         counts["useful_wakeups"] += backend.useful_wakeups
         counts["deliveries"] += backend.deliveries
         counts["cpu"] += timed.process.used
-        keys = [(backend.database, channel) for channel in backend.channels]
-        self._left.setdefault(client, []).extend(keys)
-        for key in keys:
+        for channel in backend.channels if client.comes_back else ():
+            key = backend.database, channel
+            self._left.setdefault(client, []).append(key)
             self.away.setdefault(key, {})[client] = None
         self.flagged[:] = [each for each in self.flagged if each is not backend]
         if backend.pc is not GONE:
