@@ -1,0 +1,202 @@
+"""One connection of the log: which lines belong to which of its messages.
+
+A message stays open until a later line shows how it ended. Under log_statement its text comes
+first, and then its trace lines and its error. Under log_min_duration_statement the text comes
+after the trace lines, and a message that fails has only its error.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from sim.logs.findings import Findings
+from sim.logs.message import Message, vxid_of
+from sim.logs.record import Record
+from sim.logs.spool import BEFORE, Spool, as_json
+from sim.logs.transactions import Transactions
+from sim.notify.traffic import events
+from sim.sql import statement as kinds
+from sim.sql.statement import Statement
+
+_IN_BIND = re.compile(r"portal .*parameter \$\d")
+_NAMELESS = ("", "[unknown]")
+
+
+class Backend:
+    __slots__ = (
+        "_findings", "_first_vxid", "_last_vxid", "_number", "_open", "_opened", "_session",
+        "_spool", "database", "new", "seen", "transactions", "user",
+    )  # fmt: skip
+
+    def __init__(self, number: int, record: Record, spool: Spool, findings: Findings) -> None:
+        self.transactions = Transactions(number, record.pid, spool, findings)
+        self.user = self.database = ""
+        self.new = False  # the log shows it connect
+        self.seen = self._opened = record.at
+        self._number, self._spool, self._findings = number, spool, findings
+        self._session = record.session
+        self._open: Message | None = None
+        self._first_vxid = self._last_vxid = ""
+        self.name(record.user, record.database)
+
+    @property
+    def active(self) -> bool:
+        return self._open is not None or self.transactions.first is not None
+
+    def name(self, user: str, database: str) -> None:
+        self.user = self.user or ("" if user in _NAMELESS else user)
+        self.database = self.database or ("" if database in _NAMELESS else database)
+
+    def wrote(self, record: Record) -> bool:
+        """Or has another connection been given this one's pid?"""
+        if record.session != self._session and record.session and self._session:
+            return False
+        if record.database != self.database or record.user != self.user:
+            self.name(record.user, record.database)
+            same_database = record.database in (self.database, *_NAMELESS)
+            return same_database and record.user in (self.user, *_NAMELESS)
+        return True
+
+    def sent(self, message: Message) -> None:
+        """A line with a statement's text."""
+        traced = self._open
+        if traced and traced.text is None and traced.is_part_of(message, self._findings.tick):
+            message.take_trace(traced)
+        else:
+            self._settle(message.vxid)
+        self._open = message
+        if message.vxid:
+            self._first_vxid, self._last_vxid = self._first_vxid or message.vxid, message.vxid
+
+    def recall(self, source: Sequence[Statement]) -> None:
+        """The line of an EXECUTE tells what was prepared, perhaps before the log began."""
+        for statement in source:
+            if statement.kind == kinds.PREPARE:
+                self.transactions.sql.execute(statement._replace(more=True))
+
+    def answered(self, record: Record) -> None:
+        """A line with nothing but a duration."""
+        if (message := self._open) and message.text is not None and message.end is None:
+            message.end = record.at
+
+    def called(self, record: Record, kind: str, channel: str) -> None:
+        message, vxid = self._open, vxid_of(record)
+        may_listen = self.transactions.listened or (message and message.calls)
+        if kind in (kinds.UNLISTEN, kinds.UNLISTEN_ALL) and not may_listen:
+            if self.transactions.uncommitted is None:
+                return  # Async_Unlisten returns early too, and no commit is traced
+        if message is None or message.end is not None or not message.goes_on_with(vxid):
+            message = self._unnamed(record)
+        message.calls.append((kind, channel))
+        message.vxid = vxid or message.vxid
+
+    def committing(self, record: Record) -> None:
+        message, vxid = self._open, vxid_of(record)
+        if message is None or message.is_over() or not message.goes_on_with(vxid):
+            message = self._unnamed(record)
+        message.commit_at, message.vxid = record.at, vxid or message.vxid
+        message.wrote = record.xid != "0" if record.xid else None
+
+    def committed(self, record: Record) -> None:
+        if (message := self._open) and message.commit_at is not None:
+            message.committed = True
+
+    def _unnamed(self, record: Record) -> Message:
+        self._settle(vxid_of(record))
+        self._open = Message(record.at, record)
+        return self._open
+
+    def is_unlistening(self) -> bool:
+        """Is this line of Exec_UnlistenAllCommit that of an UNLISTEN *?"""
+        message = self._open
+        if not (message and message.committed):
+            return False
+        message.unlistens += 1
+        asked = message.calls.count((kinds.UNLISTEN_ALL, "")) + self.transactions.unlistens
+        return message.unlistens <= asked
+
+    def woken(self) -> None:
+        """ProcessIncomingNotify runs only in a listener, and only between transactions."""
+        transactions = self.transactions
+        if self._open or transactions.uncommitted is not None:
+            self._settle()
+            transactions.abandon()
+        if not transactions.listened:
+            transactions.listened = transactions.inferred = True
+            transactions.channels.add(events.UNKNOWN_CHANNEL)
+
+    def failed(self, record: Record, statements: Sequence[Statement]) -> None:
+        message = self._open
+        if message and message.text is None and not message.committed:
+            if not message.goes_on_with(vxid_of(record)):
+                message = self._unnamed(record)
+            message.statements = statements
+        elif not (message and self._is_error_of(message, record)):
+            if message and message.text is None and len(statements) > 1 and not message.error:
+                message.statements = statements  # a COMMIT among them had run
+            elif record.severity == "FATAL" and not record.statement:
+                return
+            else:
+                message = self._unnamed(record)
+                message.statements = statements
+        message.error = record.message
+        self._settle()
+
+    @staticmethod
+    def _is_error_of(message: Message, record: Record) -> bool:
+        vxid = vxid_of(record)
+        if message.text is None or message.is_over() or _IN_BIND.search(record.context):
+            return False
+        if len(message.statements) < 2 and not message.goes_on_with(vxid):
+            return False
+        if record.statement:
+            return message.end is None and record.statement == message.text
+        return record.severity != "FATAL"  # it was raised at Sync, by the commit
+
+    def _settle(self, following_vxid: str = "") -> None:
+        if message := self._open:
+            self._open = None
+            self.transactions.run(message, following_vxid)
+
+    def holds_nothing(self) -> bool:
+        self._settle()
+        return self.transactions.holds_nothing()
+
+    def close(self, at: int) -> None:
+        """It has disconnected."""
+        self._settle()
+        self.transactions.abandon()
+        if self._register():
+            self.transactions.emit(at, events.DISCONNECT)
+
+    def leave(self, *, for_good: bool) -> None:
+        """The log says no more of it. A replay need not keep one that holds nothing."""
+        self._settle()
+        transactions = self.transactions
+        self._findings.counts["unfinished"] += transactions.may_notify
+        if self._register() and for_good and transactions.holds_nothing():
+            transactions.emit(self.seen, events.DISCONNECT)
+
+    def _register(self) -> bool:
+        """Its first event comes last, when its database is known, and whether it listens."""
+        own, counts = self.transactions, self._findings.counts
+        if own.first is None and not (own.inferred or (self.new and self.database)):
+            return False
+        details = {
+            "database": self.database, "user": self.user, "new": self.new, "listens": own.listened,
+            "listening": [events.UNKNOWN_CHANNEL] * own.inferred,
+        }  # fmt: skip
+        at = self._opened if self.new or own.first is None else own.first
+        at = min(at, own.first - 1) if own.first is not None else at
+        own.last = max(own.last, at)
+        text = as_json({key: value for key, value in details.items() if value})
+        before = own.inferred and not self.new
+        self._spool.add(BEFORE if before else at, self._number, events.CONNECT, text)
+        counts["uses_of_the_queue"] += own.inferred
+        if not own.listened:  # a listener's wakeups use up ids too
+            first, last = (each.partition("/")[2] for each in (self._first_vxid, self._last_vxid))
+            if first.isdecimal() and last.isdecimal() and int(first) <= int(last):
+                counts["ids_used"] += int(last) - int(first) + 1
+                counts["ids_logged"] += own.ended
+        return True

@@ -1,0 +1,24 @@
+"""What an import learns about the log itself, for its summary."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Findings:
+    lines: int = 0
+    formats: dict[str, None] = field(default_factory=dict)
+    #: How often each thing was met; sim.logs.notes has the words for them.
+    counts: Counter[str] = field(default_factory=Counter)
+    #: Where some were met first.
+    places: dict[str, str] = field(default_factory=dict)
+    #: What its time stamps resolve, in microseconds.
+    tick: int = 1000
+    #: The shortest logged duration, in microseconds.
+    shortest: int | None = None
+
+    def met(self, what: str, place: str) -> None:
+        self.counts[what] += 1
+        self.places.setdefault(what, place)
