@@ -82,10 +82,10 @@ class Backend:
 
     def called(self, record: Record, kind: str, channel: str) -> None:
         message, vxid = self._open, vxid_of(record)
-        may_listen = self.transactions.listened or (message and message.calls)
+        own = self.transactions
+        may_listen = own.listened or own.uncommitted is not None or (message and message.calls)
         if kind in (kinds.UNLISTEN, kinds.UNLISTEN_ALL) and not may_listen:
-            if self.transactions.uncommitted is None:
-                return  # Async_Unlisten returns early too, and no commit is traced
+            return  # Async_Unlisten returns early too, and no commit is traced
         if message is None or message.end is not None or not message.goes_on_with(vxid):
             message = self._unnamed(record)
         message.calls.append((kind, channel))

@@ -59,9 +59,9 @@ class Transactions:
     def run(self, message: Message, following_vxid: str) -> None:
         sql, statements = self.sql, message.statements
         traced = bool(message.calls) or message.commit_at is not None
-        if self.uncommitted and message.vxid != self.uncommitted and len(statements) < 2:
-            if traced or not sql.in_block:
-                self.abandon()
+        moved_on = self.uncommitted and message.vxid != self.uncommitted and len(statements) < 2
+        if moved_on and (traced or not sql.in_block):
+            self.abandon()
         calls = deque(message.calls) if traced else None
         if calls:
             self.uncommitted = message.vxid
@@ -155,7 +155,7 @@ class Transactions:
         sql, statements = self.sql, message.statements
         statement = statements[index] if statements else _NOTHING
         self._tables |= statement.opaque
-        if statement.kind in _ENDS or message.commit_at is not None and not message.committed:
+        if statement.kind in _ENDS or (message.commit_at is not None and not message.committed):
             self._roll_back(message.at)
         elif sql.in_block:
             sql.fail()
