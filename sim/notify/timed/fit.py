@@ -21,6 +21,8 @@ Errors = Callable[[list[list[float]]], list[list[float]]]
 STATEMENT: Knob = ("statement", "socket_write")
 SWITCH: Knob = ("context_switch", "wake_call", "idle_exit")
 WAKEUP: Knob = ("signal_handler", steps.WAKE, steps.TAKE_SNAPSHOT, steps.READ_PAGE)
+COMMIT: Knob = (steps.TAKE_WRITER_LOCK, steps.APPEND_PAGE, steps.COMMIT, steps.RELEASE_WRITER_LOCK)
+LISTENS: Knob = (steps.REGISTER, steps.STAGE_LISTEN, steps.APPLY_LISTENS, "channel_change")
 ENTRIES: Knob = ("entry", "delivery", "hash_lookup", "client_entry")
 
 _STEP = 0.3

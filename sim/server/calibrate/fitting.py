@@ -26,11 +26,11 @@ def predict(probe: Probe, profile: Profile, protocol: str, about: float) -> floa
     """The probe's simulated rate. `about` is a guess at it, which only sets the run's length."""
     scenario = _scenario(probe, protocol)
     duration = round((probe.length + 2 * probe.clients) / about * 1e9)
-    keys = {"profile": profile, "duration": duration, "warmup": duration // 5}
+    keys = {"profile": profile, "duration": duration, "warmup": duration // 5, "sensitivity": False}
     workload = scenario.workload.model_copy(update=keys)
     workload = workload.as_on_server() if probe.python else workload
     run = run_workload(replace(scenario, workload=workload), scenario.protocols[0], traces=False)
-    return max(float(run["totals"]["transactions_per_s"]), 0.5e9 / duration)
+    return max(probe.rate(run), 0.5e9 / duration)
 
 
 def _predict(task: tuple[Probe, Profile, str, float]) -> float:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from sim.notify.timed.fit import STATEMENT, WAKEUP, Knob
+from sim.notify.timed.fit import COMMIT, LISTENS, STATEMENT, WAKEUP, Knob
 
 _INSERT = "INSERT INTO stand_in DEFAULT VALUES;"
 _NOTIFY = "NOTIFY c;"
 _BATCH = "SELECT pg_notify('c', i::text) FROM generate_series(1, {}) AS i;"
 _BOTH = f"BEGIN;\n{_INSERT}\n{_NOTIFY}\nCOMMIT;"
 _UNFLUSHED = f"BEGIN;\nSET LOCAL synchronous_commit = off;\n{_INSERT}\nCOMMIT;"
+_CHURN = "LISTEN c_:client_id;\nUNLISTEN c_:client_id;"
 _CHATTER = "LISTEN c;\nNOTIFY c;"
 
 
@@ -23,8 +24,11 @@ class Probe:
     clients: int
     loop: str
     idle: int = 0  # listeners on channels that nobody notifies
+    elsewhere: bool = False  # the clients are in another database than those
     channels: int = 0  # that the one client listens on, besides
     readers: int = 0  # listeners on c
+    #: The clients answer each other in place of a loop, and the figure is round trips a second.
+    ping_pong: bool = False
     #: Run by the Python clients of --server, not by pgbench.
     python: bool = False
     #: Transactions to simulate, chosen so that each probe takes about as long.
@@ -38,7 +42,24 @@ class Probe:
         }
         if self.channels:
             sessions["clients"]["setup"] = {"repeat": self.channels, "sql": "LISTEN other_:i"}
-        return {"sessions": {name: keys for name, keys in sessions.items() if keys["count"]}}
+        if self.ping_pong:
+            answer = {"count": 1, "on_notify": "NOTIFY pong"}
+            sessions["clients"] = answer | {"setup": "LISTEN ping", "start": "NOTIFY pong"}
+            sessions["pong"] = answer | {"setup": "LISTEN pong", "on_notify": "NOTIFY ping"}
+        return {
+            "sessions": {name: keys for name, keys in sessions.items() if keys["count"]},
+            "databases": {"clients": self.database} if self.elsewhere else {},
+        }
+
+    @property
+    def database(self) -> str:
+        return "elsewhere" if self.elsewhere else "postgres"
+
+    def rate(self, run: dict[str, Any]) -> float:
+        totals = run["totals"]
+        return float(
+            totals["deliveries_per_s"] / 2 if self.ping_pong else totals["transactions_per_s"]
+        )
 
 
 @dataclass(frozen=True)
@@ -53,10 +74,16 @@ def stages(cores: int) -> list[Stage]:
     round_trips = Stage(
         (
             Probe("NOTIFY, 1 client", 1, _NOTIFY),
+            Probe(f"LISTEN again, {busy} clients", busy, "LISTEN c;"),
             Probe(f"NOTIFY, {busy} clients", busy, _NOTIFY),
             Probe(f"NOTIFY, {busy + 28} clients", busy + 28, _NOTIFY, length=600),
         ),
-        ((*STATEMENT, "client", "context_switch", "wake_call"), ("idle_exit",), ("lock_queue",)),
+        (
+            (*STATEMENT, "client", "context_switch", "wake_call"),
+            ("idle_exit",),
+            ("lock_queue",),
+            COMMIT,
+        ),
     )
     signals = Stage(
         (
@@ -87,6 +114,13 @@ def stages(cores: int) -> list[Stage]:
         (Probe("500 notifications at once", 1, _BATCH.format(500), length=20),),
         (("notification", "entry"),),
     )
+    slots = Stage(
+        (
+            Probe(f"LISTEN and UNLISTEN, {busy} clients", busy, _CHURN, length=200),
+            Probe("NOTIFY, 600 idle in another database", 1, _NOTIFY, idle=600, elsewhere=True),
+        ),
+        (LISTENS, ("slot_visit",)),
+    )
     python = Stage(
         (
             Probe("Python: NOTIFY, 1 client", 1, _NOTIFY, python=True),
@@ -99,7 +133,7 @@ def stages(cores: int) -> list[Stage]:
         ),
         (("python_client",), ("python_client_read",), ("python_client_entry",), ("list_compare",)),
     )  # fmt: skip
-    return [round_trips, signals, round_trips, writes, batches, python]
+    return [round_trips, signals, round_trips, writes, batches, slots, python]
 
 
 def checks() -> list[Probe]:

@@ -12,6 +12,7 @@ from sim.server import Cluster, run_on_server
 from sim.server.build import environment
 from sim.server.calibrate.probes import Probe
 from sim.server.sessions import Sessions
+from sim.sql import statement as kinds
 
 _PATIENCE = 120
 
@@ -26,10 +27,10 @@ def time_probes(
         for probe in sorted(probes, key=lambda probe: (probe.python, probe.idle)):
             if probe.python:
                 scenario = load(probe.scenario() | {"warmup": "100ms", "duration": "600ms"})
-                rate = run_on_server(scenario.points[0], cluster)["totals"]["transactions_per_s"]
+                rate = probe.rate(run_on_server(scenario.points[0], cluster))
             else:
                 listeners.grow_to(probe.idle)
-                rate = pgbench(cluster, probe.loop, probe.clients)
+                rate = pgbench(cluster, probe.loop, probe.clients, database=probe.database)
             if not rate:
                 raise NoVerdict(f"the server finished no transaction of {probe.name!r}")
             rates[probe].append(rate)
@@ -45,20 +46,22 @@ class Listeners:
         self._sessions = Sessions(cluster, self._scenario, most, {})
 
     def grow_to(self, count: int) -> None:
-        from sim.sql.parser import read_statement
-
         for number in range(len(self._sessions.all), count):
             client = self._sessions.connect(f"idle[{number}]", "postgres")
-            client.execute(read_statement(f"LISTEN idle_{number}"))
+            channel = f"idle_{number}"
+            client.execute(kinds.Statement(kinds.LISTEN, f"LISTEN {channel}", channel))
 
 
-def pgbench(cluster: Cluster, script: str, clients: int, seconds: int = 1) -> float:
+def pgbench(
+    cluster: Cluster, script: str, clients: int, seconds: int = 1, database: str = "postgres"
+) -> float:
+    cluster.prepare([database])
     program = cluster.build.bin_dir / "pgbench"
     env = environment() | ({"LD_LIBRARY_PATH": str(lib)} if (lib := cluster.build.lib_dir) else {})
     options = ["-n", "-f", "-", "-c", str(clients), "-j", str(clients), "-T", str(seconds)]
     try:
         done = subprocess.run(
-            [program, *options, cluster.conninfo()],
+            [program, *options, cluster.conninfo(database)],
             input=script + "\n", env=env, capture_output=True, text=True,
             timeout=seconds + _PATIENCE,
         )  # fmt: skip
