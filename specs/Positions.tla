@@ -17,6 +17,11 @@ StartPos(b) ==
   Max({tail} \cup {slot[l].pos : l \in {k \in listeners : Database[k] = Database[b]}})
 CatchesUp(pos) == pos # head
 
+(* ChooseTargets: the notifiers whose batches b announces with its own, *)
+(* and the listeners of those batches.                                  *)
+Adopted(b) == {}
+AlsoInterested(b) == {}
+
 (* ChooseTargets, for an interested listener: is it behind, and if so, *)
 (* what becomes of its slot?                                           *)
 HasUnread(s, after) == s.pos # head

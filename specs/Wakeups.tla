@@ -61,8 +61,8 @@ Pending(s) ==
 (* What ChooseTargets does to shared memory.  Then(targets) says the rest. *)
 Choose(b, Then(_)) ==
   LET after == proc[b].txn.after IN
-  \E chosen \in {{l \in Interested(b) : /\ ~slot[l].wakeupPending
-                                        /\ HasUnread(slot[l], after)}} :
+  \E chosen \in {{l \in Interested(b) \cup AlsoInterested(b) :
+                    ~slot[l].wakeupPending /\ HasUnread(slot[l], after)}} :
   \E others \in {{l \in Bystanders \ chosen : ~slot[l].wakeupPending}} :
   \E lagging \in {{l \in others : NeedsWaking(slot[l], BatchStart(b, l), after)}} :
   \E passed \in {[l \in Backend |->

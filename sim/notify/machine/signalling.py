@@ -36,7 +36,7 @@ def choose_targets(m: Machine, b: Backend) -> int:
         laggards = m.protocol.laggards.choose(m, others, batch)
         targets += laggards
     m.signals.chosen(targets)
-    del m.unannounced[txn]
+    m.unannounced.pop(txn, None)
 
     targets.reverse()
     b.targets = targets
