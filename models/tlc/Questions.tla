@@ -18,8 +18,8 @@ Case(l) ==
 
 (* The rarest cases need four transactions, too many to try in every shape. *)
 (* With Batches <- Guided the second has two entries; the rest are wanted.  *)
-Guided ==
-  IF left.entries = Entries - 1 THEN {<<n, n>> : n \in Notification}
+Guided(b) ==
+  IF left.entries = Entries - 1 THEN {t \in Role[b].batches : Len(t) = 2 /\ t[1] = t[2]}
   ELSE {<<[channel |-> "a", size |-> 1]>>}
 
 (* Can a later notifier signal first?  It then finds an idle listener that *)

@@ -21,6 +21,7 @@ from sim.notify.protocols.schemes import (
 )
 from sim.notify.protocols.signals import Interrupts, LatencyTarget, StateMachine, WakeupPending
 from sim.notify.protocols.targets import ByChannel, Multicast, SingleListener, StagedFlag
+from sim.notify.protocols.wal import WAL
 from sim.notify.protocols.watermark import Watermark
 
 _THREAD = "pgsql-hackers, Optimize LISTEN/NOTIFY"
@@ -249,12 +250,12 @@ WATERMARK = replace(
     evidence="model only",
     positions=Watermark(),
     when_full="advance-tail",
-    on_read_error="retry",  # with neither flag set, a cancelled reader would jump ahead
+    on_read_error="retry",  # with neither flag set, a failed read would jump ahead
 )
 
 BUNDLED = (
     PG18, DIRECT, ALT1_V19, ALT1_V20, ALT1, ALT2_V19, ALT2, ALT3_V19, ALT3, HYBRID,
     ADVANCING_TILL, V23, V25, V31, PG19_LANDED, PG19, SINGLE_LISTENER, MULTICAST, BGWORKER,
     TARGETED, LAG_ONLY, STATE_MACHINE, INTERRUPTS, LATENCY_TARGET, SKIP_RANGES, OUT_OF_ORDER,
-    PG19_NO_LOCK, PG19_SHORT_LOCK, WATERMARK,
+    PG19_NO_LOCK, PG19_SHORT_LOCK, WAL, WATERMARK,
 )  # fmt: skip
