@@ -13,6 +13,7 @@ from sim.core.mechanism import Column, Mechanism, Model, Run, Situation
 from sim.core.saved import Exact
 from sim.core.trace import Trace
 from sim.notify import situations
+from sim.notify.advice import run_advised
 from sim.notify.cast import Bounds
 from sim.notify.machine.machine import properties
 from sim.notify.machine.monitor import PROPERTIES
@@ -20,7 +21,6 @@ from sim.notify.machine.state import Geometry
 from sim.notify.protocols.catalog import BUNDLED
 from sim.notify.protocols.protocol import Protocol
 from sim.notify.schedules import Stalls
-from sim.notify.script import run_script
 from sim.notify.spec import spec
 from sim.notify.stage import Cast, Size, Stage
 from sim.notify.survey import TESTED_BY, Survey
@@ -88,7 +88,7 @@ class _Notify(Mechanism):
 
 
 def _simulate(scenario: Scenario, protocol: Protocol) -> Run:
-    return (run_workload if scenario.script is None else run_script)(scenario, protocol)
+    return (run_workload if scenario.script is None else run_advised)(scenario, protocol)
 
 
 NOTIFY = _Notify(
