@@ -123,6 +123,9 @@ def _check(plan: Plan, server: StrPath | None) -> None:
     first = plan.points[0]
     if server is not None and not named(first.model).speaks_sql:
         raise first.error(f"model {first.model} cannot run on a server", "model")
+    if server is not None and getattr(first.workload, "traffic", None):
+        cause = "imported traffic keeps no SQL text, so it cannot run on a server"
+        raise first.error(cause, "traffic")
     if server == "":
         raise InputError("--server needs the directory that holds postgres and initdb")
 

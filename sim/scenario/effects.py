@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -10,7 +11,7 @@ from pydantic import BeforeValidator, Field, StrictBool, ValidationError, model_
 
 from sim.base.errors import InputError
 from sim.base.files import read_text
-from sim.scenario.document import MAX_FILE, line_of, read_yaml
+from sim.scenario.document import MAX_FILE, describe, line_of, read_yaml
 from sim.scenario.fields import At, Count, Duration, Name, Size, Strict, explain
 from sim.sql import statement as kinds
 from sim.sql.reader import normal
@@ -26,6 +27,12 @@ def _listed(value: Any) -> Any:
 
 def _text(value: Any) -> Any:
     return str(value) if type(value) is int else value
+
+
+def _sqlstate(value: Any) -> str:
+    if not re.fullmatch("(?!00)[0-9A-Z]{5}", str(value)):
+        raise InputError(f"expected an SQLSTATE in quotes, such as '23505', not {describe(value)}")
+    return str(value)
 
 
 class _Notify(Strict):
@@ -61,6 +68,7 @@ class EffectKeys(Strict):
     unlisten: Annotated[list[Name], BeforeValidator(_listed)] = Field(default_factory=list)
     time: Duration | None = None
     wait: Duration = 0
+    error: Annotated[str, BeforeValidator(_sqlstate)] | None = None
     steps: Annotated[list[Count], BeforeValidator(_listed)] | None = None
 
     @model_validator(mode="after")
@@ -81,6 +89,7 @@ class EffectKeys(Strict):
             actions=(*actions, *((kinds.LISTEN, each) for each in self.listen)),
             work=self.time,
             sleep=self.wait,
+            error=self.error,
             steps=None if self.steps is None else frozenset(self.steps),
         )
 

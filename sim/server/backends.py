@@ -18,6 +18,7 @@ from sim.server.cluster import Cluster
 
 PROC = Path("/proc")
 PATIENCE = 60  # seconds
+SPINNING = 3  # seconds
 TRACING = {"trace_notify": "on", "log_min_messages": "debug1", "log_min_error_statement": "panic"}
 
 # The server indents the further lines of a message, so no channel name can pass for this.
@@ -26,6 +27,10 @@ _STATUS = re.compile(
     rb"^State:\s+(\S).*^voluntary_ctxt_switches:\s+(\d+)\s+nonvoluntary_ctxt_switches:\s+(\d+)",
     re.MULTILINE | re.DOTALL,
 )
+
+
+class Spinning(NoVerdict):
+    """A backend loops for ever, and may heed nothing but SIGQUIT."""
 
 
 class Look(NamedTuple):
@@ -46,6 +51,15 @@ def look(pid: int) -> Look | None:
     return Look(match[1] == b"S", int(match[2]), int(match[3]))
 
 
+def cpu_times(pid: int) -> tuple[int, int]:
+    """Its ns on a core, and waiting for one. Zeros where /proc does not tell."""
+    try:
+        running, waiting, _ = map(int, (PROC / str(pid) / "schedstat").read_bytes().split())
+    except (OSError, ValueError):
+        return 0, 0
+    return running, waiting
+
+
 def traced_wakeups(cluster: Cluster) -> Counter[int]:
     """By PID, on a server that was started with TRACING."""
     return Counter(map(int, _WAKEUP.findall(cluster.log())))
@@ -59,9 +73,15 @@ def settle(clients: Sequence[Client]) -> None:
     """
     deadline = time.monotonic() + PATIENCE
     before = None
+    busy: dict[Client, tuple[int, int]] = {}  # its sleeps and CPU time when last seen to get on
     while time.monotonic() < deadline:
+        clients = [client for client in clients if not client.ended]
         looks = [look(client.pid) for client in clients]
         if None in looks:
+            for client in clients * 2:  # its last words, then the end of the stream
+                client.listen()
+            if any(client.ended for client in clients):
+                continue
             # Slower, as it wakes everybody: a backend reads the queue before it says "ready".
             for client in clients:
                 client.ping()
@@ -72,9 +92,25 @@ def settle(clients: Sequence[Client]) -> None:
         if asleep and looks == before:
             return
         before = looks if asleep else None
-        if not asleep and not heard:
+        if heard:
+            busy.clear()
+        elif not asleep:
             time.sleep(0.0002)
+            for client, seen in zip(clients, looks, strict=True):
+                if seen and not seen.asleep:
+                    _refuse_spinning(client, seen, busy)
     raise NoVerdict(f"the server's backends were still busy after {PATIENCE} s")
+
+
+def _refuse_spinning(client: Client, seen: Look, busy: dict[Client, tuple[int, int]]) -> None:
+    used, _ = cpu_times(client.pid)
+    if client not in busy or busy[client][0] != seen.sleeps:
+        busy[client] = seen.sleeps, used
+    elif used - busy[client][1] > SPINNING * 10**9:
+        raise Spinning(
+            f"the backend of {client.history.name} has run for {SPINNING} s of CPU time without "
+            "a sleep or a byte for its client"
+        )
 
 
 @contextmanager

@@ -11,8 +11,9 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from sim.base.errors import InputError, NoVerdict
 from sim.server.build import Build, environment
@@ -26,7 +27,10 @@ CLIENT = "client"  # the role of a scenario's sessions: it can run no program an
 PORT = 5432  # only the socket's name
 PATIENCE = 120  # seconds for initdb, a start or a stop
 _LONGEST_SOCKET_DIR = 100 - len(f"/.s.PGSQL.{PORT}")  # sun_path has 104 bytes on macOS
-_DEFAULTS = {"autovacuum": "off", "jit": "off", "restart_after_crash": "off"}
+_DEFAULTS = {
+    "autovacuum": "off", "jit": "off", "restart_after_crash": "off", "log_line_prefix": "%p ",
+    "max_logical_replication_workers": 0,  # or pg_stat_activity has a launcher that none may end
+}  # fmt: skip
 
 # Outlives us if we are killed outright: its standard input then ends. $1 is the directory.
 _UNDERTAKER = """
@@ -41,7 +45,7 @@ class Cluster:
     """`with Cluster(bin_dir) as cluster:` runs initdb; `cluster.start()` then runs the server.
 
     Each start has an empty notify queue, so one cluster can serve many runs. Settings given
-    here are trusted; a scenario's go through `sim.server.settings.harmless` first.
+    here are trusted; a scenario's go through `sim.scenario.harmless` first.
     """
 
     def __init__(self, bin_dir: str | Path) -> None:
@@ -58,6 +62,10 @@ class Cluster:
         self._postmaster: subprocess.Popen[bytes] | None = None
         self._connections: set[psycopg.Connection[Any]] = set()
         self._databases: dict[str, str] = {}
+        self._renewed: dict[str, str] = {}  # the databases of a run with a schema
+        self._owner = CLIENT  # of what is in those
+        self._serial = count(1)
+        self._lent: set[str] = set()
         self._cleanup = ExitStack()
         self._signals = ExitStack()
 
@@ -83,7 +91,6 @@ class Cluster:
             "listen_addresses": "",
             "unix_socket_directories": f'"{self.directory}"',
             "port": PORT,
-            "log_line_prefix": "%p ",
         }
         options = [f"--{k}={v}" for k, v in {**_DEFAULTS, **(settings or {}), **fixed}.items()]
         with open(self._log, "wb") as log, uninterrupted():
@@ -110,6 +117,7 @@ class Cluster:
 
     def prepare(self, databases: Iterable[str] = ()) -> None:
         """Create the client role and the databases, with the table that writes go to."""
+        self.renew(())
         for name in ("postgres", *databases):
             if name in self._databases:
                 continue
@@ -123,32 +131,82 @@ class Cluster:
                 admin.execute("CREATE TABLE stand_in (at timestamptz DEFAULT now())")
                 admin.execute(f"GRANT SELECT, INSERT ON stand_in TO {CLIENT}")
 
+    def renew(self, databases: Iterable[str]) -> None:
+        """Until the next `prepare`, these names are empty databases that a new role may fill.
+
+        No superuser enters them again, so nothing put there can ever run with its rights.
+        """
+        old, self._renewed = self._renewed, {name: f"own{next(self._serial)}" for name in databases}
+        if not (old or self._renewed):
+            return
+        self._owner = f"notifysim_owner{next(self._serial)}"
+        with self._administer("postgres") as admin:
+            admin.execute(f"CREATE ROLE {self._owner} LOGIN")
+            for actual in old.values():
+                admin.execute(f"DROP DATABASE {actual} WITH (FORCE)")
+            for actual in self._renewed.values():
+                admin.execute(f"CREATE DATABASE {actual}")
+                admin.execute(f"GRANT ALL ON DATABASE {actual} TO {self._owner}")
+                with self._administer(actual) as inside:
+                    inside.execute(f"ALTER SCHEMA public OWNER TO {self._owner}")
+
+    def lend_role(self, name: str) -> bool:
+        """Make a role with no rights, which that new role may become. False if it exists."""
+        from psycopg import Error, sql
+
+        with self._administer("postgres") as admin:
+            try:
+                if name not in self._lent:
+                    admin.execute(sql.SQL("CREATE ROLE {}").format(sql.Identifier(name)))
+            except Error:
+                return False
+            self._lent.add(name)
+            roles = sql.Identifier(name), sql.Identifier(self._owner)
+            admin.execute(sql.SQL("GRANT {} TO {}").format(*roles))
+        return True
+
     def conninfo(self, database: str = "postgres", *, superuser: bool = False) -> str:
         """For libpq, psql or pgbench. Without `superuser`, call `prepare` first."""
+        if database in self._renewed and not superuser:
+            return self._conninfo(self._renewed[database], self._owner)
+        actual = self._databases.get(database, "postgres")
+        return self._conninfo(actual, SUPERUSER if superuser else CLIENT)
+
+    def _conninfo(self, actual: str, role: str) -> str:
         from psycopg.conninfo import make_conninfo
 
         return make_conninfo(
             host=str(self.directory),
             port=PORT,
-            dbname=self._databases.get(database, "postgres"),
-            user=SUPERUSER if superuser else CLIENT,
+            dbname=actual,
+            user=role,
             client_encoding="UTF8",
             passfile=str(self.directory / "no-passwords"),
         )
 
     def connect(
-        self, database: str = "postgres", *, superuser: bool = False
+        self,
+        database: str = "postgres",
+        *,
+        superuser: bool = False,
+        settings: Mapping[str, str] | None = None,
     ) -> psycopg.Connection[Any]:
         """A connection in autocommit mode, closed at the next stop."""
+        known = database in self._databases or database in self._renewed
+        if not known and not (superuser and database == "postgres"):
+            self.prepare([database])
+        options = (f"-c{name}={''.join(value.split())}" for name, value in (settings or {}).items())
+        return self._connect(self.conninfo(database, superuser=superuser), " ".join(options))
+
+    def _administer(self, actual: str) -> psycopg.Connection[Any]:
+        return self._connect(self._conninfo(actual, SUPERUSER))
+
+    def _connect(self, conninfo: str, options: str = "") -> psycopg.Connection[Any]:
         import psycopg
 
-        if database not in self._databases and not (superuser and database == "postgres"):
-            self.prepare([database])
         try:
             with _without_libpq_variables():
-                connection = psycopg.connect(
-                    self.conninfo(database, superuser=superuser), autocommit=True
-                )
+                connection = psycopg.connect(conninfo, autocommit=True, options=options)
         except psycopg.OperationalError as error:
             raise self.failure(f"cannot connect to the server: {error}") from None
         self._connections.add(connection)
@@ -161,6 +219,10 @@ class Cluster:
     def log(self) -> str:
         """What the server has logged since its last start. Each line begins with a PID."""
         return self._log.read_bytes().decode(errors="replace")
+
+    def follow_log(self) -> TextIO:
+        """Each read() gives what has been logged since the last."""
+        return self._log.open(errors="replace", encoding="utf-8", newline="")
 
     def failure(self, what: str) -> NoVerdict:
         """The error for a lost connection, with the log's account of any crash."""

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from math import isclose
+from textwrap import shorten
 from typing import Any, NamedTuple
 
-from sim.base.text import grid, plural, wrap
+from sim.base.text import grid, plural, printable, wrap
 
 Run = Mapping[str, Any]
 
@@ -52,6 +53,7 @@ def side_by_side(server_run: Run, model_run: Run) -> str:
     if len(shown) < len(rows):
         lines.append(f"... and {len(rows) - len(shown)} more rows; --json has them all")
 
+    replaced = server_run.get("replaced", ())
     if not script:
         checked = ", ".join(server_run["checked"])
         verdict = (
@@ -60,9 +62,22 @@ def side_by_side(server_run: Run, model_run: Run) -> str:
         )
     elif differing:
         verdict = f"{server} and {model} disagree in {plural(len(differing), 'place')}."
+    elif replaced:
+        verdict = f"{server} and {model} show no difference, but that proves little."
     else:
         verdict = f"{server} and {model} agree."
-    below = [line for text in (verdict, *server_run.get("notes", ())) for line in wrap(text)]
+    remarks = [verdict, *server_run.get("notes", ())]
+    if replaced:
+        more = f" and {plural(len(replaced) - 1, 'other statement')}" if replaced[1:] else ""
+        first = shorten(printable(" ".join(replaced[0].split())), 60, placeholder="...")
+        remarks.insert(
+            1,
+            f"In place of {first}{more} the server ran stand-ins, which only do what the model "
+            "takes them to do. With a `schema` it runs your statements as written.",
+        )
+    elif differing and model_run.get("assumed"):
+        remarks.append("`import SCENARIO --server` observes what the model has only assumed.")
+    below = [line for text in remarks for line in wrap(text)]
     return "\n".join([*lines, "", *below])
 
 
@@ -76,28 +91,37 @@ def _exact(what: str, server: Any, model: Any) -> Row:
 
 def _script_rows(server: Run, model: Run) -> Iterator[Row]:
     for key in _TOTALS:
-        yield _exact(key.replace("_", " "), server["totals"][key], model["totals"][key])
+        if key in server["totals"]:
+            yield _exact(key.replace("_", " "), server["totals"][key], model["totals"][key])
     yield _exact("errors", len(server["errors"]), len(model["errors"]))
     for step, left, right in _by_step(server["errors"], model["errors"]):
-        yield _exact(f"step {step}: error", left, right)
+        yield _exact(f"statement {step}: error", left, right)
     for step, left, right in _by_step(server["queue_usage"], model["queue_usage"]):
         # Before 17 the divisor is 1,048,575 pages, one less than today's default.
         same = None not in (left, right) and isclose(left, right, rel_tol=1e-6)
-        yield Row(f"step {step}: queue usage", left, right, same)
+        yield Row(f"statement {step}: queue usage", left, right, same)
+    ends = (
+        [[(step, name), code] for step, name, code in run.get("ended", ())]
+        for run in (server, model)
+    )
+    for (step, name), left, right in _by_step(*ends):
+        yield _exact(f"statement {step}: {name} is ended", left, right)
+    made_up = model.get("made_up", ())  # the channels whose payloads come from `effects`
     for name in {**server["sessions"], **model["sessions"]}:
         ours, theirs = (run["sessions"].get(name, {}) for run in (server, model))
         for key in ("wakeups", "deliveries"):
             yield _exact(f"{name}: {key}", ours.get(key), theirs.get(key))
         pairs = zip_longest(*(map(list, each.get("received", ())) for each in (ours, theirs)))
         for number, (left, right) in enumerate(pairs, 1):
-            if left != right:  # the rest would only be shifted
+            alike = left and right and left[:2] == right[:2] and left[1] in made_up
+            if left != right and not alike:  # the rest would only be shifted
                 yield Row(f"{name}: delivery {number}", left, right, False)
                 break
 
 
-def _by_step(*sides: list[list[Any]]) -> Iterator[tuple[int, Any, Any]]:
+def _by_step(*sides: list[list[Any]]) -> Iterator[tuple[Any, Any, Any]]:
     """Pair [step, value] lists. A step of several statements may have several values."""
-    values: dict[int, tuple[list[Any], list[Any]]] = {}
+    values: dict[Any, tuple[list[Any], list[Any]]] = {}
     for side, pairs in enumerate(sides):
         for step, value in pairs:
             values.setdefault(step, ([], []))[side].append(value)
@@ -131,7 +155,7 @@ def _cell(value: Any) -> str:
         return "-"
     if isinstance(value, list):
         step, channel, payload = value
-        return f"step {step} {_cut(channel)} '{_cut(payload)}'"
+        return f"statement {step} {_cut(channel)} '{_cut(payload)}'"
     if isinstance(value, float):
         return f"{value:,.0f}" if value >= 100 else f"{value:.4g}"
     return f"{value:,}" if isinstance(value, int) else str(value)

@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING, Any
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.errors import Flaky
+from hypothesis.strategies import SearchStrategy
 
 from sim.base.errors import NoVerdict
 from sim.base.forward import forward
+from sim.notify.protocols.tuning import tuned
 from sim.notify.script import run_script
 from sim.scenario import load
 from sim.server import Cluster, differences, run_on_server
@@ -57,6 +59,7 @@ def compare_scripts(
     seed: int,
     shrink_seconds: float = 60,
     tick: Callable[[], None] = lambda: None,
+    strategy: SearchStrategy[dict[str, Any]] | None = None,
 ) -> Campaign:
     """Run until `count` different scripts have agreed, or one has not."""
     campaign = Campaign()
@@ -72,7 +75,9 @@ def compare_scripts(
         report_multiple_bugs=False,
         verbosity=Verbosity.quiet,
     )
-    @hypothesis.given(scripts(small_queue=cluster.build.major >= 17))
+    @hypothesis.given(
+        scripts(small_queue=cluster.build.major >= 17) if strategy is None else strategy
+    )
     def agree(data: dict[str, Any]) -> None:
         nonlocal give_up
         scenario = load(data, protocols=[protocol]).points[0]
@@ -84,7 +89,7 @@ def compare_scripts(
             server = run_on_server(scenario, cluster)
         except NoVerdict as error:
             raise _Stop(f"{error}\nThe script:\n{as_yaml(data)}") from None
-        model = run_script(scenario, protocol)
+        model = run_script(scenario, tuned(protocol, scenario.settings.others)[0])
         # The server's own check sees fewer properties than the monitor, never others.
         unforeseen = _violated(server) - _violated(model)
         if differences(server, model) or unforeseen:

@@ -52,6 +52,8 @@ class History:
         self.notifications = 0  # committed
         self.in_transaction = False
         self.failed = False
+        #: It may have notified or listened without our knowing, so nothing of it can be checked.
+        self.unseen = False
         self._pending: list[Statement] = []  # savepoints among them
 
     def record(
@@ -59,7 +61,7 @@ class History:
     ) -> None:
         """The server has answered a statement."""
         kind = statement.kind
-        if kind in (kinds.COMMIT, kinds.ROLLBACK):
+        if kind in (kinds.COMMIT, kinds.ROLLBACK, kinds.PREPARE_TRANSACTION):
             if kind == kinds.COMMIT and not (error or self.failed):
                 self._commit(requested, confirmed)
             self._pending.clear()
@@ -67,19 +69,23 @@ class History:
             self.failed = False
         elif error:
             self.failed = self.in_transaction
+            if not self.in_transaction:
+                self._pending.clear()
         elif kind == kinds.BEGIN:
             self.in_transaction = True
         elif kind in (kinds.RELEASE, kinds.ROLLBACK_TO):
             self._unwind(statement)
-        elif statement.notify or kind != kinds.QUERY:
-            self._pending.append(statement)
-            if not self.in_transaction:
+        else:
+            if statement.notify or statement.actions or kind != kinds.QUERY:
+                self._pending.append(statement)
+            if self._pending and not (self.in_transaction or statement.more):
                 self._commit(requested, confirmed)
 
     def close(self, tick: int) -> None:
         """From here on it is owed nothing."""
         self._unsubscribe(self.channels, tick, tick)
         self.channels = set()
+        self.in_transaction = self.failed = False
 
     def _unwind(self, statement: Statement) -> None:
         pending = self._pending
@@ -97,12 +103,13 @@ class History:
         for statement in self._pending:
             for each in statement.notify:
                 notify[each[:2]] = None
-            if statement.kind == kinds.LISTEN and statement.name not in channels:
-                channels = channels | {statement.name}
-            elif statement.kind == kinds.UNLISTEN:
-                channels = channels - {statement.name}
-            elif statement.kind in (kinds.UNLISTEN_ALL, kinds.DISCARD_ALL):
-                channels = set()
+            for kind, channel in statement.actions or [(statement.kind, statement.name)]:
+                if kind == kinds.LISTEN and channel not in channels:
+                    channels = channels | {channel}
+                elif kind == kinds.UNLISTEN:
+                    channels = channels - {channel}
+                elif kind in (kinds.UNLISTEN_ALL, kinds.DISCARD_ALL):
+                    channels = set()
         self._pending.clear()
         self.notifications += len(notify)
         if requested <= LAST_TICK:

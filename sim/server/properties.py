@@ -33,6 +33,10 @@ class Audit:
 
     def __init__(self, histories: Sequence[History], *, whole: bool = True) -> None:
         self._whole = whole
+        if unseen := {history.pid for history in histories if history.unseen}:
+            histories = [history for history in histories if not history.unseen]
+            for history in histories:
+                history.received = [each for each in history.received if each.pid not in unseen]
         self._names = {history.pid: history.name for history in histories}
         self._by_key: dict[tuple[str, Key], list[Sent]] = defaultdict(list)
         self._by_channel: dict[tuple[str, str], list[Sent]] = defaultdict(list)

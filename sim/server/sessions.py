@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Mapping
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from sim.base.errors import InputError, NoVerdict
 from sim.scenario.harmless import harmless
-from sim.server.backends import settle, wait_for_exit
+from sim.scenario.settings import DEFAULT_DATABASE
+from sim.server.backends import Spinning, settle, wait_for_exit
 from sim.server.client import ROLLBACK, Client
 from sim.server.cluster import Cluster
 from sim.server.history import LAST_TICK
 from sim.server.properties import OBSERVABLE, Audit
+from sim.server.schema import load_schema
+from sim.server.standins import is_replaced
 from sim.sql import statement as kinds
 from sim.sql.statement import Notification, Statement
 
@@ -21,7 +25,7 @@ if TYPE_CHECKING:
     from sim.sql import Program
 
 USAGE = Statement(kinds.QUERY, "SELECT pg_notification_queue_usage()", usage=True)
-_STAND_INS = "The server has none of your tables: a write ran as one INSERT, a read as SELECT 1."
+_SINCE = {"idle_session_timeout": 14, "transaction_timeout": 17}
 _SPARE_CONNECTIONS = 20  # ours, the superuser's, and backends on their way out
 
 
@@ -38,15 +42,35 @@ class Sessions:
         _allow_files(most + 100)
         asked = harmless(scenario.settings.for_server())
         room = max(scenario.settings.max_connections or 80, most) + _SPARE_CONNECTIONS
+        databases = list(dict.fromkeys((DEFAULT_DATABASE, *scenario.databases.values())))
+        settings = {**asked, **settings, "max_connections": room}
         try:
-            cluster.start({**asked, **settings, "max_connections": room})
+            cluster.start(settings)
         except InputError as error:
             named = [name for name in asked if name in error.cause]
             raise scenario.error(error.cause, "settings", *named[:1]) from None
-        cluster.prepare(scenario.databases.values())
+        for name, since in _SINCE.items():
+            if name in scenario.settings.session and cluster.build.major < since:
+                cause = f"PostgreSQL {cluster.build.version} has no setting {name}"
+                raise scenario.error(f"{cause}; it came with {since}", "settings", name)
+        self.as_written = scenario.schema is not None
+        self.notes: list[str] = []
+        if self.as_written:
+            self.notes = load_schema(scenario, cluster, databases)
+            cluster.start(settings)  # for an empty queue, whatever the schema has notified
+        else:
+            cluster.prepare(databases)
+
+    @property
+    def unseen(self) -> bool:
+        """Some statement may have notified without our knowing."""
+        return any(client.history.unseen for client in self.all)
 
     def connect(self, name: str, database: str) -> Client:
-        client = Client(self.cluster, name, database, self.ticks)
+        client = Client(
+            self.cluster, name, database, self.ticks, settings=self.scenario.settings.session,
+            as_written=self.as_written, number=len(self.all),
+        )  # fmt: skip
         self.all.append(client)
         self.connected[client] = None
         return client
@@ -58,7 +82,11 @@ class Sessions:
             wait_for_exit(client.pid)
 
     def settle(self, clients: list[Client] | None = None) -> None:
-        settle(list(self.connected) if clients is None else clients)
+        try:
+            settle(list(self.connected) if clients is None else clients)
+        except Spinning:
+            self.cluster.stop(signal.SIGQUIT)
+            raise
 
     def end_transactions(self) -> None:
         """What a listener in a transaction is owed comes only after that."""
@@ -69,7 +97,7 @@ class Sessions:
 
     def queue_usage(self) -> float:
         """From a session of our own. It advances the tail."""
-        client = Client(self.cluster, "notifysim", "postgres", self.ticks)
+        client = Client(self.cluster, "notifysim", DEFAULT_DATABASE, self.ticks)
         client.execute(USAGE)
         client.close()
         return float(client.value or 0)
@@ -91,9 +119,15 @@ class Sessions:
             self.disconnect(prober)
             self.settle()
 
-        notes = []
-        if any(statement.opaque for program in programs for statement in program.statements):
-            notes.append(_STAND_INS)
+        notes = list(self.notes)
+        statements = (each for program in programs for each in program.statements)
+        replaced = [each for each in statements if is_replaced(each, self.as_written)]
+        if unseen := [each.history.name for each in self.all if each.history.unseen]:
+            names = list(dict.fromkeys(name.partition("[")[0] for name in unseen))
+            notes.append(
+                f"The server's clients could not check what {', '.join(names[:5])} sent or "
+                "received, as they cannot tell what that should have been."
+            )
         if not whole:
             notes.append(
                 f"Only the first {LAST_TICK:,} messages were checked, and so not NoStranded."
@@ -107,6 +141,8 @@ class Sessions:
             "checked": [name for name in OBSERVABLE if whole or name != "NoStranded"],
             "violations": audit.violations(),
             "notes": notes,
+            "replaced": list(dict.fromkeys(each.assumed or each.text for each in replaced)),
+            "assumed": list(dict.fromkeys(each.assumed for each in replaced if each.assumed)),
         }
 
 

@@ -35,6 +35,8 @@ class Binder:
             own = tuple(each for each in own if each.channel not in channels)
         return statement._replace(
             effect=None,
+            foreign=True,
+            error=statement.error or effect.error,
             notify=(*own, *(n for each in effect.notify for n in self._make_up(each))),
             actions=statement.actions + effect.actions,
             writes=statement.writes if effect.writes is None else effect.writes,

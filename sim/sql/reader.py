@@ -99,6 +99,7 @@ class Reader:
             actions=tuple(action for each in found for action in each.actions),
             work=sum(times) if times else None,
             sleep=sum(each.sleep for each in found),
+            error=next((each.error for each in found if each.error), None),
         )
 
     def message(self, text: str, parameters: Sequence[str | None] = ()) -> tuple[Statement, ...]:

@@ -61,6 +61,7 @@ class Effect(NamedTuple):
     actions: tuple[tuple[str, str], ...] = ()
     work: int | None = None
     sleep: int = 0
+    error: str | None = None
     steps: frozenset[int] | None = None  # of a script; None for all
 
 

@@ -78,8 +78,8 @@ def test_differences_are_marked(cluster):
     found = [each["what"] for each in differences(server, model)]
     assert found == [
         "errors",
-        "step 3: error",
-        "step 1: queue usage",
+        "statement 3: error",
+        "statement 1: queue usage",
         "l: delivery 1",
         "k: wakeups",
     ]
@@ -122,7 +122,7 @@ def test_tables_variables_and_odd_names(cluster):
     )
     run = assert_agrees(scenario, cluster)
     assert run["errors"] == [[3, "25006"], [3, "25P02"]] and run["totals"]["deliveries"] == 2
-    assert "none of your tables" in run["notes"][0]
+    assert len(run["replaced"]) == 6 and "SELECT * FROM nowhere" in run["assumed"]
 
 
 def test_a_crash_gives_no_verdict(cluster, monkeypatch):
