@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
+from sim.base import plugins
 from sim.cli import main
 from sim.core.table import TableMachine
 
@@ -46,3 +47,10 @@ def write(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def no_plugins():
+    plugins.loaded.clear()
+    yield
+    plugins.loaded.clear()

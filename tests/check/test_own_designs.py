@@ -16,13 +16,7 @@ from sim.search import graphs, sany
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 SMALL = ("--situation", "steady", "--entries", "2")
-
-
-@pytest.fixture(autouse=True)
-def no_plugins():
-    plugins.loaded.clear()
-    yield
-    plugins.loaded.clear()
+pytestmark = pytest.mark.usefixtures("no_plugins")
 
 
 def test_a_derived_protocol_is_a_model_only_and_resolves_from_its_spec():
@@ -94,7 +88,7 @@ def test_our_own_modules_are_read_as_sany_reads_them():
     module = bundled("specs", "Watermark.tla")
     assert binding.overrides(module) == sany.overrides(module, "MC")
     for each in bundled("specs").glob("*.tla"):
-        assert not re.search(rf"^\s+{each.stem}_\w+(\(.*\))?\s*==", each.read_text(), re.M)
+        assert not re.search(rf"^ +{each.stem}_\w+(\(.*\))?\s*==", each.read_text(), re.M)
 
 
 def test_a_plugin_may_keep_helper_protocols(cli, write):

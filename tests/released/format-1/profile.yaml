@@ -1,0 +1,60 @@
+# Made by `python -m sim.timed.refit` from the fit rows of models/figures.csv.
+format: 1
+description: "MacBook Air with an M2 under macOS: m3-max with 8 cores, scaled to one figure"
+cores: 8
+slow_cores: 4
+socket_buffer: 8192B
+fitted:
+  context_switch: 607ns
+  cache_refill: 473ns
+  memory_refill: 1.58us
+  wake_call: 607ns
+  idle_exit: 607ns
+  signal: 1.86us
+  signal_handler: 3.16us
+  signal_crowding: 666ns
+  signal_handoff: 893ns
+  client: 2.29us
+  client_read: 6.12us
+  client_entry: 158ns
+  python_client: 23.7us
+  python_client_read: 4.73us
+  python_client_entry: 1.58us
+  socket_write: 762ns
+  connect: 1.58ms
+  statement: 3.05us
+  query: 23.7us
+  wal_write: 7.89us
+  lock_queue: 499ns
+  notification: 158ns
+  entry: 23.7ns
+  delivery: 78.9ns
+  byte: 0.0789ns
+  slot_visit: 6.8ns
+  list_compare: 2.37ns
+  hash_lookup: 23.7ns
+  channel_change: 158ns
+  slru_miss: 7.89us
+  Register: 158ns
+  StageListen: 158ns
+  TakeWriterLock: 237ns
+  AppendPage: 158ns
+  Abort: 3.94us
+  Commit: 552ns
+  ReleaseWriterLock: 237ns
+  ApplyListens: 78.9ns
+  ChooseTargets: 78.9ns
+  SendSignal: 15.8ns
+  AdvanceTail: 158ns
+  Truncate: 39.4us
+  Wake: 631ns
+  BeginRead: 39.4ns
+  TakeSnapshot: 158ns
+  ReadPage: 158ns
+  ReadEntry: 39.4ns
+  RewindPos: 39.4ns
+  EndRead: 39.4ns
+  GoIdle: 15.8ns
+assumed:
+  timeslice: 3ms
+  wal_flush: 1ms
