@@ -32,6 +32,7 @@ _HOMES = {
     "sim.notify.protocols.schemes": (
         "AdvisoryPos", "Direct", "DonePos", "Hybrid", "IsAdvancing", "PerEntry", "SkipRanges",
     ),
+    "sim.notify.protocols.internals": ("Internals",),
     "sim.notify.protocols.watermark": ("Watermark",),
     "sim.notify.protocols.targets": ("ByChannel", "Targets"),
     "sim.notify.protocols.laggards": ("Laggards",),
@@ -40,8 +41,8 @@ _HOMES = {
 
 __all__ = [
     "Accuracy", "AdvisoryPos", "Batch", "ByChannel", "Direct", "DonePos", "Hybrid", "InputError",
-    "IsAdvancing", "Laggards", "NoVerdict", "PerEntry", "Positions", "Protocol", "Result",
-    "Signals", "SkipRanges", "Slot", "Targets", "WakeupPending", "Watermark", "check",
+    "Internals", "IsAdvancing", "Laggards", "NoVerdict", "PerEntry", "Positions", "Protocol",
+    "Result", "Signals", "SkipRanges", "Slot", "Targets", "WakeupPending", "Watermark", "check",
     "derive", "draw", "hunt", "load_plugin", "load_result", "protocol", "replay", "run",
 ]  # fmt: skip
 
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from sim.core.registry import resolve as protocol
     from sim.core.replay import replay
     from sim.notify.machine.state import Batch, Slot
+    from sim.notify.protocols.internals import Internals
     from sim.notify.protocols.laggards import Laggards
     from sim.notify.protocols.positions import Positions
     from sim.notify.protocols.protocol import Protocol

@@ -55,8 +55,8 @@ def test_the_operators_that_a_plugin_may_replace():
 @pytest.mark.parametrize(
     "command",
     [
-        "aio.figures", "check.manifest", "check.studies hunts", "csn.figures", "neighbours.manifest",
-        "results", "server.differential", "timed.figures", "timed.refit",
+        "aio.figures", "check.manifest", "check.studies hunts", "csn.figures",
+        "neighbours.manifest", "results", "server.differential", "timed.figures", "timed.refit",
     ],
 )  # fmt: skip
 def test_the_maintainers_commands(command):

@@ -101,11 +101,9 @@ def hunt(
     progress: bool = False,
 ) -> Result:
     """Try `examples` schedules in each situation, and shrink those that fail. Needs no Java."""
-    _check_time_limit(time_limit)
+    check_effort(seed, examples, time_limit)
     if not (listed := _listed(protocols)):
         raise InputError("hunt needs a protocol")
-    if type(examples) is not int or examples < 1 or type(seed) is not int:
-        raise InputError("examples must be a whole number of at least 1, and seed a whole number")
     cases = _cases(listed, situations, bounds or {}, baseline, wide=True)
     search = partial(hunting.hunt, seed=seed, examples=examples, time_limit=time_limit)
     flags = ["--seed", str(seed), *_flags(bounds)]
@@ -179,6 +177,12 @@ def _cases(
 
 def _listed(value: Any) -> list[Any]:
     return [value] if isinstance(value, str | Design | PathLike) else list(value)
+
+
+def check_effort(seed: int, examples: int, time_limit: float | None) -> None:
+    _check_time_limit(time_limit)
+    if type(examples) is not int or examples < 1 or type(seed) is not int:
+        raise InputError("examples must be a whole number of at least 1, and seed a whole number")
 
 
 def _check_time_limit(seconds: float | None) -> None:

@@ -73,7 +73,7 @@ def _seconds(text: str) -> float:
 
 
 def options(args: argparse.Namespace) -> dict[str, Any]:
-    given = {name: getattr(args, name) for name in _bounds()}
+    given = {name: getattr(args, name, None) for name in _bounds()}
     return {
         "situations": args.situation,
         "bounds": {name: value for name, value in given.items() if value is not None},

@@ -133,7 +133,7 @@ ResetLatch(w) ==
 ServerStep(p) == Consume(p) \/ SetLatch(p) \/ Perform(p) \/ WaitLatch(p) \/ ResetLatch(p)
 Next == (\E b \in Backend, n \in 1..Batch : Submit(b, n)) \/ \E p \in Process : ServerStep(p)
 Fairness == \A p \in Process : WF_view(ServerStep(p))
-Spec == Init /\ [][Next]_vars /\ Fairness
+FreeSpec == Init /\ [][Next]_vars /\ Fairness
 
 ------------------------------------------------------------------------------
 Quiet == \A p \in Process : pc[p] \in {"Idle", "Asleep"}

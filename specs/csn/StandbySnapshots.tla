@@ -187,7 +187,7 @@ Next == \/ \E t \in Open \cup {0} : AssignXid(t) \/ Commit(t) \/ Abort(t)
         \/ \E n \in Nat \ {0} : BurnXids(n)
         \/ StartReplay \/ RunningXacts \/ ServerStep
         \/ TakeSnapshot \/ \E x \in DOMAIN top : Check(x)
-Spec == Init /\ [][Next]_vars
+FreeSpec == Init /\ [][Next]_vars
 
 -----------------------------------------------------------------------------
 NoOrphan == \A x \in history.seen : top[x] = x \/ top[x] \notin history.unseen

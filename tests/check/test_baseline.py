@@ -4,30 +4,18 @@ import pytest
 
 import sim
 
-FULL = {"situations": "full", "jobs": 1}
+BROKEN = ("hunt", "idle-mask-no-fallback", "--situation", "overflow", "--examples", 20, "--json")
 
 
-@pytest.mark.parametrize("fail_fast", [False, True])
-def test_a_fault_that_the_baseline_shares_is_no_regression(fail_fast):
-    result = sim.hunt("pg19", baseline="pg18", examples=150, fail_fast=fail_fast, **FULL)
-    (check,) = result.checks
-    assert check["properties"]["QueueRecovers"] == "violated"
-    assert (check["regressions"], result.exit_status) == ([], 0)
-
-
-def test_a_fault_that_the_baseline_lacks_is_one(cli):
-    ran = cli(
-        "hunt",
-        "pg19",
-        "--baseline",
-        "watermark",
-        "--situation",
-        "full",
-        "--examples",
-        150,
-        "--json",
-    )
-    assert (ran.status, ran.json["checks"][0]["regressions"]) == (1, ["QueueRecovers"])
+@pytest.mark.parametrize("flags", [(), ("--fail-fast",)])
+@pytest.mark.parametrize(
+    ("baseline", "regressions"), [("round-robin:overflow=none", []), ("idle-mask", ["ExactlyOnce"])]
+)
+def test_only_a_fault_that_the_baseline_lacks_counts(cli, flags, baseline, regressions):
+    ran = cli(*BROKEN, "--baseline", baseline, *flags)
+    (check,) = ran.json["checks"]
+    assert check["properties"]["ExactlyOnce"] == "violated"
+    assert (check["regressions"], ran.status) == (regressions, len(regressions))
 
 
 @pytest.mark.parametrize("engine", ["tlc", "machine"])

@@ -16,7 +16,7 @@ from sim.search import toolchain
 
 
 def eventually(find):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 30
     while not (found := find()):
         assert time.monotonic() < deadline
         time.sleep(0.1)
