@@ -24,7 +24,7 @@ def sql_for(statement: Statement, as_written: bool = False) -> str:
     if statement.kind == kinds.SET:
         return "SET notifysim.stand_in TO on"
     if statement.kind == kinds.PREPARE and not statement.error:
-        return f"PREPARE {_identifier(statement.name)} AS {READ}"
+        return f"PREPARE {identifier(statement.name)} AS {READ}"
     if statement.in_block is not None:
         outside = (
             "DROP INDEX CONCURRENTLY IF EXISTS none" if statement.writes else "VACUUM stand_in"
@@ -41,8 +41,8 @@ def sql_for(statement: Statement, as_written: bool = False) -> str:
             f"PERFORM set_config('{name}', {'NULL' if value is None else _literal(text)}, {local})"
         )
     for kind, channel in statement.actions:
-        steps.append(kind if kind == kinds.UNLISTEN_ALL else f"{kind} {_identifier(channel)}")
-    steps += (f"NOTIFY {_identifier(n.channel)}, {_literal(n.payload)}" for n in statement.notify)
+        steps.append(kind if kind == kinds.UNLISTEN_ALL else f"{kind} {identifier(channel)}")
+    steps += (f"NOTIFY {identifier(n.channel)}, {_literal(n.payload)}" for n in statement.notify)
     if statement.error:
         steps.append(f"RAISE SQLSTATE '{statement.error}'")
     if steps in ([], [WRITE]):
@@ -50,7 +50,7 @@ def sql_for(statement: Statement, as_written: bool = False) -> str:
     return "DO " + _literal(f"BEGIN {'; '.join(steps)}; END")
 
 
-def _identifier(name: str) -> str:
+def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
