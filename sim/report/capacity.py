@@ -31,7 +31,7 @@ _REMEDY_LOOKS = {
     "faster flush": Look("#009e73", "v", "--"),
     "more cores": Look("#cc79a7", "D", "--"),
 }
-_HEADINGS = ("", "speed", "txn/s", "gain", "delivery\np99", "then the limit is")
+_HEADINGS = ("", "speed", "txn/s", "gain", "p99", "limit")
 _NOISE = 0.08  # two searches to 5% can differ so much by chance
 
 
@@ -52,6 +52,8 @@ def _limit(entry: Entry) -> str:
 
 
 def sentence(entry: Entry) -> str:
+    if not entry["speed"] and entry["held_back_ms"]:
+        return f"{name(entry)} carries this load at no speed, unless --p99 is raised."
     if not entry["speed"]:
         return (
             f"{name(entry)} does not carry this load, nor a small share of it: "
@@ -80,7 +82,7 @@ def _rows(data: Data) -> list[list[str]]:
             roughly(each["transactions_per_s"]),
             _gain(each, data["capacities"][0]),
             "" if each["delivery_p99_ms"] is None else f"{roughly(each['delivery_p99_ms'])} ms",
-            _limit(each) if each["fails_at"] else "",
+            each["bottleneck"]["resource"] if each["fails_at"] else "",
         ]
         for each in entries(data)
     ]
@@ -99,8 +101,21 @@ def _past_the_wall(data: Data) -> list[str]:
     ]
 
 
-def _violations(data: Data) -> list[str]:
+def _held_back(data: Data) -> list[str]:
+    first = data["capacities"][0]
+    if not (held := first["held_back_ms"]):
+        return []
+    least = first["own_speed"] * held / data["p99_ms"]
     return [
+        f"Warning: as logged, delivery's p99 is {roughly(held)} ms, since a listener gets nothing "
+        "while it sits in a transaction. `speed` shortens that transaction with the rest of the "
+        f"log's clock, so only speeds above {roughly(least)} are within {data['p99_ms']:g} ms. "
+        "More load would not shorten it on the real server."
+    ]
+
+
+def _warnings(data: Data) -> list[str]:
+    return _held_back(data) + [
         f"{name(each)} violates {found['property']} at speed {found['speed']:g}: "
         f"{found['message']}. Simulate it with --set speed={found['speed']:g} for the steps."
         for each in entries(data)
@@ -139,7 +154,7 @@ def text(data: Data) -> str:
         [line for each in data["capacities"] for line in wrap(sentence(each), "", "  ")],
         grid(_HEADINGS, rows, left={0, len(_HEADINGS) - 1}),
         [line for each in _past_the_wall(data) for line in wrap(each, "", "  ")],
-        [line for each in _violations(data) for line in wrap(each, "", "  ")],
+        [line for each in _warnings(data) for line in wrap(each, "", "  ")],
         wrap(" ".join(_small_print(data))),
     ]
     return "\n\n".join("\n".join(part) for part in parts if part)
@@ -160,7 +175,7 @@ def chart(data: Data, measure: str = "") -> Chart:
         style = stroke(own, bool(entry["violations"])) | {"markersize": 5}
         x = [each["speed"] / entry["own_speed"] for each in probes]
         y = [each[measure] for each in probes]
-        carried = sum(each["carried"] for each in probes)
+        carried = sum(each["speed"] <= entry["speed"] for each in probes)
         axes.plot(x[:carried], y[:carried], **style)
         beyond = slice(max(0, carried - 1), carried + 2)
         axes.plot(x[beyond], y[beyond], color=own.colour, linestyle=":", linewidth=1.2)
@@ -194,7 +209,7 @@ def sections(data: Data) -> list[Section]:
         [
             *(tag("p", sentence(each)) for each in data["capacities"]),
             table(headings, _rows(data)),
-            *(tag("p", each) for each in (*_violations(data), *_past_the_wall(data))),
+            *(tag("p", each) for each in (*_warnings(data), *_past_the_wall(data))),
             note(*_small_print(data)),
         ]
     )

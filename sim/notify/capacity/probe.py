@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from math import ceil
 from typing import TYPE_CHECKING, Any
 
 from sim.notify.timed.run import run_workload
@@ -18,6 +17,7 @@ Probe = dict[str, Any]
 ROUGH = 400
 #: And in one that must tell a backlog which gains 3% from one that comes and goes.
 _FINE, _FINE_PER_CLIENT, _FINE_AT_LEAST, _FINE_AT_MOST = 3000, 100, 600, 20_000
+_LAPS = 1600
 #: A fine run is shortened to about so many wakeups. Those with many per transaction vary little.
 _WAKEUPS = 600_000
 _PERIODS = 12  # of whatever recurs by the clock, so that its phase does not look like growth
@@ -87,7 +87,10 @@ class Prober:
         bursts = max((group.burst * group.count for group in paced if group.burst > 1), default=0)
         if not fine:
             return max(ROUGH, _PERIODS * bursts)
-        wanted = max(_FINE, _FINE_PER_CLIENT * sum(group.count for group in paced))
+        # A log that repeats has no chance in it.
+        wanted = (
+            max(_FINE, _FINE_PER_CLIENT * sum(each.count for each in paced)) if paced else _LAPS
+        )
         affordable = max(_FINE_AT_LEAST, _WAKEUPS / self._wakeups_each)
         return max(min(wanted, affordable, _FINE_AT_MOST), 5 * _PERIODS * bursts)
 
@@ -107,9 +110,9 @@ class Prober:
         if workload.traffic:
             lap = workload.traffic.file.header().microseconds * 1000 / speed
             if fine or lap < duration:
-                laps = ceil(duration / lap)
+                laps = max(1, round(duration / lap))
                 # The first lap also makes the connections that stay.
-                warmup, duration = lap if laps > 1 else 0, laps * lap
+                warmup, duration = lap if lap < duration else 0, laps * lap
         return round(warmup), max(1, round(duration))
 
     def _own_length(self) -> int:
@@ -145,11 +148,13 @@ class Prober:
         reasons = [_GROWS.get(each, f"{each} grows") for each in run["growing"]]
         if totals["failed_transactions"] or run["sqlstates"]:
             reasons.insert(0, f"transactions fail ({', '.join(run['sqlstates'])})")
+        steady = not reasons
         if p99 is not None and p99 > self.p99_ms:
             reasons.append(f"delivery's p99 is over {self.p99_ms:g} ms")
         return {
             "speed": speed,
             "carried": not reasons,
+            "steady": steady,
             "reasons": reasons,
             "offered_per_s": round(self.rate * speed, 3),
             "transactions_per_s": totals["transactions_per_s"],

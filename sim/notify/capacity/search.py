@@ -27,12 +27,18 @@ class Search:
         self._probes: dict[float, Probe] = {}
 
     def run(self) -> dict[str, Any]:
-        low, high = self._narrow(self.own, _leap, _ROUGH_PRECISION, fine=False)
+        own = self._try(self.own, fine=False)
+        held = self._held_back(own)
+        if held:
+            self.lowest = min(_tidy(self.own * held / self.prober.p99_ms), self.highest)
+        start = 1.5 * self.lowest if held else self.own
+        low, high = self._narrow(start, _leap, _ROUGH_PRECISION, fine=False)
         ends = [each["speed"] for each in (low, high) if each]
         rough, self._probes = self._probes, {}
         low, high = self._narrow(sqrt(ends[0] * ends[-1]), _step, PRECISION, fine=True)
         for speed, probe in rough.items():  # where the long runs do not contradict them
             below = low and speed < low["speed"] / PRECISION and probe["carried"]
+            below = below or (held and speed < self.lowest)
             if below or (high and speed > high["speed"] * PRECISION and not probe["carried"]):
                 self._probes.setdefault(speed, probe)
         if low:
@@ -45,9 +51,22 @@ class Search:
             "fails_at": high and high["speed"],
             "reasons": high["reasons"] if high else [],
             "bottleneck": limit or {"resource": "none", "sentence": "No speed is too high."},
+            "held_back_ms": held,
             "violations": list(self.prober.violations.values()),
             "curve": [probe for _, probe in sorted(self._probes.items())],
         }
+
+    def _held_back(self, own: Probe) -> float | None:
+        """The p99 at the scenario's own speed, if it is over the limit and falls with speed.
+
+        That is a listener which sits in a transaction of the log, and is sped up with its clock.
+        Then it is the low speeds that are not carried.
+        """
+        p99 = own["delivery_p99_ms"]
+        if own["carried"] or not (own["steady"] and self.prober.workload.traffic):
+            return None
+        faster = self.prober(2 * self.own, fine=False)
+        return p99 if faster["steady"] and faster["delivery_p99_ms"] < 0.7 * p99 else None
 
     def _try(self, speed: float, fine: bool) -> Probe:
         speed = min(max(_tidy(speed), self.lowest), self.highest)
