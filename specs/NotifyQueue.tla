@@ -287,9 +287,12 @@ AppendCommitted(b) ==                           \* asyncQueueAddCompactEntry (Q)
 
 ChooseTargets(b) ==                             \* SignalBackends (Q)
   /\ At(b, "ChooseTargets")
-  /\ Choose(b, LAMBDA targets :
-       Becomes(b, AfterSignals([proc[b] EXCEPT !.targets = targets,
-                                               !.txn.unannounced = FALSE])))
+  /\ \E adopted \in {Adopted(b)} :
+     \E procs \in {IF adopted = {} THEN proc
+                   ELSE [c \in Backend |-> [proc[c] EXCEPT !.txn.unannounced = @ /\ c \notin adopted]]} :
+       Choose(b, LAMBDA targets :
+         proc' = [procs EXCEPT ![b] = AfterSignals([@ EXCEPT !.targets = targets,
+                                                             !.txn.unannounced = FALSE])])
   /\ UNCHANGED <<bounds, listeners, several, output>>
 
 SetLatch(p) == IF HasLatch THEN [p EXCEPT !.latchReset = FALSE] ELSE p
