@@ -1,17 +1,23 @@
 """Diagrams, charts and the report, as far as no browser is needed."""
 
 import json
+import re
+import shlex
 import shutil
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 import sim
+from sim.core import manifest
+from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.catalog import BUNDLED
-from sim.report import safety
-from sim.report.scenes import Axis, scenes
+from sim.report import html
+from sim.report.queue import Axis
+from sim.report.story import Story
 from sim.report.style import LOOKS, look
 
 ROOT = Path(__file__).parent.parent
@@ -44,12 +50,19 @@ def test_the_diagram_has_every_step_in_order_and_the_fault():
 
 
 def test_the_last_scene_of_the_race_has_the_reader_on_a_deleted_page():
-    _, made = scenes(RACE, RACE["steps"])
-    (slot,) = made[-1]["slots"]
-    (_, pos, _), (reading, _) = slot["marks"][0], slot["reading"][0]
-    assert reading < made[-1]["deleted"] <= pos
+    queue = Story(RACE).queue
+    assert queue.facts(-1) == "tail 1, head 2, deleted before page 1"
+    assert queue.facts(-1, "l1") == "pos 1, reading at 0 up to 2"
     appended = next(i for i, step in enumerate(RACE["steps"]) if step["step"] == "AppendPage")
-    assert [made[i]["entries"][0][3] for i in (appended, -1)] == ["running", "committed"]
+    fates = [[each[3] for each in queue.stretches(i)] for i in (appended, appended + 1, -1)]
+    assert fates == [["running"], ["committed"], ["committed", "deleted"]]
+
+
+def test_a_trace_whose_frames_list_no_entries_claims_no_commit():
+    trace = json.loads(json.dumps(RACE))
+    for step in trace["steps"]:
+        del step["state"]["entries"]
+    assert {"written", "committed"} & set(texts(sim.draw(trace))) == {"written"}
 
 
 def test_the_axis_folds_pages_where_nothing_happens_and_keeps_the_order():
@@ -99,6 +112,44 @@ def test_a_sweep_is_drawn_with_its_values_labels_and_a_panel_per_setting(sweep):
     assert chart._repr_png_().startswith(b"\x89PNG")
 
 
+def test_lines_that_hide_each_other_are_named(sweep):
+    def footnote(measure):
+        return " ".join(sweep.plot(measure).get_supxlabel().split())
+
+    assert "These lines coincide in transactions: pg18, pg19." in footnote("transactions")
+    assert "coincide" not in footnote("wakeups")
+
+
+def test_a_share_is_drawn_in_percent(sweep):
+    axes = sweep.plot("utilization.cpu").axes[0]
+    assert "(% of the time)" in axes.get_ylabel()
+    assert axes.lines[0].get_ydata()[0] == 100 * sweep.runs[0]["utilization"]["cpu"]
+
+
+def test_a_sweep_explains_every_point_and_one_command_repeats_it(cli, write):
+    path = write(json.dumps(SWEEP | {"sweep": {"sessions.idle.count": [0, 9], "seed": [4, 5]}}))
+    result = sim.run(path, jobs=1)
+    said = " ".join(str(result).split())
+    assert "Over the whole sweep, transactions per second:" in said
+    for count, seed in product((0, 9), (4, 5)):
+        assert re.search(f"(At|;) sessions.idle.count = {count}, seed = {seed}[:;]", said)
+    command = shlex.split(result._invocation.command(*result.runs))
+    assert cli(*command[3:], "--json", "--jobs", 1).json["runs"] == result.runs
+
+
+def test_predictions_are_rounded_and_say_what_they_rest_on(sweep):
+    run = json.loads(json.dumps(sweep.runs[0]))
+    run["totals"]["transactions_per_s"] = 3668.4
+    run["intervals"] = {"transactions_per_s": {"low": 3667, "high": 3669}}
+    run["assumed"] = [f"SELECT\n  f{n}()" for n in range(5)]
+    run |= {"sensitivity": {"sentence": "Flushes matter."}, "cautions": ["It is short."]}
+    result = sim.Result({"runs": [run]})
+    for said in (" ".join(str(result).split()), html(result.data).replace("±", "+-")):
+        assert "3,670 +-1%" in said
+        assert "Assumed to notify nothing: SELECT f0(); SELECT f1(); SELECT f2() and 2 more" in said
+        assert all(each in said for each in ("Flushes matter.", "It is short.", "noise only"))
+
+
 def test_swept_rates_lie_on_a_numeric_axis_unless_their_units_differ():
     def axes(*rates):
         writers = {"loop": "NOTIFY c", "rate": "1/s", "transactions": 2}
@@ -135,11 +186,14 @@ def test_marks_follow_the_verdicts_on_record_and_the_run(monkeypatch):
     # Verdicts that are not the real ones, so that no list of names could pass.
     made_up = [row("pg18", "steady", "holds"), row("pg18", "full", "violated")]
     made_up += [row("pg19", "steady", "violated"), row("direct", "full", "violated")]
-    monkeypatch.setattr(safety, "manifest", lambda: made_up)
+    monkeypatch.setattr(manifest, "known", lambda _: made_up)
     changed = replace(sim.protocol("direct"), cleanup_delay=9)
     script = {"script": [{"n": "NOTIFY c"}]}
     protocols = ["pg18", "pg19", "direct", "alt1"]
-    assert labels(sim.run(script, protocols=protocols)) == ["pg18", "pg19 †", "direct", "alt1 ‡"]
+    result = sim.run(script, protocols=protocols)
+    assert labels(result) == ["pg18", "pg19 †", "direct", "alt1 ‡"]
+    verdicts = [line.split("clean  ")[1] for line in str(result).splitlines() if "clean  " in line]
+    assert verdicts == ["has faults", "unsafe", "as pg18", "not checked"]
     assert labels(sim.run(script, protocols=[changed])) == ["direct ‡"]
     assert labels(sim.run(RELISTEN, protocols=["pg18", "direct"])) == ["pg18", "direct †"]
 
@@ -179,3 +233,73 @@ def test_report_refuses_a_damaged_result_and_keeps_the_old_page(cli, write, tmp_
 def test_a_violated_claim_alone_is_a_violation():
     check = {"properties": {"NoLost": "holds"}, "claims": {"TailCatchesUp": "violated"}}
     assert sim.Result({"checks": [check]}).exit_status == 1
+
+
+def made_up(situation="steady", failing=(), verdict="holds", **more):
+    verdicts = {name: "violated" if name in failing else verdict for name in NOTIFY.properties}
+    traces = {name: RACE | {"property": name} for name in failing}
+    facts = {"properties": verdicts, "counterexamples": traces, "bounds": {"entries": 3}}
+    return {"protocol": "pg19", "situation": situation, "states": 1_234_567} | facts | more
+
+
+def forms(*checks):
+    """The result, and its text, page, CSV and chart."""
+    result = sim.Result({"format": 1, "checks": list(checks)})
+    chart = " ".join(each.get_text() for each in result.plot().axes[0].texts)
+    return result, [str(result), html(result.data), result.to_csv(), chart]
+
+
+def test_what_could_not_fail_reads_not_tested_everywhere_but_in_json():
+    result, said = forms(made_up(untested=["QueueRecovers"]))
+    assert all("not tested" in each for each in said)
+    assert not re.search(r"QueueRecovers +holds", said[0])
+    assert result.checks[0]["properties"]["QueueRecovers"] == "holds"
+    assert not any("not tested" in each for each in forms(made_up())[1])
+
+
+@pytest.mark.parametrize("others", [[], [made_up("full")]])
+def test_a_check_that_ran_out_of_time_never_says_that_it_found_nothing(others):
+    result, said = forms(made_up(verdict="inconclusive", no_verdict="time limit"), *others)
+    assert result.exit_status == 3
+    assert said[0].split("\n\n")[-1].startswith("No verdict in 1 of")
+    assert not any("No violation" in each for each in said)
+
+
+def test_against_a_baseline_only_what_changed_is_shown_and_counts():
+    def beside(theirs):
+        return {"protocol": "pg18", "properties": made_up(failing=theirs)["properties"]}
+
+    same = made_up("full", ["QueueRecovers"], regressions=[], baseline=beside(["QueueRecovers"]))
+    worse = made_up(failing=["NoLost"], regressions=["NoLost"], baseline=beside(["NoTailPin"]))
+    result, (text, page, *_) = forms(same, worse)
+    assert (result.exit_status, forms(same)[0].exit_status) == (1, 0)
+    assert re.search(r"full +1,234,567  as pg18\nsteady .* BREAKS NoLost; fixes NoTailPin", text)
+    assert text.count("One entry per page") == 1
+    assert page.count('class="case"') == 1
+    assert "No regression against pg18 found" in forms(same)[1][0]
+
+
+def test_a_plugins_check_says_how_it_was_made():
+    own = {"statements": {"Mine": "My Assert."}, "overrides": ["Lagging"], "engine": "machine"}
+    check = made_up(**own)
+    check["properties"]["Mine"] = "holds"
+    for said in forms(check)[1][:2]:
+        assert all(each in said for each in ("My Assert.", "replaces Lagging", "step machine"))
+
+
+def test_many_situations_fit_80_columns_with_their_bounds():
+    failing = list(NOTIFY.properties)
+    checks = [made_up(f"situation-{n}", failing[:n], untested=failing[-1:]) for n in range(15)]
+    text = str(sim.Result({"checks": checks}))
+    assert max(map(len, text.splitlines())) <= 80
+    assert all(f"situation-{n}: Bounds: entries 3." in text for n in range(15))
+    assert "holds; not tested: QueueRecovers" in text
+
+
+def test_a_liveness_counterexample_is_saved_too(tmp_path):
+    claim = {
+        "claims": {"TailCatchesUp": "violated"},
+        "claim_counterexamples": {"TailCatchesUp": RACE},
+    }
+    sim.Result({"format": 1, "checks": [made_up(**claim)]}).save(tmp_path)
+    assert json.loads((tmp_path / "traces/pg19-steady-TailCatchesUp.json").read_text()) == RACE
