@@ -52,7 +52,7 @@ def test_the_diagram_has_every_step_in_order_and_the_fault():
 def test_the_last_scene_of_the_race_has_the_reader_on_a_deleted_page():
     queue = Story(RACE).queue
     assert queue.facts(-1) == "tail 1, head 2, deleted before page 1"
-    assert queue.facts(-1, "l1") == "pos 1, reading at 0 up to 2"
+    assert queue.facts(-1, "l1") == "pos 1, reading at 0 up to 2, and now unregisters"
     appended = next(i for i, step in enumerate(RACE["steps"]) if step["step"] == "AppendPage")
     fates = [[each[3] for each in queue.stretches(i)] for i in (appended, appended + 1, -1)]
     assert fates == [["running"], ["committed"], ["committed", "deleted"]]

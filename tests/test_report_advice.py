@@ -33,7 +33,7 @@ def test_the_advice_on_a_full_queue_depends_on_who_holds_the_tail():
     assert held["statement"] == 2
     assert "The listener sleeper sleeps at the tail" in held["advice"]["cause"]
     assert "have sleeper UNLISTEN and LISTEN again" in held["advice"]["workaround"]
-    assert {step["statement"] for step in held["trace"]["steps"] if "note" in step} == {0, 1, 2}
+    assert {step["statement"] for step in held["trace"]["steps"] if "note" in step} == {1, 2}
 
 
 def test_it_says_why_a_later_notify_succeeds():

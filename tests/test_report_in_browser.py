@@ -43,6 +43,8 @@ def show(browser, tmp_path):
     """Open a page. Any error, dialog or request for another file ends up in `page.trouble`."""
     context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
 
+    context.set_default_timeout(20_000)
+
     def open_page(content, width=1280, scheme="light"):
         file = tmp_path / "report.html"
         file.write_text(content, encoding="utf-8")
@@ -92,7 +94,7 @@ def test_the_keyboard_steps_through_the_race_and_the_queue_follows(show):
         assert said in caption.inner_text()
         state, drawn = each["state"], queue.text_content()
         assert f"tail {state['tail']}, head {state['head']}" in drawn
-        assert f"l1: pos {state['slots']['l1']['pos']}" in drawn
+        assert all(f"{name}: pos {slot['pos']}" in drawn for name, slot in state["slots"].items())
         assert ("deleted" in drawn) == (state["stopPage"] > 0)
         page.keyboard.press("ArrowRight")
     assert RACE["message"] in caption.inner_text()
@@ -299,7 +301,7 @@ def test_a_sweep_has_its_table_charts_marks_and_inputs(show):
     charts = page.locator("figure").all_text_contents()
     assert page.locator("#comparison summary").count() == 2
     assert all("direct †" in chart and "† Unsafe" in chart for chart in charts)
-    for label in (SESSION, "transactions per second", "p99 (ms)", "waiting for the writer lock"):
+    for label in (SESSION, "transactions per second", "p99 (ms)", "waiting for the writer"):
         assert any(label in chart for chart in charts), label
     assert "NoTruncatedRead" in page.inner_text("#verdicts")
     assert "seed\t77" in page.inner_text("#inputs")

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from sim.api.folder import save_files
 from sim.base.errors import InputError, NoVerdict
 from sim.base.files import read_json, write_atomically
-from sim.report import check_text, run_text, summary
+from sim.report import capacity, check_text, run_text, summary
 from sim.report.markup import tag
 from sim.scenario.repeat import Invocation
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = 1
+_KINDS = ("checks", "capacities", "runs")  # a result has one of these lists
 JOURNAL = "journal"  # beside result.json, until a sweep has finished
 _NOT_IN_ROWS = (
     "spec", "parameters", "totals", "violations", "counterexamples", "properties",
@@ -49,24 +50,32 @@ class Result:
         return list(self.data.get("checks", ()))
 
     @property
+    def _kind(self) -> str:
+        return next((kind for kind in _KINDS if kind in self.data), "runs")
+
+    @property
+    def _simulated(self) -> list[Any]:
+        return capacity.entries(self.data) if self._kind == "capacities" else self.runs
+
+    @property
     def exit_status(self) -> int:
         """1 for a violation or a disagreement with a server, 3 for an unfinished check, else 0.
 
         Against a baseline, only a violation that it does not share counts.
         """
         if any(map(summary.counted, self.checks)) or any(
-            run["violations"] or run.get("differences") for run in self.runs
+            run["violations"] or run.get("differences") for run in self._simulated
         ):
             return 1
         return 3 if any(each.get("no_verdict") for each in self.checks) else 0
 
     def __str__(self) -> str:
-        if "checks" in self.data:
-            return check_text.render(self.data)
+        if self._kind != "runs":
+            return (check_text.render if self._kind == "checks" else capacity.text)(self.data)
         return str(run_text.Text(self.data, self._invocation))
 
     def __repr__(self) -> str:
-        kind = "checks" if "checks" in self.data else "runs"
+        kind = self._kind
         return f"<Result: {len(self.data.get(kind, ()))} {kind}, exit status {self.exit_status}>"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
@@ -74,7 +83,7 @@ class Result:
 
     def _repr_html_(self) -> str:
         # Notebooks are saved with their outputs, so both forms keep to portable paths.
-        if "checks" in self.data:
+        if self._kind != "runs":
             return str(tag("pre", str(self)))
         return run_text.Text(self.data, Invocation.from_json(self.data.get("inputs", {}))).html()
 
@@ -153,7 +162,7 @@ class Result:
 
     def _rows(self) -> list[dict[str, Any]]:
         rows = []
-        for each in self.runs or self.checks:
+        for each in self._simulated or self.checks:
             row = {"protocol": each["protocol"]}
             for key, value in each.get("parameters", {}).items():
                 row[key] = json.dumps(value) if isinstance(value, dict | list) else value
@@ -229,7 +238,7 @@ def load_result(path: str | PathLike[str]) -> Result:
     if type(version) is int and version > FORMAT:
         cause = f"the result has format {version}, and this notifysim reads {FORMAT}; upgrade it"
         raise InputError(cause, str(file))
-    if version != FORMAT or not ("runs" in data or "checks" in data):
+    if version != FORMAT or data.keys().isdisjoint(_KINDS):
         raise InputError('not a result: it needs "format": 1, and "runs" or "checks"', str(file))
     check_result(data, str(file))
     result = Result(data)

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from sim.base.errors import InputError, unknown
 from sim.base.text import number, roughly, some
 from sim.core.mechanism import Run
+from sim.report import capacity
 from sim.report import measures as measuring
 from sim.report.canvas import FONT, Chart, finish, panels, plain, scale, short, stroke
 from sim.report.markup import Markup, folded, note, tag
@@ -38,6 +39,11 @@ def plot(
         if names or x or per:
             raise InputError("a check's only chart is its verdicts, so plot() takes no argument")
         return verdict_chart(data["checks"])
+    if "capacities" in data:
+        latencies = ("delivery_p99_ms", "transaction_p99_ms")
+        if x or per or names[1:] or not set(names) <= set(latencies):
+            raise InputError(f"a capacity search has one chart each of {' and '.join(latencies)}")
+        return capacity.chart(data, *names)
     charts = Charts(data, x)
     chosen = [charts.labels.chosen(name, per) for name in names or [*charts.labels.columns][:1]]
     timed = [each.path.startswith(SERIES) for each in chosen]

@@ -23,6 +23,7 @@
   // The address keeps the step, for a reload or a link. Safari refuses too many changes.
   function remember(stepper) {
     const address = `#${stepper.closest(".case").id}:${stepper.dataset.step}`;
+    history.scrollRestoration = "manual";
     try { history.replaceState(null, "", address); } catch { /* the next one will do */ }
   }
 

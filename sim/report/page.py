@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from sim.base.version import __version__
-from sim.report import check_page, run_page, summary
+from sim.report import capacity, check_page, run_page, summary
 from sim.report.markup import Markup, Section, tag
 
 
@@ -17,7 +17,8 @@ def page(data: Mapping[str, Any]) -> str:
         return frame(title, lead, check_page.sections(data), data.get("version"))
     inputs = data.get("inputs", {})
     title, lead = inputs.get("name") or "A simulation", inputs.get("description", "")
-    return frame(title, lead, run_page.sections(data), data.get("version"))
+    sections = (capacity if "capacities" in data else run_page).sections(data)
+    return frame(title, lead, sections, data.get("version"))
 
 
 def frame(title: str, lead: str, sections: Iterable[Section], version: str | None = None) -> str:

@@ -26,6 +26,7 @@ _FILLS = {
     "deleted": ("#f6cdb8", "\N{MULTIPLICATION SIGN}"),
 }
 _FRAME = {"head", "tail", "stopPage", "slots"}
+_READ, _GONE = "reading", "and now unregisters"
 _LONGEST_UNFOLDED = 3
 _MOST_SLOTS = 6
 
@@ -67,11 +68,18 @@ class Queue:
         self.axis = Axis(positions, page_size)
         names = {name: None for state in self.states for name in state["slots"]}
         self.listeners = list(names)[:_MOST_SLOTS]
-        #: Who is in the middle of a read. Where steps are left out, only the actor is known to be.
-        self.reading: list[dict[str, Any]] = []
+        #: Where steps are left out, only the actor is known to be in the middle of a read.
+        self.slots: list[dict[str, Any]] = []
         for step in steps:
-            before = self.reading[-1] if whole and self.reading else {}
-            self.reading.append(before | {step["backend"]: step.get("reading")})
+            before, actor = self.slots[-1] if self.slots and whole else {}, step["backend"]
+            reads = {name: slot[_READ] for name, slot in before.items()}
+            reads[actor] = tuple(step.get("reading", ()))
+            slots = step["state"]["slots"].items()
+            now = {name: slot | {_READ: reads.get(name, ())} for name, slot in slots}
+            # A reader that meets a deleted page loses its slot, just when that is worth seeing.
+            if actor not in now and actor in before and _GONE not in before[actor]:
+                now[actor] = before[actor] | {_GONE: True}
+            self.slots.append(now)
 
     @classmethod
     def of(cls, trace: Trace, steps: Sequence[Step]) -> Queue | None:
@@ -91,7 +99,7 @@ class Queue:
         parts = [self.bar(index, width)]
         for row, name in enumerate(self.listeners):
             own = [self.rail(index, name)]
-            if self.listeners[1:] and name in self.states[index]["slots"]:
+            if self.listeners[1:] and name in self.slots[index]:
                 own.append(label(clipped(name, 3), -7, 9, text_anchor="end", fill=GREY))
             parts.append(tag("g", *own, transform=f"translate(0 {BAR + 2 + RAIL * row})"))
         return join(parts)
@@ -136,10 +144,10 @@ class Queue:
 
     def rail(self, index: int, name: str) -> Markup:
         place, parts = self.axis.place, []
-        slot = self.states[index]["slots"].get(name, {})
+        slot = self.slots[index].get(name, {})
         for start, end in _ranges(slot):
             parts.append(_span(place(start), place(end), 1, 8, fill=FAINT))
-        if slot and (reading := self.reading[index].get(name)):
+        if reading := slot.get(_READ):
             parts.append(_span(place(reading[0]), place(reading[1]), 3, 3, fill=READER))
             parts.append(_at(place(reading[0]), tag("path", d="M-1 0h2v9h-2z", fill=READER)))
         parts += [_at(place(at), _pointer(key)) for key, at in reversed(_marks(slot).items())]
@@ -151,9 +159,9 @@ class Queue:
         if name is None:
             gone = [f"deleted before page {state['stopPage']}"] if state["stopPage"] else []
             return ", ".join([*(f"{end} {spelt(state[end])}" for end in ("tail", "head")), *gone])
-        slot = state["slots"].get(name, {})
+        slot = self.slots[index].get(name, {})
         said = [f"{key} {spelt(at)}" for key, at in _marks(slot).items()]
-        if slot and (reading := self.reading[index].get(name)):
+        if reading := slot.get(_READ):
             said.append(f"reading at {spelt(reading[0])} up to {spelt(reading[1])}")
         said += [f"will skip {spelt(start)} to {spelt(end)}" for start, end in _ranges(slot)]
         said += [key for key, value in slot.items() if value is True]
@@ -161,14 +169,14 @@ class Queue:
 
     def key(self) -> Iterator[tuple[Markup, str]]:
         """The signs in use, each 16 px wide, and what they mean."""
-        slots = [slot for state in self.states for slot in state["slots"].values()]
+        slots = [slot for each in self.slots for slot in each.values()]
         marks = {key: None for slot in slots for key in _marks(slot)}
         for end in ("tail", "head"):
             yield _at(0.7, _bracket(end)), end
         for names in ([key for key in marks if key == "pos"], [k for k in marks if k != "pos"]):
             if names:
                 yield _at(0.5, _pointer(names[0])), ", ".join(names)
-        if any(any(each.values()) for each in self.reading):
+        if any(slot[_READ] for slot in slots):
             yield _span(0, 1, 5, 3, fill=READER), "being read"
         fates = {each[3] for index in range(len(self.states)) for each in self.stretches(index)}
         for fate, (fill, sign) in _FILLS.items():

@@ -33,7 +33,11 @@ def verdicts(check: Check) -> dict[str, str]:
 
 
 def hunted(check: Check) -> bool:
-    return "schedules" in check or check.get("source") == "server"
+    return (
+        check.get("method") == "hypothesis"
+        or "schedules" in check
+        or check.get("source") == "server"
+    )
 
 
 def words(check: Check) -> dict[str, str]:
