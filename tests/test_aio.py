@@ -145,3 +145,14 @@ def cluster():
         pytest.skip("the model is of PostgreSQL 18")
     with cluster:
         yield cluster
+
+
+def test_the_ring_is_rounded_up_to_a_power_of_two():
+    def run(ring):
+        overrides = {"ring": ring, "duration": "2ms", "warmup": "1ms"}
+        return sim.run("aio-ring", protocols=["idle-mask"], overrides=overrides, jobs=1).runs[0]
+
+    odd, even = run(33), run(64)
+    assert odd["totals"] == even["totals"] != run(32)["totals"]
+    assert "power of two: 64" in odd["notes"][-1]
+    assert "the ring is often full" in even["bottleneck"]["sentence"]

@@ -1,7 +1,8 @@
 description: >
-  The remedy for stalled-client: send a key, and leave the data in a table. The same stall then
-  fits in the socket's buffer, and the backend never blocks. It only buys time:
-  a client that never resumes still has to be disconnected.
+  The remedy for stalled-client: send a key, and leave the data in a table. The backend still
+  blocks, as a Unix socket takes only 278 sends however small they are, but the queue behind it
+  now fills 70 times more slowly. That only buys time: a client that never resumes still has
+  to be disconnected.
 # Assumed: as in stalled-client.
 protocols: [pg18, pg19]
 settings: {max_notify_queue_pages: 256}

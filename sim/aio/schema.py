@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from sim.aio import machine
 from sim.scenario.fields import MAX_REPLICATIONS, At, Cores, Count, Duration, Span, Strict
@@ -12,6 +12,11 @@ from sim.scenario.fields import MAX_REPLICATIONS, At, Cores, Count, Duration, Sp
 PAGES_PER_IO = 16  # io_combine_limit
 _MOST_IOS = 10**8  # an hour's work
 Positive = Annotated[Count, Field(ge=1)]
+
+
+def _power_of_two(size: int) -> int:
+    """pg_nextpower2_32, as PostgreSQL finds a slot by masking."""
+    return 1 << (size - 1).bit_length()
 
 
 class Costs(Strict):
@@ -31,7 +36,7 @@ class Costs(Strict):
 class Workload(Strict):
     backends: Annotated[Positive, Field(le=machine.MAX_BACKENDS)] = 32
     workers: Annotated[Positive, Field(le=machine.MAX_WORKERS)] = 3
-    ring: Annotated[Count, Field(ge=2, le=machine.MAX_RING)] = 64
+    ring: Annotated[Count, Field(ge=2, le=machine.MAX_RING), AfterValidator(_power_of_two)] = 64
     fanout: Annotated[Count, Field(le=machine.MAX_WORKERS)] = 2
     batch: Annotated[Positive, Field(le=machine.MAX_BATCH)] = machine.MAX_BATCH
     effective_io_concurrency: Annotated[Positive, Field(le=machine.MAX_CONCURRENCY)] = 16

@@ -12,7 +12,8 @@ from sim.aio.schema import Costs, Workload
 from sim.core.machine import Machine
 from sim.core.mechanism import Model, named
 from sim.core.recorder import explain
-from sim.engine.kernel import SLEEP, Clock, Hardware, Kernel, Work, stream
+from sim.engine.clock import Clock, stream
+from sim.engine.kernel import SLEEP, Hardware, Kernel, Work
 from sim.engine.locks import LWLock
 from sim.engine.stats import average, interval
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from sim.scenario import Scenario
 
 _JITTER = 0.2  # of most costs, either way; without it the processes march in step
+_SATURATED = 0.85
 _COUNTS = ("ios", "synchronous_ios", "latch_sets", "wakeups", "needless_wakeups")
 _WITH_INTERVALS = ("transactions_per_s", "wakeups", "needless_wakeups")
 
@@ -140,6 +142,29 @@ def drive(workload: Workload, seed: int, queue: Machine) -> dict[str, float]:
     return {key: round(value, 6) for key, value in totals.items()}
 
 
+def _bottleneck(workload: Workload, totals: dict[str, float]) -> dict[str, str]:
+    workers, backends = totals["worker_cpu"], totals["backend_cpu"]
+    cores = (workers * workload.workers + backends * workload.backends) / workload.cores
+    own = totals["synchronous_share"]
+    overflow = f"; the ring is often full, so backends do {own:.0%} of the I/O themselves"
+    if cores > _SATURATED:
+        resource, sentence = "cpu", f"The cores are {min(1, cores):.0%} busy"
+    elif totals["lock_utilization"] > _SATURATED:
+        resource, sentence = (
+            "lock",
+            f"The lock is held {totals['lock_utilization']:.0%} of the time",
+        )
+    elif workers > _SATURATED:
+        resource = "workers"
+        sentence = f"The workers are {workers:.0%} busy, and backends only {backends:.0%}"
+    elif backends > _SATURATED:
+        resource, sentence = "backends", f"The backends are {backends:.0%} busy"
+    else:
+        resource = "latency"
+        sentence = f"Nothing is saturated: backends, {backends:.0%} busy, wait for their I/Os"
+    return {"resource": resource, "sentence": sentence + overflow * (own >= 0.01) + "."}
+
+
 def run(scenario: Scenario, protocol: Protocol) -> dict[str, Any]:
     """One entry of a result's `runs`. Replications take consecutive seeds, and are averaged."""
     workload: Workload = scenario.workload
@@ -156,9 +181,14 @@ def run(scenario: Scenario, protocol: Protocol) -> dict[str, Any]:
     notes = [f"Rates are predicted from costs {costs}. CPU is the mean for one process."]
     if workload.look_ahead() < workload.effective_io_concurrency:
         notes.append(f"pin_limit keeps a backend to {workload.look_ahead()} I/Os in flight.")
+    if (
+        asked := scenario.parameters.get("ring", scenario.source.data.get("ring"))
+    ) and asked != workload.ring:
+        notes.append(f"PostgreSQL rounds the ring up to a power of two: {workload.ring}.")
     result = {
         "violations": list(violations.values()),
-        "totals": average(totals),
+        "totals": (mean := average(totals)),
+        "bottleneck": _bottleneck(workload, mean),
         "replications": workload.replications,
         "notes": notes,
     }

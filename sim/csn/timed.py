@@ -20,7 +20,8 @@ from sim.core.recorder import explain
 from sim.csn import machine as m
 from sim.csn.protocols import Protocol
 from sim.csn.schema import REAL, Costs, Workload
-from sim.engine.kernel import Clock, Hardware, Kernel, Work, stream
+from sim.engine.clock import Clock, stream
+from sim.engine.kernel import Hardware, Kernel, Work
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario
@@ -176,6 +177,19 @@ def drive(workload: Workload, seed: int, standby: Machine) -> dict[str, float]:
     return totals
 
 
+def _bottleneck(costs: Costs, totals: dict[str, float]) -> dict[str, str]:
+    spent = {
+        "the rows themselves": costs.row * totals["rows"],
+        "SLRU lookups": costs.lookup * totals["lookups"],
+        "SLRU page misses": costs.page_miss * totals["page_misses"],
+        "searches of the snapshot's list": costs.list_search * totals["list_searches"],
+        "cache probes": costs.cache_probe * totals["cache_probes"],
+    }
+    most = max(spent, key=spent.__getitem__)
+    share = spent[most] / max(1, sum(spent.values()))
+    return {"resource": "cpu", "sentence": f"A scan spends {share:.0%} of its time on {most}."}
+
+
 def run(scenario: Scenario, protocol: Protocol) -> dict[str, Any]:
     """One entry of a result's `runs`."""
     workload: Workload = scenario.workload
@@ -187,5 +201,6 @@ def run(scenario: Scenario, protocol: Protocol) -> dict[str, Any]:
     return {
         "violations": explain(model, once, standby.violations.values()),
         "totals": totals,
+        "bottleneck": _bottleneck(workload.costs, totals),
         "notes": [f"Times are predicted from costs {costs}. Counts are for one scan."],
     }

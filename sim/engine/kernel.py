@@ -20,9 +20,7 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import Any, Final
 
-from sim.engine.clock import Clock, stream
-
-__all__ = ["SLEEP", "Clock", "Hardware", "Kernel", "Process", "Work", "stream"]
+from sim.engine.clock import Clock
 
 #: Context switches after which a process finds nothing of its own in the near and far caches.
 _NEAR, _FAR = 64, 1024

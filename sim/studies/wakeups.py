@@ -33,7 +33,7 @@ def simulate(protocols: Sequence[str], idle: int, notifiers: int) -> list[Run]:
     point = {"sessions.notifiers.count": notifiers, "sessions.idle.count": idle}
 
     def runs(names: Sequence[str], commits: int) -> dict[str, Run]:
-        each = {"sessions.notifiers.transactions": commits // notifiers}
+        each = {"sessions.notifiers.transactions": commits // notifiers, "sensitivity": False}
         made = (
             simulation.run(SCENARIO, protocols=names, overrides=point | each).runs if names else []
         )

@@ -43,7 +43,9 @@ def test_a_stalled_client_stops_everyone():
     assert violated(run) == {"QueueRecovers"}
     assert "stalled held the tail" in run["bottleneck"]["sentence"]
     assert not violated(bundled("stalled-client", "watermark"))
-    assert not bundled("stalled-client-remedy", "pg19")["sqlstates"]
+    remedy = bundled("stalled-client-remedy", "pg19")
+    assert not remedy["sqlstates"]
+    assert remedy["totals"]["peak_queue_pages"] > 4  # as the backend did block
 
 
 def test_a_reconnect_gap_misses_notifications_and_is_no_violation():

@@ -105,19 +105,25 @@ def _sends(own: dict[str, float]) -> bool:
     )
 
 
+def is_closed(run: dict[str, Any], workload: Workload) -> bool:
+    """Some clients go as fast as they can. Handlers that answer each other are such a loop too."""
+    groups = [group for group in workload.sessions.values() if group.count]
+    paced = bool(workload.traffic) or any(group.loop for group in groups)
+    chained = not paced or any(group.start and group.on_notify for group in groups)
+    if chained and run["totals"]["handler_runs"]:
+        return True
+    return any(group.loop and not group.rate for group in groups)
+
+
 def _unsaturated(run: dict[str, Any], workload: Workload) -> tuple[str, str]:
     busy, totals = run["utilization"], run["totals"]
-    groups = [group for group in workload.sessions.values() if group.count]
     for name, own in run["sessions"].items():
         if own["undelivered"] > 10 + 0.05 * own["deliveries"]:
             return "listener", f"{name} falls behind, with {own['undelivered']:,.0f} undelivered."
-    closed = any(group.loop and not group.rate for group in groups)
-    # Handlers that answer each other are a closed loop too.
-    chained = totals["handler_runs"] and (
-        not any(group.loop for group in groups)
-        or any(group.start and group.on_notify for group in groups)
-    )
-    if not (closed or chained or totals["backlog"] > 10 + 0.05 * totals["transactions"]):
+    if "handlers" in run["growing"]:
+        return "listener", "The runs of on_notify fall further and further behind."
+    behind = totals["backlog"] > 10 + 0.05 * totals["transactions"] or "backlog" in run["growing"]
+    if not (is_closed(run, workload) or behind):
         loads = {"the cores": "cpu", "the writer lock": "writer_lock", "WAL": "wal"}
         most = max(loads, key=lambda name: busy[loads[name]])
         return "none", f"The load is carried; the busiest is {most}, at {busy[loads[most]]:.0%}."

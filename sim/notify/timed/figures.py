@@ -13,6 +13,8 @@ from sim.base.executor import run_tasks
 from sim.base.files import bundled, read_text
 from sim.base.progress import progress as progress_bar
 from sim.notify.timed.profile import Profile, profile_names
+from sim.notify.timed.run import run_workload
+from sim.scenario import load
 
 Run = dict[str, Any]
 Simulate = Callable[..., Run]
@@ -112,13 +114,11 @@ def simulate(
     figure: Figure, profile: Profile | None = None, more: dict[str, Any] | None = None
 ) -> float:
     """The simulator's value for the figure, on its machine's profile unless another is given."""
-    from sim.notify.timed.run import run_workload
-    from sim.scenario import load
-
     name, read = _benchmark(figure)
 
     def run(overrides: dict[str, Any], protocol: str = figure.protocol) -> Run:
-        overrides = overrides | (more or {}) | ({} if profile else {"profile": figure.machine})
+        overrides = {"sensitivity": False, **overrides, **(more or {})}
+        overrides |= {} if profile else {"profile": figure.machine}
         file = bundled("models", "scenarios", f"{name}.yaml")
         (scenario,) = load(file, overrides=overrides, protocols=[protocol]).points
         if profile:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from statistics import median
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError
@@ -28,6 +30,20 @@ _LONGEST = 60 * 10**9
 _LEAST = {"client": 1, "statement": 1, "timeslice": 10_000}
 
 
+class Error(Strict):
+    """Of the model with one profile, over measured figures that it was not fitted to."""
+
+    figures: Annotated[Count, Field(ge=1)]
+    median: Annotated[float, Field(ge=0)]  # of |simulated / measured - 1|
+    worst: Annotated[float, Field(ge=1)]  # as a factor, either way
+
+    @classmethod
+    def of(cls, errors: Sequence[float]) -> Error:
+        worst = max(max(1 + each, 1 / (1 + each)) for each in errors if each > -1)
+        typical = median(map(abs, errors))
+        return cls(figures=len(errors), median=round(typical, 2), worst=round(worst, 1))
+
+
 @dataclass(frozen=True)
 class Profile:
     name: str
@@ -40,6 +56,7 @@ class Profile:
     description: str = ""
     #: The costs that come from measurements. The others are assumed.
     fitted: tuple[str, ...] = ()
+    error: Error | None = None
 
     def buffer(self, connection: str) -> Buffer:
         """Linux pads each send on a Unix socket. macOS, known by its small buffer, does not."""
@@ -73,15 +90,17 @@ class Profile:
             f"socket_buffer: {self.socket_buffer}B",
             f"tcp_buffer: {self.tcp_buffer}B",
         ]
+        if error := self.error:
+            lines.append(f"error: {{{', '.join(f'{key}: {value}' for key, value in error)}}}")
         costs = self.costs.flat()
         for key, fitted in (("fitted", True), ("assumed", False)):
             names = [name for name in costs if (name in self.fitted) == fitted]
             if names:
-                lines += [f"{key}:", *(f"  {name}: {_spell(costs[name])}" for name in names)]
+                lines += [f"{key}:", *(f"  {name}: {spell(costs[name])}" for name in names)]
         return "\n".join(lines) + "\n"
 
 
-def _spell(ns: float) -> str:
+def spell(ns: float) -> str:
     unit, size = ("ms", 1e6) if ns >= 1e6 else ("us", 1e3) if ns >= 1e3 else ("ns", 1)
     return f"{float(f'{ns / size:.3g}'):f}".rstrip("0").rstrip(".") + unit
 
@@ -100,7 +119,7 @@ def _read_costs(given: Any) -> dict[str, float]:
         if match := re.fullmatch(r"([0-9.]+)\s*ns", str(value).strip().lower()):
             costs[name] = float(match[1])  # a cost per byte is a fraction of a nanosecond
         if not _LEAST.get(name, 0) <= costs[name] <= _LONGEST:
-            raise At(f"{name} must be from {_spell(_LEAST.get(name, 0))} to 60s", name)
+            raise At(f"{name} must be from {spell(_LEAST.get(name, 0))} to 60s", name)
     return costs
 
 
@@ -114,6 +133,7 @@ class _File(Strict):
     slow_cores: Count = 0
     socket_buffer: Annotated[Size, Field(ge=1)] = Profile.socket_buffer
     tcp_buffer: Annotated[Size, Field(ge=1)] = Profile.tcp_buffer
+    error: Error | None = None
     fitted: CostTable = Field(default_factory=dict)
     assumed: CostTable = Field(default_factory=dict)
 
@@ -165,4 +185,5 @@ def _read(path: Path) -> Profile:
         costs=Costs().changed(file.assumed | file.fitted),
         description=file.description,
         fitted=tuple(file.fitted),
+        error=file.error,
     )

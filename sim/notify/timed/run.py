@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from sim.engine.stats import Histogram, Series, average, interval
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
+from sim.notify.record import explain
+from sim.notify.timed import caveats
 from sim.notify.timed.bottleneck import bottleneck
 from sim.notify.timed.measure import Measurement
 from sim.notify.timed.world import World
@@ -75,11 +77,10 @@ class _Guard:
         self.end = end
         self.runs = sum(group.keys.count * (group.keys.transactions or 0) for group in world.groups)
         self.endless = any(client.runs_left is None for client in world.clients)
-        self.setup = world.machine.moves
 
     def check(self) -> None:
         world = self.world
-        work = world.machine.moves - self.setup + world.kernel.switches + world.loop_runs
+        work = world.machine.moves - world.setup_moves + world.kernel.switches + world.loop_runs
         if work < _SAMPLE_OF_WORK:
             return
         done = world.clock.now / self.end if self.end else 0
@@ -95,7 +96,24 @@ class _Guard:
 
 
 def run_workload(scenario: Scenario, protocol: Protocol, *, traces: bool = True) -> dict[str, Any]:
-    """One entry of a result's `runs`. Replications take consecutive seeds, and are averaged."""
+    """One entry of a result's `runs`."""
+    run, last = _replicate(scenario, protocol, traces)
+    run["bottleneck"] = bottleneck(run, scenario.workload)
+    run["cautions"] = caveats.cautions(run, last)
+    run["accuracy"] = caveats.accuracy(last.world.profile)
+
+    def trial(changed: Scenario) -> dict[str, Any]:
+        return _replicate(changed, protocol, traces=False)[0]
+
+    if scenario.workload.sensitivity and (found := caveats.sensitivity(scenario, run, last, trial)):
+        run["sensitivity"] = found
+    return run
+
+
+def _replicate(
+    scenario: Scenario, protocol: Protocol, traces: bool
+) -> tuple[dict[str, Any], Measurement]:
+    """The mean over consecutive seeds, and the last seed's measurement."""
     workload = scenario.workload
     assert workload
     geometry = Geometry.of(scenario.settings)
@@ -114,8 +132,6 @@ def run_workload(scenario: Scenario, protocol: Protocol, *, traces: bool = True)
             for kind, histogram in group.latency.items():
                 latency[group.name].setdefault(kind, Histogram()).merge(histogram)
         if traces and machine.monitor.violations.keys() - violations.keys():
-            from sim.notify.record import explain
-
             for each in explain(partial(drive, scenario, seed=seed), machine):
                 violations.setdefault(each["property"], each | {"seed": seed})
 
@@ -140,5 +156,4 @@ def run_workload(scenario: Scenario, protocol: Protocol, *, traces: bool = True)
         run["intervals"] = {
             name: interval([each["totals"][name] for each in numbers]) for name in _WITH_INTERVALS
         }
-    run["bottleneck"] = bottleneck(run, workload)
-    return run
+    return run, measured

@@ -38,6 +38,7 @@ class Tariff:
         m, costs = world.machine, world.costs
         if step is READ_PAGE:
             return self._read_page()
+        world.items[step] += 1
         txn, head = b.txn, m.head
         work = m.step(b)
         extra = 0.0

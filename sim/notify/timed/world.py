@@ -95,7 +95,7 @@ class World:
         self.errors: Counter[str] = Counter()
         #: How often some costs were paid, by their names, and the time spent examining entries.
         self.items: Counter[str] = Counter()
-        self.examining = 0
+        self.examining = self.setup_moves = 0
         self.readers: dict[Client, None] = {}  # have been sent something, and may not have read it
         self.batchers: dict[str, Batcher] = {}  # by database
         self._armed: dict[Backend, object] = {}
@@ -146,6 +146,7 @@ class World:
                     cause = f"`setup` fails with SQLSTATE {outcome.error} in: {item.text[:60]}"
                     raise self.scenario.error(cause, "sessions", client.group.name, "setup")
         m.settle()
+        self.setup_moves = m.moves
         m.on_interrupt = self.flagged.append
         m.on_deliver = self._deliver
         m.on_timer = self._arm
