@@ -6,12 +6,13 @@ Its life is a generator that yields when it has to wait: REPLY, or the time to g
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from itertools import repeat
 from time import monotonic_ns
 from typing import TYPE_CHECKING
 
 from sim.engine.clock import stream
+from sim.notify.timed.batches import Withheld, distinct, statement_for
 from sim.server.client import ROLLBACK, Client
 from sim.server.history import NEVER
 from sim.sql import Disconnect, Sleep, Statement
@@ -20,8 +21,18 @@ if TYPE_CHECKING:
     from sim.notify.timed.schema import Group
     from sim.server.bench import Bench
     from sim.sql import Program
+    from sim.sql.statement import Notification
 
 REPLY = -1
+
+
+def _messages(statements: Iterable[Statement]) -> Iterator[list[Statement]]:
+    message = []
+    for each in statements:
+        message.append(each)
+        if not each.more:
+            yield message
+            message = []
 
 
 class Actor:
@@ -31,6 +42,9 @@ class Actor:
         self.keys = keys
         self.number = number
         self.name = keys.client_name(group, number)
+        self.database = bench.scenario.database(group)
+        self.withheld = Withheld() if bench.scenario.workload.batcher else None
+        self.told = False  # of the end of its session, by a statement that failed
         self.seed = bench.scenario.seed
         self.variables = keys.variables_of(number, self.seed)
         self.rng = stream(self.seed, self.name, "sql")  # so it draws what the model's client does
@@ -54,12 +68,13 @@ class Actor:
         """Connect and run `setup`, before the clock starts."""
         client, setup = self._connect(), self.keys.setup
         rng = stream(self.seed, self.name, "setup")
-        for item in setup.run(self.variables, rng) if setup else ():
-            if isinstance(item, Statement):
-                client.execute(item)
-                if client.error:
-                    cause = f"`setup` fails with SQLSTATE {client.error} in: {item.text[:60]}"
-                    raise self.bench.scenario.error(cause, "sessions", self.group, "setup")
+        items = setup.run(self.variables, rng) if setup else ()
+        for message in _messages(item for item in items if isinstance(item, Statement)):
+            client.execute(*message)
+            if client.error:
+                text = message[min(len(client.values), len(message) - 1)].text
+                cause = f"`setup` fails with SQLSTATE {client.error} in: {text[:60]}"
+                raise self.bench.scenario.error(cause, "sessions", self.group, "setup")
 
     def stalled_until(self, now: int) -> int:
         """The end of the stall that it is in, or some time in the past."""
@@ -82,9 +97,9 @@ class Actor:
         due = bench.began + next(arrivals) if self.runs_left else NEVER
         while not bench.stopped:
             now = monotonic_ns()
-            if every and now >= leaves:
+            if now >= leaves or (self.client and self.client.ended):
                 yield from self._reconnect()
-                leaves = monotonic_ns() + every
+                leaves = monotonic_ns() + every if every else NEVER
             busy = False
             if start and now >= begins:
                 yield from self._run(start)
@@ -102,7 +117,7 @@ class Actor:
                     bench.loop_ended()
                 due = bench.began + next(arrivals) if self.runs_left else NEVER
                 busy = True
-            if not busy:
+            if not (busy or (self.client and self.client.ended)):
                 own = begins if start else due
                 if own == NEVER:
                     bench.busy.discard(self)
@@ -114,10 +129,12 @@ class Actor:
     def _connect(self) -> Client:
         self.client = self.bench.connect(self)
         self.clients.append(self.client)
-        self.taken = 0
+        self.taken, self.told = 0, False
         return self.client
 
     def _reconnect(self) -> Iterator[int]:
+        if self.client and self.client.ended and not self.told:
+            self.bench.sqlstates[self.client.ended] += 1
         self.bench.disconnect(self)
         self.client = None
         yield monotonic_ns() + self.keys.reconnect.gap
@@ -150,13 +167,71 @@ class Actor:
     def _send(self, batch: list[Statement]) -> Generator[int, None, bool]:
         client = self.client
         assert client
-        client.send(batch)
-        self.counts["requests"] += 1
-        yield REPLY
-        if not client.error:
+        if self.withheld is None:
+            error = yield from self._request(batch)
+        else:
+            error = None
+            for message in _messages(batch):
+                error = (yield from self._withhold(client.bind(message))) or error
+        if not error:
             return True
-        self.bench.sqlstates[client.error] += 1
+        self.bench.sqlstates[error] += 1
+        self.told = error == client.ended
         if client.history.in_transaction:
-            client.send([ROLLBACK])
-            yield REPLY
+            yield from self._request([ROLLBACK])
         return False
+
+    def _request(self, statements: list[Statement]) -> Generator[int, None, str | None]:
+        assert self.client
+        self.client.send(statements)
+        self.counts["requests"] += 1
+        if self.client.under_way:
+            yield REPLY
+        self.bench.mute_if_ended(self)
+        return self.client.error
+
+    def _withhold(self, message: list[Statement]) -> Generator[int, None, str | None]:
+        """Send stand-ins that do all but notify, and hand the batcher what they commit."""
+        client = self.client
+        assert client and self.withheld
+        silent = [s._replace(notify=(), foreign=True) if s.notify else s for s in message]
+        error = yield from self._request(silent)
+        for index, statement in enumerate(message):
+            failed = error if index >= len(client.values) or client.ended else None
+            still_open = statement.more or client.history.in_transaction
+            if committed := self.withheld.record(statement, failed, still_open):
+                self.bench.batchers[self.database].take(committed)
+        return error
+
+
+class Batcher(Actor):
+    """The session that the `batcher` switch adds to a database."""
+
+    def __init__(self, bench: Bench, group: str, keys: Group, number: int, database: str) -> None:
+        super().__init__(bench, group, keys, number)
+        self.database = database
+        self.withheld = None
+        self.idle = True
+        self.waiting: list[Notification] = []
+
+    def take(self, committed: list[Notification]) -> None:
+        self.waiting += committed
+        if self.idle:
+            self.idle, self.until = False, 0
+            self.bench.rouse(self, monotonic_ns())
+
+    def _live(self) -> Iterator[int]:
+        bench, keys = self.bench, self.bench.scenario.workload.batcher
+        while True:
+            if not self.waiting:
+                bench.busy.discard(self)
+                self.idle = True
+                yield NEVER
+                continue
+            now = monotonic_ns()
+            yield now + (bench.began - now) % keys.every
+            if self.client and self.client.ended:
+                yield from self._reconnect()
+            batch, self.waiting = self.waiting, []
+            fine = yield from self._send([statement_for(distinct(batch, keys.fold))])
+            self.counts["batches" if fine else "failed_transactions"] += 1

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 
 from sim.base.errors import NoVerdict
 from sim.notify.timed.arrivals import Arrivals
-from sim.server.actor import REPLY, Actor
+from sim.notify.timed.batches import BATCHER
+from sim.notify.timed.schema import Group
+from sim.server.actor import REPLY, Actor, Batcher
 from sim.server.client import Client
 from sim.server.history import NEVER
 from sim.server.sessions import Sessions
@@ -39,6 +41,14 @@ class Bench:
             for group, keys in workload.sessions.items()
             for number in range(keys.count)
         ]
+        self.groups: dict[str, Group] = dict(workload.sessions)
+        self.batchers: dict[str, Batcher] = {}  # by database
+        if workload.batcher:
+            databases = dict.fromkeys(actor.database for actor in self.actors)
+            keys = self.groups[BATCHER] = Group(count=len(databases))
+            for number, name in enumerate(databases):
+                self.batchers[name] = Batcher(self, BATCHER, keys, number, name)
+            self.actors += self.batchers.values()  # last, so that they stop after the others
         self.busy: set[Actor] = set()  # in a program, or with one of their own still to run
         self.sqlstates: Counter[str] = Counter()
         self.began = self.last_activity = 0
@@ -49,7 +59,7 @@ class Bench:
         self._timers: list[tuple[int, int, Actor]] = []
 
     def connect(self, actor: Actor) -> Client:
-        client = self.sessions.connect(actor.name, self.scenario.database(actor.group))
+        client = self.sessions.connect(actor.name, actor.database)
         self._selector.register(client.socket, selectors.EVENT_READ, actor)
         actor.muted = False
         return client
@@ -58,6 +68,15 @@ class Bench:
         assert actor.client
         self._mute(actor)
         self.sessions.disconnect(actor.client, wait=False)
+
+    def mute_if_ended(self, actor: Actor) -> None:
+        """libpq has closed the socket of a session that the server ended; its number is free."""
+        if actor.client and actor.client.ended:
+            self._mute(actor)
+
+    def rouse(self, actor: Actor, at: int) -> None:
+        self.busy.add(actor)
+        self._set_alarm(actor, at)
 
     def loop_ended(self) -> None:
         self.loops_left -= 1
@@ -71,8 +90,7 @@ class Bench:
             actor.taken = actor.client.deliveries if actor.client else 0
             keys = actor.keys
             if keys.start or keys.loop or keys.reconnect.every:
-                self.busy.add(actor)
-                self._set_alarm(actor, self.began)
+                self.rouse(actor, self.began)
 
     def run(self, end: int, *, may_run_out: bool) -> bool:
         """Until the time `end`. True if instead the clients ran out of things to do."""
@@ -119,11 +137,12 @@ class Bench:
             return
 
         if client:
-            if actor.muted:
+            if actor.muted and not client.ended:
                 self._selector.register(client.socket, selectors.EVENT_READ, actor)
                 actor.muted = False
             if readable and actor.taken == client.deliveries:
                 client.listen()
+                self.mute_if_ended(actor)
             if new := client.deliveries - actor.taken:
                 new = 1 if keys.read_time else new
                 actor.taken += new
@@ -167,6 +186,8 @@ class Bench:
         now = monotonic_ns()
         awake = [each for each in self.actors if each.stalled_until(now) != NEVER]
         self.sessions.settle([each.client for each in awake if each.client])
+        for actor in awake:
+            self.mute_if_ended(actor)
         behind = [each for each in awake if each.client and each.client.deliveries > each.taken]
         for actor in behind:
             self._attend(actor, monotonic_ns())

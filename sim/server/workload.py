@@ -11,7 +11,9 @@ from time import monotonic_ns, process_time_ns
 from typing import TYPE_CHECKING, Any
 
 from sim.core.registry import resolve
+from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
+from sim.notify.timed.run import drive
 from sim.notify.timed.schema import PROGRAMS, Group, Workload
 from sim.server.backends import TRACING, look, traced_wakeups
 from sim.server.bench import Bench
@@ -26,7 +28,14 @@ if TYPE_CHECKING:
 
 Counts = dict[str, Counter[str]]  # by group
 
-_COUNTED = ("transactions", "failed_transactions", "handler_runs", "deliveries", "reconnects")
+_COUNTED = (
+    "transactions",
+    "failed_transactions",
+    "handler_runs",
+    "deliveries",
+    "reconnects",
+    "batches",
+)
 _MODEL_ONLY = ("profile", "cores", "costs", "faults", "replications", "synchronous_standby")
 _MODEL_ONLY_OF_A_GROUP = ("client_delay", "round_trip", "socket_buffer", "connection")
 _TRUE = ("on", "true", "yes", "1")
@@ -37,7 +46,10 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
     workload: Workload = scenario.workload
     groups = workload.sessions.values()
     _refuse_endless_handlers(scenario, cluster)
-    clients = sum(keys.count for keys in groups)
+    if workload.batcher and scenario.schema is not None:
+        cause = "a server runs statements as written under a `schema`, so it cannot batch for them"
+        raise scenario.error(cause, "batcher")
+    clients = sum(keys.count for keys in groups) + bool(workload.batcher) * len(groups)
     sessions = Sessions(cluster, scenario, clients, TRACING if _traced(scenario) else {})
     finite = any(keys.loop and keys.count for keys in groups)
 
@@ -69,7 +81,7 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
     end = max(bench.last_activity, bench.loops_end or 0) if ran_out else stopped
     seconds, loop_seconds = (end - start) / 1e9, ((bench.loops_end or end) - start) / 1e9
     results: dict[str, dict[str, Any]] = {}
-    for name, keys in workload.sessions.items():
+    for name, keys in bench.groups.items():
         results[name] = {key: drained[name][key] for key in _COUNTED} | {
             "transactions_per_s": _per(at_end[name]["transactions"], loop_seconds),
             "deliveries_per_s": _per(at_end[name]["received"], seconds),
@@ -79,7 +91,8 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
         key for key in next(iter(results.values())) if all(key in each for each in results.values())
     ]
     totals = {key: round(sum(each[key] for each in results.values()), 3) for key in observed}
-    totals["notifications"] = sum(each["notifications"] for each in drained.values())
+    if not sessions.unseen:
+        totals["notifications"] = sum(each["notifications"] for each in drained.values())
     run["notes"] += _notes(workload, results, busy)
     return run | {
         "duration_s": seconds,
@@ -103,9 +116,6 @@ def _refuse_endless_handlers(scenario: Scenario, cluster: Cluster) -> None:
     workload: Workload = scenario.workload
     handlers = [keys.on_notify for keys in workload.sessions.values() if keys.on_notify]
     if not workload.duration and any(each.notifications for each in handlers):
-        from sim.notify.machine.machine import Machine
-        from sim.notify.timed.run import drive
-
         drive(scenario, Machine(resolve(cluster.build.protocol), Geometry.of(scenario.settings)))
 
 
@@ -122,7 +132,7 @@ def _no_collections() -> Iterator[None]:
 
 
 def _counts(bench: Bench) -> Counts:
-    counts: Counts = {name: Counter() for name in bench.scenario.workload.sessions}
+    counts: Counts = {name: Counter() for name in bench.groups}
     traced = traced_wakeups(bench.sessions.cluster) if _traced(bench.scenario) else Counter()
     for actor in bench.actors:
         own = counts[actor.group]
@@ -148,7 +158,8 @@ def _since(before: Counts, now: Counts) -> Counts:
 def _wakeups(scenario: Scenario, keys: Group, counts: Counter[str]) -> dict[str, int]:
     """What can be told of a group's wakeups. A backend also sleeps after each statement."""
     statements = [each for program in _programs(keys) for each in program.statements]
-    if not any(each.kind == kinds.LISTEN for each in statements):
+    unseen = scenario.schema is not None and any(each.foreign for each in statements)
+    if not (unseen or any(each.kind == kinds.LISTEN or each.actions for each in statements)):
         wakeups = 0
     elif _traced(scenario):
         wakeups = counts["traced"]

@@ -147,3 +147,48 @@ def test_a_server_that_misbehaves_is_caught(cluster, monkeypatch, damage, violat
 def test_a_setup_that_fails_is_bad_input(cluster):
     with pytest.raises(InputError, match="`setup` fails with SQLSTATE 25P01"):
         run_on_server(workload({"l": {"setup": "SAVEPOINT s"}}, duration="1ms"), cluster)
+
+
+def both(cluster, groups, settings=None, **keys):
+    scenario = workload(groups, settings, sensitivity=False, **keys)
+    server = run_on_server(scenario, cluster)
+    assert server["violations"] == []
+    return server, run_workload(scenario, resolve(server["protocol"]))
+
+
+def test_a_batcher_sends_what_was_committed(cluster):
+    loop = "BEGIN; NOTIFY c; SAVEPOINT s; NOTIFY c, 'x'; ROLLBACK TO s; SELECT q.enqueue(); COMMIT"
+    groups = {
+        "l": {"setup": "LISTEN c"},
+        "w": {"count": 2, "transactions": 20, "loop": loop},
+        "failing": {"transactions": 3, "loop": "NOTIFY c \\; SELECT 1/0 \\; NOTIFY c, 'y'"},
+    }
+    effects = [{"match": "q.enqueue", "writes": True, "notify": [{"channel": "c", "bytes": 9}]}]
+    for run in both(cluster, groups, effects=effects, batcher={"every": "20ms"}):
+        assert run["totals"]["notifications"] == run["totals"]["deliveries"] == 80
+        assert 0 < run["sessions"]["batcher"]["batches"] <= 40
+        assert run["sqlstates"] == {"22012": 3}
+
+
+def test_sessions_that_the_server_ends_come_back(cluster):
+    kill = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'l'"
+    timeout = "SET idle_in_transaction_session_timeout = '50ms'"
+    groups = {
+        "killed": {"setup": "SET application_name = 'l' \\; LISTEN c"},
+        "admin": {"start": kill},
+        "idler": {"setup": f"{timeout}; LISTEN c", "start": "BEGIN"},
+        "slow": {"setup": timeout, "start": "BEGIN; NOTIFY c; \\sleep 300 ms\nCOMMIT"},
+        "w": {"begin_at": "1s", "transactions": 3, "loop": "NOTIFY c"},
+    }
+    for run in both(cluster, groups):
+        assert run["sqlstates"] == {"57P01": 1, "25P03": 2}
+        assert (run["totals"]["reconnects"], run["totals"]["deliveries"]) == (3, 6)
+
+
+def test_a_schema_runs_the_real_function(cluster):
+    schema = (
+        """CREATE FUNCTION ring() RETURNS void LANGUAGE sql AS $$ SELECT pg_notify('c', '') $$"""
+    )
+    groups = {"l": {"setup": "LISTEN c"}, "w": {"transactions": 5, "loop": "SELECT ring()"}}
+    totals = run_on_server(workload(groups, schema=schema), cluster)["totals"]
+    assert totals["deliveries"] == 5 and "notifications" not in totals

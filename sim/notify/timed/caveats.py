@@ -99,7 +99,8 @@ def sensitivity(
     if not base:
         return found | {"sentence": sentence}
     half, twice = (each / base * _value(run, figure) for each in (halved, doubled[name]))
-    effect = f"Half of that gives {_FIGURES[figure].format(roughly(half))}, and twice that {roughly(twice)}."
+    with_half = _FIGURES[figure].format(roughly(half))
+    effect = f"Half of that gives {with_half}, and twice that {roughly(twice)}."
     if max(abs(halved / base - 1), abs(doubled[name] / base - 1)) < _NOISE:
         effect = f"Half or twice that changes the result by under {_NOISE:.0%}."
     return {
