@@ -89,7 +89,7 @@ def capacity(
             "capacities": own,
             "remedies": remedied,
             "assumed": remarks.assumed(first),
-            "notes": remarks.notes(first),
+            "notes": [*remarks.notes(first), *_few_connections(first, own)],
         }
     )
 
@@ -101,6 +101,16 @@ def _limit(p99: str) -> float:
     except InputError as error:
         raise InputError(error.cause, "--p99") from None
     raise InputError("the limit must be above zero", "--p99")
+
+
+def _few_connections(scenario: Scenario, found: list[dict[str, Any]]) -> list[str]:
+    if not any(each["bottleneck"]["resource"] == "clients" for each in found):
+        return []
+    more = "a log of a busier hour" if scenario.workload.traffic else "a higher `count`"
+    return [
+        "Where the clients are the limit, `speed` has run out of connections, each of which waits "
+        f"for one statement at a time. The server could take more from more of them: try {more}."
+    ]
 
 
 def _task(point: Scenario, protocol: Any, p99_ms: float) -> Task:

@@ -87,7 +87,7 @@ def _observe(args: argparse.Namespace) -> int:
         if getattr(args, name):
             raise InputError(f"{flag} is for logs; it means nothing with --server")
 
-    from sim.api.simulation import observe
+    from sim.api.observation import observe
 
     with common.stdout_kept_clean():
         observed = observe(args.logs[0], server=args.server, out=args.out)

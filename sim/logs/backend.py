@@ -167,24 +167,23 @@ class Backend:
         """It has disconnected."""
         self._settle()
         self.transactions.abandon()
-        if self._register():
-            self.transactions.emit(at, events.DISCONNECT)
+        self._register(at)
 
     def leave(self, *, for_good: bool) -> None:
         """The log says no more of it. A replay need not keep one that holds nothing."""
         self._settle()
         transactions = self.transactions
         self._findings.counts["unfinished"] += transactions.may_notify
-        if self._register() and for_good and transactions.holds_nothing():
-            transactions.emit(self.seen, events.DISCONNECT)
+        self._register(self.seen if for_good and transactions.holds_nothing() else None)
 
-    def _register(self) -> bool:
+    def _register(self, end: int | None) -> None:
         """Its first event comes last, when its database is known, and whether it listens."""
         own, counts = self.transactions, self._findings.counts
         if own.first is None and not (own.inferred or (self.new and self.database)):
-            return False
+            return
         details = {
             "database": self.database, "user": self.user, "new": self.new, "listens": own.listened,
+            "lasts": self.new and end and max(1, end - self._opened),
             "listening": [events.UNKNOWN_CHANNEL] * own.inferred,
         }  # fmt: skip
         at = self._opened if self.new or own.first is None else own.first
@@ -193,10 +192,11 @@ class Backend:
         text = as_json({key: value for key, value in details.items() if value})
         before = own.inferred and not self.new
         self._spool.add(BEFORE if before else at, self._number, events.CONNECT, text)
+        if end is not None:
+            own.emit(end, events.DISCONNECT)
         counts["uses_of_the_queue"] += own.inferred
         if not own.listened:  # a listener's wakeups use up ids too
             first, last = (each.partition("/")[2] for each in (self._first_vxid, self._last_vxid))
             if first.isdecimal() and last.isdecimal() and int(first) <= int(last):
                 counts["ids_used"] += int(last) - int(first) + 1
                 counts["ids_logged"] += own.ended
-        return True

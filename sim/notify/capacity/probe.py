@@ -21,6 +21,8 @@ _LAPS = 1600
 #: A fine run is shortened to about so many wakeups. Those with many per transaction vary little.
 _WAKEUPS = 600_000
 _PERIODS = 12  # of whatever recurs by the clock, so that its phase does not look like growth
+#: A log is behind if it ends with less than this share done, and more than a few short.
+_KEPT_UP, _FEW = 0.98, 10
 _GROWS = {
     "backlog": "the backlog of transactions grows",
     "handlers": "the backlog of handlers grows",
@@ -115,6 +117,13 @@ class Prober:
                 warmup, duration = lap if lap < duration else 0, laps * lap
         return round(warmup), max(1, round(duration))
 
+    def _whole_laps(self, speed: float, duration: int) -> bool:
+        traffic = self.workload.traffic
+        if not traffic or any(group.rate for group in _groups(self.workload)):
+            return False
+        laps = duration * speed / 1000 / traffic.file.header().microseconds
+        return laps > 0.5 and abs(laps - round(laps)) < 0.001
+
     def _own_length(self) -> int:
         workload = self.workload
         seconds = [
@@ -146,6 +155,10 @@ class Prober:
         self._wakeups_each = max(1, totals["wakeups"] / max(1, totals["transactions"]))
         p99 = run["latency"]["delivery"].get("p99_ms")
         reasons = [_GROWS.get(each, f"{each} grows") for each in run["growing"]]
+        offered = self.rate * speed
+        if not reasons and self._whole_laps(speed, duration):  # so all that is offered is known
+            short = (offered * _KEPT_UP - totals["transactions_per_s"]) * duration / 1e9
+            reasons += [_GROWS["backlog"]] * (short > _FEW)
         if totals["failed_transactions"] or run["sqlstates"]:
             reasons.insert(0, f"transactions fail ({', '.join(run['sqlstates'])})")
         steady = not reasons
@@ -156,7 +169,7 @@ class Prober:
             "carried": not reasons,
             "steady": steady,
             "reasons": reasons,
-            "offered_per_s": round(self.rate * speed, 3),
+            "offered_per_s": round(offered, 3),
             "transactions_per_s": totals["transactions_per_s"],
             "delivery_p99_ms": p99,
             "transaction_p99_ms": run["latency"]["transaction"].get("p99_ms"),

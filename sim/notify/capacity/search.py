@@ -105,13 +105,14 @@ class Search:
         failed = f"At speed {high['speed']:g} {reason}"
         if reason.startswith("transactions fail") and high["bottleneck"]["resource"] != "queue":
             return {"resource": "errors", "sentence": f"{failed}."}
-        if high["bottleneck"]["resource"] != "none":
+        if high["bottleneck"]["resource"] not in ("none", "clients"):
             return dict(high["bottleneck"])
-        further = self._try(1.4 * high["speed"], fine=False)
-        if further["carried"]:
-            del self._probes[further["speed"]]
-        elif further["bottleneck"]["resource"] != "none":
-            return dict(further["bottleneck"])
+        further = self.prober(min(_tidy(1.3 * high["speed"]), self.highest), fine=False)
+        if not further["carried"]:
+            self._probes.setdefault(further["speed"], further)
+        for probe in (further, high):
+            if not probe["carried"] and probe["bottleneck"]["resource"] != "none":
+                return dict(probe["bottleneck"])
         return {"resource": "latency", "sentence": f"{failed}, though nothing is saturated."}
 
 

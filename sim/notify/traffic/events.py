@@ -64,6 +64,7 @@ class Details(_Part):
     database: Name | None = None
     user: Name | None = None
     new: bool = False
+    lasts: int | None = None  # microseconds, if it is new and ends
     listens: bool = False  # at some time
     listening: tuple[Name, ...] = ()
     # Of a commit. None is what the log does not tell.

@@ -106,7 +106,8 @@ class Replay:
         )
         group.clients.append(client)
         world.clients.append(client)
-        if details.new and client.server:
+        stays = self.keys.repeat and 2 * (details.lasts or self._length) >= self._length
+        if details.new and not stays and client.server:
             client.server.process.debt = round(world.costs.connect)
             client.server.process.wake()
         return client
