@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import json
-import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sim.api.export import SUFFIXES, export
+from sim.api import export
+from sim.api.folder import save_files
 from sim.base.errors import NoVerdict
-from sim.base.files import write_atomically
-from sim.cli import common
-from sim.core.replay import replay
+from sim.cli import common, stepping
+from sim.core import saved
+from sim.core.replay import Replay, replay
+
+if TYPE_CHECKING:
+    from sim.api.stepping import RecordedRun, ServerReplay
 
 
 def main(argv: list[str]) -> int:
     parser = common.parser(
         "replay",
-        "Run a saved trace on the step machine. Exits 1 if a violation shows.",
-        "example:\n  python -m sim replay out/traces/direct-steady-NoTruncatedRead.json "
-        "--protocol pg19",
+        "Run a saved trace on the step machine, or drive a real server through it.\n"
+        "Exits 1 if a violation shows.",
+        "examples:\n  python -m sim replay out/traces/direct-steady-NoTruncatedRead.json "
+        "--protocol pg19\n  python -m sim replay TRACE.json --server ~/pg/bin\n"
+        "  python -m sim replay TRACE.json --export gdb > race.gdb",
     )
     parser.add_argument("trace", metavar="TRACE.json")
     parser.add_argument(
@@ -26,25 +32,38 @@ def main(argv: list[str]) -> int:
         metavar="NAME",
         help="follow the schedule under this one; show where it departs",
     )
+    stepping.add_flags(parser, "take this build through it, by pausing its backends")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print the outcome as JSON")
-    output.add_argument("--export", choices=SUFFIXES, help="print the trace in this form")
+    output.add_argument("--export", choices=export.SUFFIXES, help="print the trace in this form")
     parser.add_argument("--out", metavar="DIR", help="save the trace in every form")
     common.add_plugin(parser)
     args = parser.parse_args(argv)
     common.load_plugins(args)
 
-    outcome = replay(args.trace, protocol=args.protocol)
+    settings = stepping.settings(args)
+    outcome: Replay | RecordedRun | ServerReplay
+    if args.server is not None:
+        from sim.api.stepping import replay_server
+
+        outcome = replay_server(args.trace, args.server, protocol=args.protocol, settings=settings)
+    elif saved.read(args.trace)[0].get("source") == "server":
+        from sim.api.stepping import recorded
+
+        outcome = recorded(args.trace, protocol=args.protocol)
+    else:
+        outcome = replay(args.trace, protocol=args.protocol)
+    # What is saved or exported is the run that has just been made.
+    trace = vars(outcome).get("server", {}).get("trace", outcome.trace)
+
     if args.out:
         # Never the name of the input, which may lie in the same directory.
         stem = f"{Path(args.trace).stem}-replayed"
-        for form, text in export(outcome.trace).items():
-            write_atomically(Path(args.out, stem + SUFFIXES[form]), text)
-        print(f"Saved in {args.out}", file=sys.stderr)
+        files = {stem + export.SUFFIXES[form]: text for form, text in export.export(trace).items()}
+        common.saved(args.out, save_files(args.out, files))
     if args.export:
-        made = export(outcome.trace, [args.export])
-        if not made:
-            raise NoVerdict("found no script of whole statements that shows this violation")
+        if not (made := export.export(trace, [args.export])):
+            raise NoVerdict(export.why_not(trace, args.export))
         print(made[args.export], end="")
     elif args.json:
         print(json.dumps({"format": 1, **vars(outcome)}, indent=1))

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any
 
 from sim.core.machine import Move
-from sim.core.mechanism import Model, named
+from sim.core.mechanism import Model, Run, named
 from sim.core.registry import resolve
 from sim.core.trace import Trace
 from sim.notify import moves
 from sim.notify.machine import steps
 from sim.notify.machine.state import Geometry
+from sim.notify.protocols.catalog import PG18
 from sim.notify.script import run_script
 from sim.notify.situations import SITUATIONS, backends
 from sim.notify.world import World
@@ -24,32 +26,55 @@ from sim.sql.statement import ENTRY_HEADER
 _REAL = Geometry()
 _SMALLEST_QUEUE = 64  # the least max_notify_queue_pages
 _CANDIDATES = 12
-_MOST_SCRIPTS = 2000
+_MOST_SCRIPTS = 600
 
 
-def script_for(trace: Trace) -> dict[str, Any] | None:
-    """A script scenario that violates the trace's property at PostgreSQL's real sizes.
+def script_for(trace: Trace) -> tuple[dict[str, Any], str] | None:
+    """A script that violates the trace's property at real sizes, and which result is the bug.
 
     The shortest trace may interleave steps even where whole statements would do, so this
     searches the trace's situation again, by statements, and scales up what it finds.
     """
     name = trace.get("property")
-    if trace.get("situation") not in SITUATIONS or trace.get("model", "notify") != "notify":
+    situation = SITUATIONS.get(trace.get("situation", ""))
+    if not situation or not situation.exhaustive or trace.get("model", "notify") != "notify":
         return None
     protocol = resolve(trace["protocol"])
-    model = named("notify").model(protocol, trace["situation"], {"listeners": 1})
+    model = named("notify").model(protocol, situation.name, {})
     scales = [0, _REAL.cleanup_delay // model.bounds.cleanup_delay or 1]
     if name == "QueueRecovers":
         scales = [_SMALLEST_QUEUE // model.bounds.max_pages]
     for statements in islice(_violating(model, str(name)), _CANDIDATES):
         for pages in scales:
             scenario = _scenario(model, statements, pages, str(name))
-            if any(
-                each["property"] == name
-                for each in run_script(load(scenario).points[0], protocol)["violations"]
-            ):
-                return scenario
+            run = run_script(load(scenario).points[0], protocol)
+            if found := next((v for v in run["violations"] if v["property"] == name), None):
+                return scenario, _bug(scenario, run, found)
     return None
+
+
+def _bug(scenario: dict[str, Any], run: Run, violation: dict[str, Any]) -> str:
+    name, victim = violation["property"], violation["backend"]
+    if name == "QueueRecovers":
+        return (
+            'The bug: the last NOTIFY fails with "too many notifications in the NOTIFY queue", '
+            "though no transaction is open. On a sound server it succeeds."
+        )
+    if name == "NoTailPin":
+        limit = _REAL.cleanup_delay / _REAL.max_pages
+        return (
+            f"The bug: the last query returns {run['queue_usage'][-1][1]:.2e}, as {victim} sleeps "
+            f"and holds the tail. On a sound server it returns less than {limit:.2e}."
+        )
+    sound = run_script(load(scenario).points[0], PG18)["sessions"][victim]["received"]
+    got = [each[1:] for each in run["sessions"][victim]["received"]]
+    if missing := next((each[1:] for each in sound if each[1:] not in got), None):
+        payload = re.sub("x{9,}", "x...", missing[1])
+        return (
+            f'A sound server prints the line {victim}: NOTIFY "{missing[0]}" with payload '
+            f'"{payload}". The bug is that this line is missing.'
+        )
+    return f"The bug: {violation['message']}."
 
 
 def _play(model: Model, statements: list[Move], *, readers_first: bool) -> World:
@@ -75,7 +100,7 @@ def _violating(model: Model, name: str) -> Iterator[list[Move]]:
         if all(name in world.queue.monitor.violations for world in worlds):
             yield statements
         else:
-            options = [*worlds[0].statements(), *worlds[0].notifications()]
+            options = [each for each in worlds[0].enabled() if each.step in moves.CLIENT_STEPS]
             frontier.extend([*statements, move] for move in options)
 
 
@@ -95,12 +120,16 @@ def _scenario(model: Model, statements: list[Move], pages: int, name: str) -> di
             in_block.add(who)
         elif move.step == steps.DISCONNECT:
             sql = ["\\q"]
+        elif move.step == steps.QUEUE_USAGE:
+            sql = ["SELECT pg_notification_queue_usage()"]
         elif who in in_block:
             sql.append("COMMIT")
             in_block.remove(who)
         elif len(sql) > 1:
             sql = ["BEGIN", *sql, "COMMIT"]
         script += [{who: each} for each in sql]
+    if name == "NoTailPin":
+        script.append({statements[-1].backend: "SELECT pg_notification_queue_usage()"})
     used = {who for step in script for who in step}
     away = {
         b["name"]: b["database"]

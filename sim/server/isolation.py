@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from sim.base.errors import InputError
-from sim.server.client import WRITE, sql_for
 from sim.server.script import script_items
+from sim.server.standins import sql_for
 from sim.sql import Disconnect, Sleep, Statement
 from sim.sql import statement as kinds
 from sim.sql.lexer import scan
@@ -35,8 +35,8 @@ class _Session:
         return self.steps.setdefault(sql, f"{self.name}_{label}")
 
 
-def isolation_spec(scenario: Scenario) -> str:
-    """The text of the spec: one permutation, with steps named after their first use."""
+def isolation_spec(scenario: Scenario, bug: str = "") -> str:
+    """One permutation, with steps named after their first use. `bug` says what to look for."""
     if scenario.script is None:
         raise InputError("only a script can become an isolationtester spec", scenario.file)
     if len({scenario.database(step.session) for step in scenario.script}) > 1:
@@ -53,6 +53,7 @@ def isolation_spec(scenario: Scenario) -> str:
         return current[name]
 
     last, repeat = -1, 0
+    message: list[Statement] = []  # those that a script joins with \;
     for step, name, item in script_items(scenario):
         repeat = repeat + 1 if step == last else 0
         last, label = step, f"{step}_{repeat}" if repeat else str(step)
@@ -62,16 +63,19 @@ def isolation_spec(scenario: Scenario) -> str:
             if gone := current.pop(name, None):
                 order.append(gone.step(_LEAVE.format("ROLLBACK; " * gone.in_block), label))
                 gone.in_block = False
+        elif item.more:
+            message.append(item)
         else:
-            session = session_of(name)
-            order.append(session.step(f"{_without_braces(sql_for(item))};", label))
-            if _may_notify(session, item):
+            session, whole, message = session_of(name), [*message, item], []
+            sql = " ".join(f"{_without_braces(sql_for(each))};" for each in whole)
+            order.append(session.step(sql, label))
+            if sum(_may_notify(session, each) for each in whole):
                 others = (each for each in current.values() if each is not session)
                 readers = (each for each in others if each.listens and not each.in_block)
                 order += (each.step(_COLLECT, "collect") for each in readers)
     if not order:
         raise InputError("the script has no statement to export", scenario.file)
-    return _text(scenario, every, order)
+    return _text(scenario, every, order, bug)
 
 
 def _may_notify(session: _Session, statement: Statement) -> bool:
@@ -84,12 +88,13 @@ def _may_notify(session: _Session, statement: Statement) -> bool:
     return bool(statement.notify) and not session.in_block
 
 
-def _text(scenario: Scenario, sessions: list[_Session], order: list[str]) -> str:
+def _text(scenario: Scenario, sessions: list[_Session], order: list[str], bug: str) -> str:
     lines = ["# Exported by notifysim. Run it on a freshly started server:"]
     lines.append("#   isolationtester dbname=postgres < THIS_FILE")
     for name, value in scenario.settings.for_server().items():
         lines.append(f"# The server needs {ascii(f'{name} = {value}')[1:-1]}")
-    if any(f"{WRITE};" in session.steps for session in sessions):
+    lines += textwrap.wrap(bug, 78, initial_indent="# ", subsequent_indent="# ")
+    if any("public.stand_in" in sql for session in sessions for sql in session.steps):
         lines += ["", "setup { CREATE TABLE public.stand_in (); }"]
         lines.append("teardown { DROP TABLE public.stand_in; }")
     for session in sessions:

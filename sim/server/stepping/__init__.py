@@ -1,0 +1,1 @@
+"""Pausing a real server's backends inside async.c. docs/reference/stepping.md explains how."""

@@ -1,0 +1,185 @@
+"""The step machine at a server's sizes, and its comparison with the server after every step."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+from typing import TYPE_CHECKING
+
+from sim.core.mechanism import Model
+from sim.notify import moves
+from sim.notify.machine import steps
+from sim.notify.machine.state import QUEUE_FULL, Entry, Transaction
+from sim.notify.mechanism import NOTIFY
+from sim.notify.protocols.protocol import Protocol
+from sim.notify.stage import Cast, Stage
+from sim.server.stepping import points, sql
+from sim.server.stepping.schedule import REAL, STATEMENTS, Move, Schedule, Symptom, bare, place
+from sim.sql.statement import Notification
+
+if TYPE_CHECKING:
+    from sim.server.stepping.run import Run
+
+#: What fails, in a result, when the server and the model differ.
+CONFORMANCE = "Conformance"
+
+
+class Mirror:
+    """A machine whose steps end where a server's backend can be paused."""
+
+    def __init__(self, protocol: Protocol, schedule: Schedule) -> None:
+        geometry = replace(REAL, max_pages=schedule.max_pages)
+        self.stage = Stage(Model(NOTIFY, protocol, Cast(geometry)))
+        self.queue = queue = self.stage.queue
+        if sizes := sql.padding(0, schedule.start):
+            filler = queue.connect("")
+            queue.pre_commit(filler, Transaction([Notification("p", "", each) for each in sizes]))
+            queue.settle()
+            queue.begin(filler)
+            queue.queue_usage(filler)
+            queue.settle()
+            queue.disconnect(filler)
+        moves.populate(queue, schedule.backends)
+        queue.on_deliver = lambda b, entry: self.received[b.name].append(self._numbers[entry])
+        #: By session, the numbers of its notifications, as `sql.statement` gives them out.
+        self.received: dict[str, list[int]] = defaultdict(list)
+        self._counter = count(1)
+        self._sending: dict[str, list[int]] = {}
+        self._numbers: dict[Entry, int] = {}
+        self._refusals = Counter[str]()
+
+    def next_move(self, name: str) -> Move | None:
+        move = self.stage.next_move(name)
+        return move and {"backend": name, "step": move.step, **self.stage.encode(move)}
+
+    def where(self, name: str) -> str:
+        """The backend's next step, even if it would have to wait there."""
+        backend = self.queue.backends.get(name)
+        return (self.queue.next_step(backend) or backend.pc) if backend else steps.GONE
+
+    def allows(self, move: Move) -> bool:
+        return self.stage.allows(self.stage.decode(move))
+
+    def make(self, move: Move) -> None:
+        name = move["backend"]
+        if move["step"] in STATEMENTS:
+            self._sending[name] = [next(self._counter) for _ in move.get("notify", ())]
+            for _ in move.get("undone", {}).get("notify", ()):
+                next(self._counter)
+        self.stage.make(self.stage.decode(move))
+        if move["step"] == steps.APPEND_PAGE and (txn := self.queue.backends[name].txn):
+            self._numbers.update(zip(txn.entries, self._sending[name], strict=False))
+            self._refusals[name] += txn.error == QUEUE_FULL
+        # A server calls nothing for these.
+        for unseen in ({"step": steps.SEND_SIGNAL, "target": name}, {"step": steps.GO_IDLE}):
+            if self.where(name) == unseen["step"] and self.allows(unseen | {"backend": name}):
+                self.stage.make(self.stage.decode(unseen | {"backend": name}))
+
+    def own(self, made: Move) -> Move:
+        """A server's step under the model's name for it."""
+        step = self.where(made["backend"])
+        same = points.point_of(step) == points.point_of(made["step"])
+        return bare(made) | ({"step": step} if same else {})
+
+    def unasked(self) -> Move | None:
+        """What happens next if clients do no more than end their transactions."""
+        move = self.stage.next_move()
+        return move and {"backend": move.backend, "step": move.step, **self.stage.encode(move)}
+
+    def symptom(self, name: str) -> Symptom | None:
+        if not (violation := self.stage.violations.get(name)):
+            return None
+        victim = violation.backend
+        owed = self.queue.backends[victim].owed if victim in self.queue.backends else {}
+        missing = self._numbers[owed[min(owed)]] if owed else 0
+        if name in ("NoLost", "NoStranded") and not missing:
+            return None  # it has since stopped listening, or been woken after all
+        delay = self.queue.geometry.cleanup_delay
+        return Symptom(name, victim, self.received[victim], missing, self._refusals[victim], delay)
+
+    def state(self) -> Move:
+        queue = self.queue
+        slots = {each.name: {"pos": each.pos} for each in queue.listeners}
+        return {"head": queue.head, "tail": queue.tail, "slots": slots, "stopPage": queue.stop_page}
+
+
+def symptom_under(protocol: Protocol, schedule: Schedule, name: str) -> Symptom | None:
+    """The violation, if the protocol shows it on those of the moves that it can make."""
+    mirror = Mirror(protocol, schedule)
+    for move in map(mirror.own, schedule.moves):
+        if move["step"] != points.EXTRA and mirror.allows(move):
+            mirror.make(move)
+    while name not in mirror.stage.violations and (rest := mirror.unasked()):
+        mirror.make(rest)
+    return mirror.symptom(name)
+
+
+def differences(model: Move, server: Move) -> list[str]:
+    """Between two states of the queue."""
+    ours, theirs = _positions(model), _positions(server)
+    return [
+        f"{name} is {theirs.get(name, 'not set')} on the server "
+        f"and {ours.get(name, 'not set')} in the model"
+        for name in ours | theirs
+        if ours.get(name) != theirs.get(name)
+    ]
+
+
+def _positions(state: Move) -> dict[str, str]:
+    slots = {f"{name}'s pos": place(slot["pos"]) for name, slot in state["slots"].items()}
+    return {"the head": place(state["head"]), "the tail": place(state["tail"])} | slots
+
+
+class Lockstep:
+    """Makes each of a run's steps on the model too, until the two differ or something fails."""
+
+    def __init__(self, protocol: Protocol, run: Run) -> None:
+        self._name = protocol.name
+        self._run = run
+        self._mirror = Mirror(protocol, run.schedule)
+        run.watcher = self._compare
+
+    def _compare(self, made: Sequence[Move]) -> None:
+        oracle = self._run.oracle
+        # What follows a failed read is the error's handling, which the model makes one step.
+        if CONFORMANCE in oracle.violations or "NoTruncatedRead" in self._mirror.stage.violations:
+            return
+        found = [said for move in made if (said := self._take(move))]
+        if made and "NoTruncatedRead" not in self._mirror.stage.violations:
+            found = (
+                found or differences(self._mirror.state(), made[-1]["state"]) or self._sessions()
+            )
+        if found:
+            step = f"{made[-1]['backend']}'s {made[-1]['step']}"
+            said = f"The server departs from {self._name} at step {oracle.step}, {step}: "
+            oracle.report(CONFORMANCE, "", said + "; ".join(found))
+
+    def _take(self, made: Move) -> str | None:
+        mirror, name, move = self._mirror, made["backend"], self._mirror.own(made)
+        if not mirror.allows(move):
+            if "target" in move and mirror.where(name) == steps.SEND_SIGNAL:
+                return f"the model sends no signal to {move['target']}"
+            return f"the model does not allow it, and is before {mirror.where(name)}"
+        mirror.make(move)
+        return None
+
+    def _sessions(self) -> list[str]:
+        found = []
+        for name, session in self._run.cast.items():
+            ours = self._mirror.where(name)
+            waits = session.where == points.BLOCKED and not self._mirror.next_move(name)
+            if points.point_of(ours) != session.where and not waits:
+                found.append(f"{name} {self._doing(session.where)} on the server")
+                found[-1] += f", and {self._doing(ours)} in the model"
+            elif ours == steps.IDLE:  # until then the server may keep them in its send buffer
+                got, due = self._run.oracle.sessions[name].received, self._mirror.received[name]
+                if got != due:
+                    found.append(f"{name} has got {got} from the server and {due} in the model")
+        return found
+
+    @staticmethod
+    def _doing(where: str) -> str:
+        resting = where in (steps.IDLE, steps.GONE, points.BLOCKED)
+        return f"is {where.lower()}" if resting else f"comes to {where}"

@@ -1,0 +1,279 @@
+"""One schedule on a real server: making its moves, and keeping what each of them did."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+
+from sim.base.errors import NoVerdict
+from sim.notify.machine import steps
+from sim.server.stepping import binary, points, sql
+from sim.server.stepping.oracle import Oracle, Transaction
+from sim.server.stepping.schedule import PAGE, REAL, SEGMENT, UNLISTEN_ALL, Move, Schedule, bare
+from sim.server.stepping.sessions import NO_CRASH, NO_HANG, Broken, Delivery, Error, Session
+from sim.server.stepping.stepper import SPIN, Stepper
+
+#: Seconds to wait for a backend that a timer may wake.
+GRACE = 0.3
+#: Steps in a row with no new statement, past which backends count as going round in circles.
+_MOST_STEPS = 3000
+
+
+class Run:
+    """Inside `with run.guarded():`, call `set_up`, then `send` and `step`, then `judge`."""
+
+    def __init__(self, stepper: Stepper, schedule: Schedule, *, extras: bool = True) -> None:
+        """With `extras`, backends also pause where the model has no step."""
+        self.stepper = stepper
+        self.schedule = schedule
+        self.oracle = Oracle(schedule.backends)
+        self.cast: dict[str, Session] = {}
+        #: Each move made, with the `state` after it and what its backend would do `next`.
+        self.steps: list[Move] = []
+        self.errors: list[tuple[str, str]] = []
+        #: Called once the server has come to rest after a move, with the steps that it took.
+        self.watcher: Callable[[Sequence[Move]], None] = lambda _: None
+        #: The server may carry the failure into later schedules.
+        self.spoiled = False
+        #: A tail that is this many pages behind at the end is pinned. A design may let it lag more
+        #: than releases do, so by default only a whole segment counts.
+        self.pinned_at = REAL.segment_pages
+        self._ignores = frozenset(() if extras else (points.EXTRA,))
+        self._numbers = count(1)
+        self._open: dict[str, Transaction] = {}  # sent, and not yet seen to have committed
+        self._waiting: dict[str, Move] = {}  # for the writer lock
+        self._failing: set[str] = set()  # we have made them raise an error
+        self._stop_page = self._since_statement = 0
+        self._all_told = False  # the last batch was announced, and no listener was reading then
+
+    def set_up(self) -> None:
+        schedule = self.schedule
+        self._origin = self.stepper.set_up(schedule.backends, schedule.start, schedule.max_pages)
+        self.cast = self.stepper.cast
+        self._keys = {name: each.key for name, each in self.cast.items()}
+        self._names = {each.pid: name for name, each in self.cast.items()}
+        for each in self.cast.values():
+            each.ignores = self._ignores
+        self.first_state = self.state()
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """A crash or a hang ends the schedule, and is its result."""
+        try:
+            yield
+        except Broken as broken:
+            self._broken(broken.property, broken.message)
+        except NoVerdict:
+            if not self.stepper.crashed():
+                raise
+            self._broken(NO_CRASH, "a session cannot connect, as the server crashes")
+
+    def state(self) -> Move:
+        return self.stepper.queue.state(self._keys, self._origin) | {"stopPage": self._stop_page}
+
+    def can_step(self, session: Session) -> bool:
+        """Waiters for NotifyQueueTailLock would race each other once it is released."""
+        if session.at == steps.ADVANCE_TAIL:
+            return not self.stepper.queue.held(session.tracee.tail_lock)
+        return session.at is not None
+
+    def target(self, session: Session) -> str | None:
+        sending = session.at == steps.SEND_SIGNAL
+        return self._names.get(session.call.first & 0xFFFFFFFF, "another") if sending else None
+
+    def can_fail_read(self, session: Session) -> bool:
+        """A session outlives an error only while its client waits for a reply."""
+        return session.at == steps.TAKE_SNAPSHOT and session.busy
+
+    def send(self, move: Move, *, doomed: bool = False) -> None:
+        """An idle session's statement."""
+        name, move = move["backend"], bare(move)
+        session = self.cast[name]
+        self._since_statement = 0
+        if move["step"] == steps.DISCONNECT:
+            self.oracle.leaves(name)
+            session.ignores, session.connected = None, False
+            self.stepper.cluster.disconnect(session.connection)
+            return self._after(session, move)
+        if move.get("actions") == UNLISTEN_ALL:
+            move["unlisten"] = sorted(session.course.channels) or move["unlisten"]
+        witness = next(self.stepper.witnesses)
+        write = f"INSERT INTO witness VALUES ({witness})"
+        statement = sql.statement(move, self._numbers, session.course.in_block, write)
+        txn = self.oracle.sends(move, statement, self._quiet())
+        if move["step"] == steps.PRE_COMMIT:
+            txn.witness, self._open[name] = witness, txn
+        if statement.notes:
+            move["notify"] = [[note.channel, note.size] for note in statement.notes]
+            move["numbers"] = [note.number for note in statement.notes]
+        session.course.begin(move, doomed=doomed)
+        session.send(statement.sql)
+        self._after(session, move)
+
+    def step(self, session: Session, *, fail: bool = False) -> None:
+        """Let a paused backend take its step, or have an error strike in its place."""
+        self._since_statement += 1
+        if self._since_statement > _MOST_STEPS:
+            raise Broken(NO_HANG, f"{session.name} takes step after step, and never comes to rest")
+        move: Move = {"backend": session.name, "step": session.at}
+        if fail:
+            move["step"] = steps.ABORT if not self.can_fail_read(session) else steps.READ_ERROR
+            move["injected"] = True
+            self._failing.add(session.name)
+        elif session.at == steps.SEND_SIGNAL:
+            move["target"] = self.target(session)
+        elif session.at == steps.TRUNCATE:
+            tail = (session.call.second & 0xFFFFFFFF) * PAGE - self._origin
+            self._stop_page = tail // SEGMENT * REAL.segment_pages
+        elif session.at == steps.APPEND_PAGE:
+            self._all_told = False
+        elif session.at == steps.CHOOSE_TARGETS:
+            others = (each for each in self.cast.values() if each is not session)
+            self._all_told = all(each.where in (steps.IDLE, steps.GONE) for each in others)
+        session.resume(fail=fail)
+        if fail and move["step"] == steps.ABORT:  # the step is AtAbort_Notify, not the error
+            self.stepper.settle(session)
+            if session.at == steps.ABORT:
+                session.resume()
+        self._after(session, move)
+
+    def finish(self) -> None:
+        """Let every backend run on, the last to move first, and end open transactions."""
+        last = self.steps[-1]["backend"] if self.steps else None
+        order = sorted(self.cast.values(), key=lambda each: each.name != last)
+        while True:
+            if ready := next(filter(self.can_step, order), None):
+                while self.can_step(ready):
+                    self.step(ready)
+            elif idle := [s for s in order if s.where == steps.IDLE and s.course.in_block]:
+                self.send({"backend": idle[0].name, "step": steps.END})
+            elif stuck := [s.name for s in order if s.where not in (steps.IDLE, steps.GONE)]:
+                if not self.wait(SPIN):
+                    self.steps += (move | self._outcome(move) for move in self._waiting.values())
+                    raise Broken(NO_HANG, f"{' and '.join(stuck)} would wait for ever")
+            else:
+                return
+
+    def wait(self, seconds: float) -> bool:
+        """True once some backend has moved on by itself."""
+        before, deadline = [s.where for s in self.cast.values()], time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            time.sleep(0.005)
+            self.stepper.settle()
+            if before != [s.where for s in self.cast.values()]:
+                self._collect([])
+                return True
+        return False
+
+    def judge(self) -> None:
+        """Finish, and look for what shows only when all is quiet."""
+        self.finish()
+        stepper = self.stepper
+        while self.oracle.missing() and stepper.has_timers is not False:
+            woken = self.wait(GRACE)
+            stepper.has_timers = stepper.has_timers or woken
+            if not woken:
+                break
+            self.finish()
+        self._check_tail()
+        if missing := self.oracle.missing():
+            self._probe(missing)
+
+    def _quiet(self) -> bool:
+        sessions = (each for each in self.cast.values() if not each.gone)
+        return all(each.where == steps.IDLE and not each.course.in_block for each in sessions)
+
+    def _after(self, session: Session, move: Move) -> None:
+        try:
+            self.stepper.settle(session)
+        except Broken:
+            self.steps.append(move | self._outcome(move))
+            raise
+        if move["step"] == steps.TAKE_WRITER_LOCK and session.where == points.BLOCKED:
+            self._waiting[session.name] = move  # the step is taken when the lock is granted
+            return
+        if move["step"] == steps.END_READ and session.at in (steps.END_READ, steps.READ_PAGE):
+            move["step"] = steps.READ_ENTRY
+        self._collect([move])
+
+    def _collect(self, made: list[Move]) -> None:
+        for name in [name for name in self._waiting if self.cast[name].where != points.BLOCKED]:
+            made.append(self._waiting.pop(name))
+        for move in made:
+            self.steps.append(move)
+            move |= self._outcome(move)
+        self.oracle.step = len(self.steps)
+        for move in made:
+            ended = move["next"] in (steps.IDLE, steps.WAKE, steps.GONE)
+            if ended or move["step"] == steps.COMMIT:
+                self._look_for_commit(move["backend"])
+            if ended:
+                self._open.pop(move["backend"], None)
+        for name, session in self.cast.items():
+            while session.inbox:
+                self._hear(name, session.inbox.popleft())
+            if session.gone and self.oracle.sessions[name].channels:
+                self.oracle.leaves(name)
+        self.watcher(made)
+
+    def _outcome(self, move: Move) -> Move:
+        return {"state": self.state(), "next": self.cast[move["backend"]].where}
+
+    def _look_for_commit(self, name: str) -> None:
+        if txn := self._open.get(name):
+            observer = self.stepper.observer(self.oracle.sessions[name].database)
+            if observer.ask(f"EXECUTE seen({txn.witness})"):
+                self.oracle.committed(self._open.pop(name))
+
+    def _hear(self, name: str, heard: Delivery | Error) -> None:
+        if isinstance(heard, Delivery):
+            number = self.oracle.number_of(heard)
+            if number:
+                self._look_for_commit(self.oracle.sent[number][0].backend)
+            self.oracle.receives(name, heard)
+            said = f"notification {number}" if number else "a strange notification"
+        elif heard.sqlstate == binary.RAISED and name in self._failing:
+            return self._failing.remove(name)
+        else:
+            said = heard.text
+            self.errors.append((name, said))
+            if said.startswith("PANIC"):
+                raise Broken(NO_CRASH, f"{name} loses its connection, as the server crashes")
+            if name not in (each for each, _ in self.errors[:-1]) or not said.startswith("FATAL"):
+                self.oracle.fails(name, heard, self.schedule.max_pages != REAL.max_pages)
+            self.spoiled |= self.cast[name].course.in_block
+        if self.steps:
+            self.steps[-1].setdefault("heard", []).append([name, said])
+
+    def _check_tail(self) -> None:
+        if self._all_told and self.steps[-1]["state"]["head"] >= self.pinned_at * PAGE:
+            usage = float(self.stepper.admin.ask(sql.USAGE)[0][0])
+            if (pages := round(usage * self.schedule.max_pages)) >= self.pinned_at:
+                said = f"All listeners sleep, and the queue's usage stays at {pages} pages"
+                self.oracle.report("NoTailPin", "", said)
+
+    def _probe(self, missing: list[tuple[str, sql.Note]]) -> None:
+        """One more notification tells a lost one from one that nobody was woken for."""
+        for each in self.cast.values():
+            each.ignores = None
+        places = ((self.oracle.sessions[name].database, note.channel) for name, note in missing)
+        for database, channel in dict.fromkeys(places):
+            self.stepper.observer(database).ask(sql.Note(0, channel, 0).sql)
+            self.stepper.settle()
+        if self.stepper.has_timers:
+            self.wait(GRACE)
+        for name, note in missing:
+            probed = [each for each in self.cast[name].inbox if isinstance(each, Delivery)]
+            self.oracle.never_got(name, note, probed)
+            self.spoiled |= not probed
+        for each in self.cast.values():
+            each.inbox.clear()
+
+    def _broken(self, name: str, message: str) -> None:
+        self.spoiled = True
+        self.oracle.step = len(self.steps)
+        if name == NO_CRASH and (words := self.stepper.last_words()):
+            message = f"{message}: {words}"
+        self.oracle.report(name, "", message if self.cast else f"Before the first step, {message}")

@@ -1,0 +1,80 @@
+"""A schedule: who is connected, where the queue starts, and the moves, at PostgreSQL's sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sim.notify.machine import steps
+from sim.notify.machine.state import Geometry
+from sim.sql import statement
+
+#: A trace's step: `backend`, `step` and its arguments, and perhaps an account of what it did.
+Move = dict[str, Any]
+
+REAL = Geometry()
+PAGE = REAL.page_size
+SEGMENT = PAGE * REAL.segment_pages
+SMALLEST_QUEUE = 64  # the least max_notify_queue_pages
+
+STATEMENTS = (steps.BEGIN, steps.END, steps.PRE_COMMIT, steps.QUEUE_USAGE, steps.DISCONNECT)
+READS = (
+    steps.BEGIN_READ, steps.TAKE_SNAPSHOT, steps.READ_ERROR, steps.READ_PAGE, steps.READ_ENTRY,
+    steps.REWIND_POS, steps.END_READ, steps.GO_IDLE,
+)  # fmt: skip
+#: A move's `actions`, where UNLISTEN * is all that it does to channels.
+UNLISTEN_ALL = [[statement.UNLISTEN_ALL, ""]]
+_ORDER = {step: index for index, step in enumerate(steps.SOURCE)}
+_ARGUMENTS = ("backend", "step", "target", "notify", "listen", "unlisten", "actions", "undone")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    #: Each with its `name`, its `database` and the `channels` that it listens on at first.
+    backends: Sequence[Mapping[str, Any]]
+    #: Where head and tail are at first, in bytes from the start of a segment.
+    start: int
+    moves: Sequence[Move] = ()
+    max_pages: int = REAL.max_pages
+
+
+class Symptom(NamedTuple):
+    """What a violation looks like to the session that suffers it."""
+
+    property: str
+    victim: str
+    received: Sequence[int] = ()
+    missing: int = 0
+    #: How often it has been told that the queue is full.
+    refusals: int = 0
+    #: How far behind a pinned tail is, at least.
+    pages: int = REAL.cleanup_delay
+
+
+def bare(step: Move) -> Move:
+    return {key: step[key] for key in _ARGUMENTS if step.get(key)}
+
+
+def place(position: int) -> str:
+    return "{}:{}".format(*divmod(position, PAGE))
+
+
+def on_the_way(at: str, wanted: str, committing: bool) -> bool:
+    """Could a backend that is before one step still reach the other in this statement or read?"""
+    if wanted in STATEMENTS or at not in _ORDER:
+        return True
+    if wanted in (steps.WAKE, steps.ABORT):
+        return committing or wanted == steps.WAKE
+    if at in READS and wanted not in READS:
+        return committing and wanted != steps.REGISTER  # the read of a first LISTEN
+    if wanted in READS and at not in READS:
+        return at in (steps.WAKE, steps.REGISTER)
+    return _ORDER[at] <= _ORDER.get(wanted, -1)
+
+
+def doomed(moves: Sequence[Move], index: int) -> bool:
+    """Does the transaction that this move starts to commit abort?"""
+    own = (each for each in moves[index + 1 :] if each["backend"] == moves[index]["backend"])
+    ends = (each["step"] for each in own if each["step"] in (steps.ABORT, *STATEMENTS))
+    return next(ends, None) == steps.ABORT

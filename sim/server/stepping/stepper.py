@@ -1,0 +1,294 @@
+"""A cluster whose sessions are traced, and the wait until all of them have come to rest."""
+
+from __future__ import annotations
+
+import os
+import re
+import select
+import shutil
+import signal
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from sim.base.errors import NoVerdict
+from sim.notify.machine import steps
+from sim.server.cluster import CLIENT, Cluster
+from sim.server.interrupts import uninterrupted
+from sim.server.stepping import points, queue, sql, tracer
+from sim.server.stepping.schedule import REAL, SEGMENT
+from sim.server.stepping.sessions import NO_CRASH, NO_HANG, PATIENCE, Broken, Client, Session
+
+#: Seconds of CPU between two pause points, after which a backend counts as hanging.
+SPIN = 2.0
+MOST_SESSIONS = 32
+#: A backend that falls asleep tells nobody, so we look again after these many seconds.
+_SHORTEST_WAIT, _LONGEST_WAIT = 1e-4, 1e-2
+_SETTINGS = {
+    "fsync": "off",
+    "shared_buffers": "16MB",
+    "max_connections": 2 * MOST_SESSIONS + 8,
+    "deadlock_timeout": "1h",
+    "checkpoint_timeout": "1d",
+    "wal_level": "minimal",
+    "max_wal_senders": 0,
+    "max_logical_replication_workers": 0,
+    "dynamic_shared_memory_type": "mmap",  # in the cluster's folder, which is removed
+    "update_process_title": "off",
+    "log_min_error_statement": "panic",
+}
+_WITNESS = f"""
+CREATE UNLOGGED TABLE IF NOT EXISTS witness (id int PRIMARY KEY);
+TRUNCATE witness;
+GRANT INSERT ON witness TO {CLIENT};
+PREPARE seen AS SELECT FROM witness WHERE id = $1
+"""
+_GRAVE = re.compile(r"TRAP: .*|PANIC: .*|terminated by signal .*")
+
+
+@dataclass(frozen=True)
+class Server:
+    """What a worker needs to start a cluster of its own."""
+
+    bin_dir: str
+    settings: Mapping[str, str] = field(default_factory=dict)
+    #: The folder of a cluster that was never started, to copy in place of another initdb.
+    template: Path | None = None
+
+
+class SteppedCluster(Cluster):
+    def __init__(self, server: Server) -> None:
+        tracer.check_platform()
+        super().__init__(server.bin_dir)
+        self.server = server
+        self.bin_dir = self.build.bin_dir  # `build` may become a copy
+
+    @property
+    def postmaster(self) -> int:
+        assert self._postmaster
+        return self._postmaster.pid
+
+    def start(self, settings: Mapping[str, object] | None = None) -> None:
+        super().start({**_SETTINGS, **self.server.settings, **(settings or {})})
+        # The System V segment now goes with its last process, however that ends.
+        lines = (self._data / "postmaster.pid").read_text().splitlines()
+        tracer.libc().shmctl(int(lines[6].split()[1]), 0, None)
+
+    def _make_directory(self) -> None:
+        """Inside the template's, since a worker that is killed cannot remove its own."""
+        usual, template = tempfile.tempdir, self.server.template
+        try:
+            if template and os.access(template, os.W_OK):
+                tempfile.tempdir = str(template)
+            super()._make_directory()
+        finally:
+            tempfile.tempdir = usual
+
+    def _initdb(self) -> None:
+        template = self.server.template
+        if template != self.directory.parent or (template / "install").exists():
+            return super()._initdb()
+        shutil.copytree(template / "data", self._data, copy_function=shutil.copy)
+        for each in (self._data, *self._data.rglob("*")) if self._user else ():
+            os.chown(each, self._user["user"], self._user["group"])
+
+
+class Stepper:
+    """Keeps its sessions from one schedule to the next, and starts the server when it must."""
+
+    def __init__(self, cluster: SteppedCluster) -> None:
+        self.cluster = cluster
+        self.cast: dict[str, Session] = {}
+        self.witnesses = count(1)
+        #: Whether a listener has ever woken by itself. None until we have waited for one to.
+        self.has_timers: bool | None = None
+        self._pool: dict[tuple[str, int], Session] = {}  # by database and number
+        self._databases: dict[str, str] = {}
+        self._observers: dict[str, Client] = {}
+        self._memory: tracer.Memory | None = None
+        self._max_pages: int | None = None  # None while the server is down
+
+    @property
+    def name(self) -> str:
+        return f"PostgreSQL {self.cluster.build.version}"
+
+    def stop(self) -> None:
+        """The next schedule gets a fresh server."""
+        with uninterrupted():
+            while self._pool:
+                self._pool.popitem()[1].tracee.kill()
+            if self._memory:
+                self._memory.close()
+            self.cast, self._observers, self._memory, self._max_pages = {}, {}, None, None
+            self.cluster.stop(signal.SIGQUIT)
+
+    def set_up(self, backends: Sequence[Mapping[str, Any]], start: int, max_pages: int) -> int:
+        """An empty queue at `start` bytes into a segment, and the backends on their channels.
+
+        Returns the position of that segment's start.
+        """
+        if max_pages != self._max_pages:
+            self._start(max_pages)
+        for session in self.cast.values():
+            if not session.gone:
+                self._run_freely(session, "UNLISTEN *")  # it also spends tryAdvanceTail
+                session.course.channels.clear()
+        self.cast = {}
+        cast, numbers = {}, defaultdict[str, Iterator[int]](count)
+        for each in backends:
+            session = self._session(each["database"], next(numbers[each["database"]]))
+            session.name, cast[each["name"]] = each["name"], session
+        self.cast = cast
+        # A design may leave marks in a slot that it gives up. A read clears them.
+        if used := [each for each in cast.values() if each.course.has_joined_or_left]:
+            self.admin.ask("NOTIFY p")
+        for session in used:
+            self._run_freely(session, "BEGIN; LISTEN p; COMMIT; UNLISTEN *")
+            session.course.has_joined_or_left = False
+        if sizes := sql.padding(self.queue.head(), start):
+            self.admin.ask(sql.pad(sizes))
+        self.admin.ask(sql.USAGE)
+        for each, session in zip(backends, cast.values(), strict=True):
+            if each["channels"]:
+                self._run_freely(session, "; ".join(sql.listens({"listen": each["channels"]})))
+                session.course.channels = set(each["channels"])
+        head = self.queue.head()
+        return head - head % SEGMENT
+
+    def observer(self, database: str) -> Client:
+        """A session that is not traced and never listens."""
+        if database not in self._observers:
+            self.cluster.prepare([self._actual(database)])
+            connection = self.cluster.connect(self._actual(database), superuser=True)
+            self._observers[database] = Client(connection, "another session")
+            self._observers[database].ask(_WITNESS)
+        return self._observers[database]
+
+    def settle(self, moved: Session | None = None) -> None:
+        """Return once every backend is paused, asleep or gone, and its client has heard it.
+
+        A signal or a released lock makes its target runnable before the sender goes on. So all
+        is at rest if, once `moved` is, we find nobody else running.
+        """
+        sessions = self.cast.values()
+        if moved:
+            self._wait_for(moved)
+        while True:
+            stirred = sum(map(self._wait_for, sessions))
+            # One that waited for a lock may have passed it on, and gone to sleep, between looks.
+            if not stirred and any(each.where == points.BLOCKED for each in sessions):
+                stirred = sum(map(self._wait_for, sessions))
+            if not self._receive(sessions) and not stirred:
+                return
+
+    def _wait_for(self, session: Session) -> bool:
+        """Until the backend is at rest. False if it was so already."""
+        stirred, pause, limit = False, _SHORTEST_WAIT, None
+        while not (session.at or session.gone or session.tracee.asleep()):
+            stirred = True
+            if session.attend() or signal.sigtimedwait([signal.SIGCHLD], pause):
+                continue
+            pause = min(2 * pause, _LONGEST_WAIT)
+            if pause == _LONGEST_WAIT:
+                for other in self.cast.values():  # it may be spinning until one of them goes on
+                    if other is not session and not other.at and not other.gone:
+                        other.attend()
+                now = session.tracee.cpu_seconds(), time.monotonic()
+                limit = limit or (now[0] + SPIN, now[1] + PATIENCE)
+                if now[0] > limit[0] or now[1] > limit[1]:
+                    raise Broken(NO_HANG, f"{session.name} runs on, and reaches no next step")
+        if session.tracee.exit_code not in (None, 0, 1):  # 1 follows a FATAL
+            raise Broken(NO_CRASH, f"{session.name} loses its connection, as the server crashes")
+        return stirred
+
+    def crashed(self) -> bool:
+        return self._max_pages is not None and bool(_GRAVE.search(self.cluster.log()))
+
+    def last_words(self) -> str:
+        """What the log says of a crash. The postmaster needs a moment to notice one."""
+        for _ in range(100):
+            if found := _GRAVE.search(self.cluster.log()):
+                return re.sub(r", PID: \d+", "", found[0])[:300]
+            time.sleep(0.02)
+        return ""
+
+    def _receive(self, sessions: Iterable[Session]) -> bool:
+        """True if that may have woken a backend, which had found its socket full."""
+        sockets = {each.socket: each for each in sessions if each.connected}
+        readable = select.select(sockets, [], [], 0)[0]
+        for socket in readable:
+            sockets[socket].receive()
+        return bool(readable)
+
+    def _start(self, max_pages: int) -> None:
+        self.stop()
+        limited = max_pages != REAL.max_pages
+        if limited and self.cluster.build.major < 17:
+            raise NoVerdict(
+                f"the queue of {self.name} cannot be made small enough to fill, as "
+                "max_notify_queue_pages came with 17; use a later build"
+            )
+        settings: dict[str, object] = {"max_notify_queue_pages": max_pages} if limited else {}
+        if self.cluster.build.major >= 18:
+            settings["io_method"] = "sync"
+        self.cluster.start(settings)
+        self.admin = Client(self.cluster.connect(superuser=True), "another session")
+        self._memory = tracer.Memory(self.admin.pid, self.cluster.postmaster)
+        allocations = self.admin.ask(queue.ALLOCATIONS)
+        self.queue = queue.Queue(self._memory, allocations, self.cluster.build.major)
+        self._max_pages = max_pages
+
+    def _actual(self, database: str) -> str:
+        """The first to be named is the one that initdb made, which saves a CREATE DATABASE."""
+        return self._databases.setdefault(
+            database, f"db{len(self._databases)}" if self._databases else "postgres"
+        )
+
+    def _session(self, database: str, number: int) -> Session:
+        session = self._pool.get((database, number))
+        if session and session.gone:
+            self.cluster.disconnect(session.connection)
+            session.tracee.close()
+        elif session:
+            return session
+        self.observer(database)
+        connection = self.cluster.connect(self._actual(database))
+        with uninterrupted():  # a stopped backend that we do not know of would block the shutdown
+            session = Session(connection, self.queue, self.cluster.postmaster)
+            self._pool[database, number] = session
+        return session
+
+    def _run_freely(self, session: Session, text: str) -> None:
+        for each in self.cast.values():
+            each.ignores = None
+        session.course.begin({"step": steps.END})
+        session.send(text)
+        self.settle(session)
+        deadline = time.monotonic() + SPIN
+        while session.busy:
+            if time.monotonic() > deadline:
+                raise Broken(NO_HANG, f"{session.name} gets no answer to {text}")
+            time.sleep(0.01)
+            self.settle()
+        session.expect_no_error(text)
+
+
+@contextmanager
+def stepping(server: Server) -> Iterator[Stepper]:
+    """A stepper on a throw-away cluster."""
+    with SteppedCluster(server) as cluster:
+        stepper = Stepper(cluster)
+        # Only a blocked SIGCHLD can be waited for. Missing one costs time, nothing else.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        try:
+            yield stepper
+        finally:
+            with suppress(ChildProcessError):
+                stepper.stop()
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
