@@ -28,10 +28,10 @@ from sim.server.stepping import replay, traces
 from sim.server.stepping.hunt import BATCH, Case, Kind, Search, Tally, search_batch, shrunk
 from sim.server.stepping.mirror import CONFORMANCE
 from sim.server.stepping.stepper import Server, SteppedCluster, stepping
-from sim.server.stepping.workload import EVERYTHING, casts
+from sim.server.stepping.workload import EVERYTHING, Cast
 
 EXAMPLES = 1200
-_EVERYTHING = "Sessions do what those of any situation may, but for full and read-error."
+_EVERYTHING = "Sessions in two databases listen, unlisten, notify, abort and disconnect at will."
 
 
 def hunt_server(
@@ -58,16 +58,13 @@ def hunt_server(
     model = _notify_protocol(protocol)
     given = [situations] if isinstance(situations, str | PathLike) else list(situations)
     wanted_in = [fspath(each) for each in given] or [EVERYTHING]
-    chosen = {name: casts(name, bounds or {}) for name in wanted_in}
+    chosen = {name: Cast.of(name, bounds or {}) for name in wanted_in}
     deadline = time.time() + time_limit if time_limit else float("inf")
     batches = [range(at, min(at + BATCH, examples)) for at in range(0, examples, BATCH)]
     server = Server(fspath(bin_dir), dict(settings or {}))
     with SteppedCluster(server) as template:
         server = Server(str(template.bin_dir), server.settings, template.directory)
-        searches = [
-            Search(server, name, each, seed, model, deadline, fail_fast)
-            for name, each in chosen.values()
-        ]
+        searches = [Search(server, c, seed, model, deadline, fail_fast) for c in chosen.values()]
         tallies = _search(searches, batches, jobs, scheduler, progress)
         wanted = [(i, case) for i, each in enumerate(tallies) for case in _to_show(each)]
         work = [partial(shrunk, searches[index], case) for index, case in wanted]
@@ -144,9 +141,9 @@ def _check(
         "model": "notify",
         "source": "server",
         "method": "stepping",
-        "situation": search.situation,
-        **({"description": _EVERYTHING} if search.situation == EVERYTHING else {}),
-        "bounds": {"sessions": max(len(each.sessions) for each in search.casts)},
+        "situation": search.cast.situation,
+        **({"description": _EVERYTHING} if search.cast.situation == EVERYTHING else {}),
+        "bounds": dict(search.cast.counts),
         "seed": search.seed,
         "schedules": schedules,
         "states": sum(each.steps for each in tallies),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from random import Random
 from typing import NamedTuple
@@ -41,9 +41,7 @@ class Kind(NamedTuple):
 @dataclass(frozen=True)
 class Search:
     server: Server
-    situation: str
-    #: Each schedule has one of these.
-    casts: Sequence[Cast]
+    cast: Cast
     seed: int
     #: The model to run in lockstep.
     protocol: Protocol | None = None
@@ -113,7 +111,7 @@ class _Bench:
         return self.attempt(case.schedule, case.kind) or replace(case, repeats=False)
 
     def _case(self, run: Run, violation: Violation, repeats: bool | None) -> Case:
-        labels = {"situation": self.search.situation}
+        labels = {"situation": self.search.cast.situation}
         if self.search.protocol:
             labels["compared_with"] = self.search.protocol.spec
         trace = traces.trace_of(run, violation, **labels)
@@ -129,7 +127,7 @@ def search_batch(search: Search, numbers: range) -> Tally:
         bench = _Bench(search, stepper)
         for number in numbers:
             random = Random(f"{search.seed} {number}")
-            work = workload(random.choice(search.casts), random)
+            work = workload(search.cast, random)
             run = Run(stepper, work.schedule, extras=search.protocol is None)
             for kind, case in bench.run(run, lambda run: explore(run, work)).items():  # noqa: B023
                 tally.failures[kind] += 1

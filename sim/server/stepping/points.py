@@ -76,6 +76,9 @@ class Course:
         self.has_joined_or_left |= bool(statement.get("listen") or statement.get("unlisten"))
         self.in_block |= statement["step"] == steps.BEGIN
 
+    def fails_at(self, step: str) -> None:
+        self._passed.discard(step)
+
     @property
     def can_abort(self) -> bool:
         return self._phase in (_Phase.PREPARING, _Phase.PREPARED)

@@ -73,6 +73,12 @@ class Run:
     def state(self) -> Move:
         return self.stepper.queue.state(self._keys, self._origin) | {"stopPage": self._stop_page}
 
+    def tail_can_move(self) -> bool:
+        """Would it, in a release? That only saves a search some idle steps."""
+        state = self.steps[-1]["state"] if self.steps else self.first_state
+        positions = (slot["pos"] for slot in state["slots"].values())
+        return bool(state["tail"] < min(positions, default=state["head"]))
+
     def can_step(self, session: Session) -> bool:
         """Waiters for NotifyQueueTailLock would race each other once it is released."""
         if session.at == steps.ADVANCE_TAIL:
@@ -122,6 +128,7 @@ class Run:
             move["step"] = steps.ABORT if not self.can_fail_read(session) else steps.READ_ERROR
             move["injected"] = True
             self._failing.add(session.name)
+            session.course.fails_at(session.at or "")
         elif session.at == steps.SEND_SIGNAL:
             move["target"] = self.target(session)
         elif session.at == steps.TRUNCATE:

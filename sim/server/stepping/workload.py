@@ -3,55 +3,92 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
+from typing import Any
 
 from sim.base.errors import InputError
-from sim.notify.cast import ROOMY, Part
+from sim.notify.cast import ROOMY, Bounds, Part
 from sim.notify.machine import steps
-from sim.notify.situations import SITUATIONS, Situation, situation
+from sim.notify.situations import situation
 from sim.server.stepping.run import Run
-from sim.server.stepping.schedule import PAGE, REAL, SMALLEST_QUEUE, UNLISTEN_ALL, Move, Schedule
+from sim.server.stepping.schedule import (
+    PAGE,
+    REAL,
+    SEGMENT,
+    SMALLEST_QUEUE,
+    UNLISTEN_ALL,
+    Move,
+    Schedule,
+)
 from sim.server.stepping.sessions import Session
 from sim.server.stepping.sql import LARGEST, SMALL
 
 Picker = Callable[[Sequence[Session]], Session]
 
 
-#: The default situation. Each of its schedules has the sessions of some situation, or its own.
+#: The default situation. Each of its schedules has sessions of its own, drawn at random.
 EVERYTHING = "anything"
+#: In that situation, a session that keeps asking for the queue's usage, which advances the tail.
+_MONITOR = "monitor"
 _COUNTS = ("notifiers", "listeners")
 
 
 @dataclass(frozen=True)
 class Cast:
-    #: By name, what each may do.
-    sessions: Mapping[str, Part]
+    """Who takes part in a situation's schedules."""
+
+    situation: str
+    #: For each schedule one of these, which say by name what each session may do.
+    choices: Sequence[Mapping[str, Part]] = ()
+    #: The numbers of notifiers and listeners, where the user has chosen them.
+    counts: Mapping[str, int] = field(default_factory=dict)
     #: The queue is as small as it can be, and batches are large enough to fill it.
     fills: bool = False
 
+    @classmethod
+    def of(cls, name: str, counts: Mapping[str, int]) -> Cast:
+        if other := next((each for each in counts if each not in _COUNTS), None):
+            flag = f"--{other.replace('_', '-')}"
+            raise InputError(f"{flag} bounds a model; on a server use --notifiers and --listeners")
+        if name.lower() == EVERYTHING:
+            Bounds().but(counts)
+            return cls(EVERYTHING, counts=counts)
+        found = situation(name)
+        both = found.within(counts), found.within(counts, wide=True)  # as `check` and `hunt` have
+        choices = [dict(m for group in found.groups for m in group.members(b)) for b in both]
+        return cls(found.name, choices, counts, both[0].max_pages < ROOMY)
 
-def casts(name: str, counts: Mapping[str, int]) -> tuple[str, list[Cast]]:
-    """A situation's own name, and its sessions: as few as `check` has, and as many as `hunt`."""
-    if other := next((each for each in counts if each not in _COUNTS), None):
-        flag = f"--{other.replace('_', '-')}"
-        raise InputError(f"{flag} bounds a model; on a server use --notifiers and --listeners")
+    def draw(self, random: Random) -> Mapping[str, Part]:
+        return random.choice(self.choices) if self.choices else self._anybody(random)
 
-    def both(each: Situation) -> Iterator[Cast]:
-        for bounds in (each.within(counts), each.within(counts, wide=True)):
-            members = (member for group in each.groups for member in group.members(bounds))
-            yield Cast(dict(members), bounds.max_pages < ROOMY)
+    def _anybody(self, random: Random) -> dict[str, Part]:
+        channels = tuple("abc"[: random.choice((1, 2, 2, 2, 3))])
+        abroad, versatile = random.choice((0, 0, 0.3)), random.choice((0, 0.2, 0.5))
 
-    found = situation(name)
-    made = list(both(found))
-    if name.lower() == EVERYTHING and not counts:
-        # Not those that need a setting, or an error that no client can bring about.
-        others = [cast for each in SITUATIONS.values() for cast in both(each) if not cast.fills]
-        made += made + [
-            c for c in others if all("read-error" not in p.may for p in c.sessions.values())
-        ]
-    return found.name, made
+        def part(**own: Any) -> Part:
+            may = [
+                e for e in ("begin", "abort", "mix", "disconnect") if random.random() < versatile
+            ]
+            more = {"notify": channels} if random.random() < versatile else {}
+            if own.get("listening") and random.random() < 0.3:
+                more |= {"listen": channels, "unlisten": channels}
+            database = "db2" if random.random() < abroad else "db1"
+            return Part(database, may=tuple(may), **more | own)
+
+        def some() -> tuple[str, ...]:
+            return tuple(sorted({*random.choices(channels, k=random.choice((1, 1, 2)))}))
+
+        notifiers = self.counts.get("notifiers", random.choice((1, 2, 2, 2, 3)))
+        listeners = self.counts.get("listeners", random.choice((0, 0, 1, 1, 1, 2)))
+        newcomers = random.choice((0, 0, 1) if listeners else (1, 1, 2))
+        return {
+            **{f"n{i + 1}": part(notify=channels) for i in range(notifiers)},
+            **{f"l{i + 1}": part(listening=some()) for i in range(listeners)},
+            **{f"j{i + 1}": part(listen=channels, unlisten=channels) for i in range(newcomers)},
+            **({_MONITOR: Part()} if random.random() < 0.6 else {}),
+        }
 
 
 @dataclass
@@ -59,24 +96,25 @@ class Workload:
     schedule: Schedule
     programs: dict[str, list[Move]]
     random: Random
-    reads_fail: set[str] = field(default_factory=set)
+    reads_fail: set[str]
+    monitored: bool
 
 
 def workload(cast: Cast, random: Random) -> Workload:
     """Each one leans its own way: a rare combination is then common in some of them."""
-    few = len(cast.sessions) < 5
-    parts = {name: part for name, part in cast.sessions.items() if few or random.random() < 0.75}
+    parts = cast.draw(random)
     writer = _Writer(random, cast.fills)
     programs = {name: writer.program(name, part, len(parts)) for name, part in parts.items()}
-    # Near the end of a segment, where the tail advances and pages are deleted.
-    page = REAL.segment_pages - random.choice((1, 1, 1, 1, 2, 2, 3, 4, 5, 6))
-    start = page * PAGE + random.choice((0, PAGE // 2, PAGE - 2 * SMALL, PAGE - SMALL))
+    # Mostly so near a segment's end that the first batches advance the tail and delete pages.
+    room = random.choice((SMALL, SMALL, SMALL, 2 * SMALL, 2 * SMALL, 4 * SMALL, PAGE // 2, 0, 0))
+    start = SEGMENT - (room or PAGE // 2 * random.randint(2, 12))
     backends = [
         {"name": name, "database": part.database, "channels": [*part.listening]}
         for name, part in parts.items()
     ]
     schedule = Schedule(backends, start, (), SMALLEST_QUEUE if cast.fills else REAL.max_pages)
-    return Workload(schedule, programs, random, {n for n in parts if "read-error" in parts[n].may})
+    reads_fail = {name for name, part in parts.items() if "read-error" in part.may}
+    return Workload(schedule, programs, random, reads_fail, _MONITOR in parts and not cast.choices)
 
 
 class _Writer:
@@ -101,7 +139,7 @@ class _Writer:
             "disconnect": 0.5 * ("disconnect" in role.may),
         }
         made: list[Move] = []
-        length = random.randint(sessions < 5, self.most + (changes and sessions < 5) + self.fills)
+        length = random.randint(1, min(self.most + changes + self.fills, max(1, 12 // sessions)))
         for _ in range(length if any(weights.values()) else 0):
             (kind,) = random.choices([*weights], [*weights.values()])
             if kind == "disconnect":
@@ -117,6 +155,8 @@ class _Writer:
                 made.append(self.transaction(role, channels, "notify" if role.notify else "change"))
             else:
                 made.append({"step": steps.END} | self.undone(role))
+        if made and "unlisten" in made[-1] and self.chance(0.7):
+            made.pop()  # nothing is owed to a session that has left
         return [{"backend": name} | move for move in made]
 
     def transaction(self, role: Part, channels: set[str], kind: str) -> Move:
@@ -170,28 +210,54 @@ def _stalling(random: Random) -> Picker:
     return lambda ready: max(ready, key=lambda each: priority[each.name, each.where])
 
 
-def _napping(random: Random) -> Picker:
-    """One runs on. Now and then it is put behind all others, for them to do all that they can."""
-    priority: dict[str, float] = defaultdict(random.random)
-    share = random.choice((0.08, 0.15, 0.3))
+class _Holding:
+    """Each statement or read runs straight through, but for one point at which it is held long."""
 
-    def pick(ready: Sequence[Session]) -> Session:
-        best = max(ready, key=lambda each: priority[each.name])
-        if random.random() < (0.5 if best.where == steps.IDLE else share):
-            priority[best.name] = random.uniform(-1, 1) + min(priority.values())
-        return best
+    def __init__(self, random: Random) -> None:
+        self.random = random
+        self.release = random.choice((0.1, 0.25))
+        #: These keep their statements for a time when another is held.
+        self.late: dict[str, bool] = defaultdict(lambda: random.random() < 0.5)
+        #: By session, how many more kinds of step it takes before it is held.
+        self.ahead: dict[str, int] = defaultdict(int)
+        self.current: Session | None = None
+        self.taken = ""
 
-    return pick
+    def __call__(self, ready: Sequence[Session]) -> Session:
+        random, current = self.random, self.current
+        if current and current.where != self.taken:
+            self.ahead[current.name] -= 1
+        working = [each for each in ready if each.at and each.at != steps.WAKE]
+        held = [each for each in working if self.ahead[each.name] == 0]
+        if not (current and current in working and current not in held):
+            free = [e for e in ready if e not in held and (e.at or held or not self.late[e.name])]
+            releases = held and (not free or random.random() < self.release)
+            current = random.choice(held if releases else free or ready)
+            if current not in working:
+                self.ahead[current.name] = random.randint(2, 6) + (not current.at)
+            elif releases:
+                self.ahead[current.name] = random.choice((-1, -1, -1, 1, 2, 3))
+        self.current, self.taken = current, current.where
+        return current
 
 
 def _uniform(random: Random) -> Picker:
     return random.choice
 
 
+def _ask_usage(run: Run, monitor: Session) -> None:
+    if run.tail_can_move() and monitor.where == steps.IDLE:
+        for step in [steps.BEGIN] * (not monitor.course.in_block) + [steps.QUEUE_USAGE]:
+            run.send({"backend": monitor.name, "step": step})
+        while run.can_step(monitor):
+            run.step(monitor)
+
+
 def explore(run: Run, work: Workload) -> Run:
     random, programs = work.random, work.programs
-    pick = random.choices((_stalling, _napping, _uniform), (6, 3, 1))[0](random)
+    pick = random.choices((_stalling, _Holding, _uniform), (4, 5, 1))[0](random)
     aborts_at: dict[str, str | None] = {}
+    session = None
 
     def ready(session: Session) -> bool:
         return run.can_step(session) or (
@@ -201,8 +267,12 @@ def explore(run: Run, work: Workload) -> Run:
     with run.guarded():
         run.set_up()
         while candidates := [each for each in run.cast.values() if ready(each)]:
-            session = pick(candidates)
+            last, session = session, pick(candidates)
             name, course = session.name, session.course
+            if work.monitored and session is not last and random.random() < 0.7:
+                _ask_usage(run, run.cast[_MONITOR])
+            if not ready(session):
+                continue
             if not session.at:
                 move = programs[name].pop(0)
                 aborts_at[name] = move.get("aborts_at")
