@@ -1,4 +1,4 @@
-"""results/confirmed.md: the manifest's counterexamples, each taken to a real build of its protocol."""
+"""results/confirmed.md: each counterexample of the manifest, on a real build of its protocol."""
 
 from __future__ import annotations
 
