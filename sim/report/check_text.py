@@ -66,11 +66,8 @@ def _explained(checks: Sequence[Check], listed: Sequence[Check]) -> list[str]:
 
 
 def _traces(checks: Sequence[Check]) -> Iterator[list[str]]:
-    found = []
-    for check in checks:
-        names = [name for name in summary.counted(check) if name in summary.traces(check)]
-        # A claim's counterexample mostly repeats a property's, so it shows only by itself.
-        found += [(check, n) for n in [n for n in names if n in check["properties"]] or names]
+    failed = ((c, name) for c in checks for name in summary.telling(c, summary.counted(c)))
+    found = [(check, name) for check, name in failed if name in summary.traces(check)]
     alike = summary.grouped(found, lambda each: (each[0]["protocol"], each[1]))
     shown = found if len(found) <= _MOST_TRACES else [each[0] for each in alike.values()]
     for check, name in shown:

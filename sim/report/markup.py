@@ -22,8 +22,6 @@ def text(value: object) -> Markup:
     """XML has no way to hold most control characters, so they are spelt out."""
     if isinstance(value, Markup):
         return value
-    if isinstance(value, float):
-        return Markup(f"{value:.1f}".removesuffix(".0"))
     return escape("\n".join(map(printable, str(value).expandtabs(4).split("\n"))))
 
 
@@ -34,11 +32,15 @@ def join(parts: Iterable[object], between: str = "") -> Markup:
 def tag(name: str, /, *children: object, **attributes: object) -> Markup:
     """`class_` is class and `aria_label` is aria-label. None is left out, as child or value."""
     written = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="{text(value)}"'
+        f' {key.rstrip("_").replace("_", "-")}="{text(_short(value))}"'
         for key, value in attributes.items()
         if value is not None
     )
     return Markup(f"<{name}{written}>{join(children)}</{name}>")
+
+
+def _short(value: object) -> object:
+    return f"{value:.1f}".removesuffix(".0") if isinstance(value, float) else value
 
 
 def clipped(value: object, length: int) -> str:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import groupby
+from functools import lru_cache
+from itertools import groupby, product
 from typing import Any
 
 from sim.base.errors import InputError
 from sim.base.text import number, some
 from sim.core.mechanism import Run
-from sim.report.remarks import Remark, at, cut, names, sayings
+from sim.report.remarks import Remark, at, cut, names
 from sim.report.summary import grouped
 from sim.scenario.document import read_yaml
 from sim.scenario.overrides import replaced
 
 _MOST_FACTS = 16
+_read = lru_cache(maxsize=1)(read_yaml)  # once for all the points of a sweep
 _ADVICE = {"cause": "Cause", "workaround": "Workaround", "fix": "Fix"}
 _SQLSTATES = {
     "22003": "number out of range",
@@ -42,12 +44,18 @@ def scripted(runs: Iterable[Run]) -> list[Run]:
 def script(inputs: Mapping[str, Any], run: Run) -> list[tuple[str, str]]:
     """Each statement's session and text, as this run had them."""
     with suppress(InputError, LookupError, TypeError, AttributeError):
-        document = read_yaml(inputs["text"], None)
+        document = _read(inputs["text"], None)
         for key, value in (inputs.get("overrides", {}) | run.get("parameters", {})).items():
             document, _ = replaced(document, key, value)
         pairs = (next(iter(item.items())) for item in document["script"])
-        return [(who, f"({sql['file']})" if isinstance(sql, dict) else sql) for who, sql in pairs]
+        return [(str(who), _spelt(sql)) for who, sql in pairs]
     return []
+
+
+def _spelt(sql: Any) -> str:
+    if isinstance(sql, list):
+        return "; ".join(map(_spelt, sql))
+    return f"(the file {sql['file']})" if isinstance(sql, dict) else " ".join(str(sql).split())
 
 
 def advice(runs: list[Run]) -> Iterator[tuple[str, list[Run], dict[str, str], list[str]]]:
@@ -60,36 +68,36 @@ def advice(runs: list[Run]) -> Iterator[tuple[str, list[Run], dict[str, str], li
         yield name, [run for run, _ in group], labelled, list(filter(None, commands))
 
 
-def events(run: Run) -> list[tuple[int, str]]:
-    """By statement, all that a client saw, and the violations that showed there."""
-    found = [(step, _error(state)) for step, state in run.get("errors", ())]
-    found += [(step, f"warning: {message}") for step, message in run.get("warnings", ())]
-    found += [(step, f"queue usage: {_percent(share)}") for step, share in run["queue_usage"]]
+def _incidents(run: Run) -> Iterator[tuple[int, str]]:
+    yield from ((step, _error(state)) for step, state in run.get("errors", ()))
+    for each in run["violations"]:
+        if "statement" in each:
+            yield each["statement"], f"{each['property']} is violated"
+    yield from ((step, f"warning: {message}") for step, message in run.get("warnings", ()))
+    yield from ((step, f"queue usage: {_percent(share)}") for step, share in run["queue_usage"])
+
+
+def _deliveries(run: Run) -> Iterator[tuple[int, str]]:
     for name, session in run.get("sessions", {}).items():
         for step, messages in groupby(session.get("received", ()), key=lambda each: each[0]):
             shown = (f"{c} '{cut(payload, 15)}'" if payload else c for _, c, payload in messages)
-            found.append((step, f"{name} received {some(shown, 3)}"))
-    for each in run["violations"]:
-        if "statement" in each:
-            found.append((each["statement"], f"{each['property']} is violated"))
-    return list(dict.fromkeys(found))
+            yield step, f"{name} received {some(shown, 3)}"
 
 
-def by_statement(runs: list[Run]) -> dict[int, dict[str, list[Run]]]:
-    """For each statement, the runs in which each thing happened."""
-    found: dict[int, dict[str, list[Run]]] = {}
-    for run in runs:
-        for step, said in events(run):
-            found.setdefault(step, {}).setdefault(said, []).append(run)
-    return dict(sorted(found.items()))
+def events(runs: list[Run]) -> dict[tuple[int, str], list[Run]]:
+    """A statement's number and what happened there, with the runs in which it did."""
+    found: dict[tuple[int, str], list[Run]] = {}
+    for kind, run in product((_incidents, _deliveries), runs):  # a cut list loses deliveries first
+        for each in dict.fromkeys(kind(run)):
+            found.setdefault(each, []).append(run)
+    return found
 
 
 def remarks(runs: list[Run]) -> Iterator[Remark]:
     """At one point: first what happened under all protocols alike, then where they differ."""
     by_protocols: dict[str, dict[str, list[int]]] = {names(runs): {}}
-    for step, happened in by_statement(runs).items():
-        for said, group in happened.items():
-            by_protocols.setdefault(names(group), {}).setdefault(said, []).append(step)
+    for (step, said), group in events(runs).items():
+        by_protocols.setdefault(names(group), {}).setdefault(said, []).append(step)
     hint = " (statements count from 0)"
     for who, facts in by_protocols.items():
         if items := [f"{_statements(steps)}: {said}" for said, steps in facts.items()]:
@@ -98,9 +106,14 @@ def remarks(runs: list[Run]) -> Iterator[Remark]:
             yield Remark(f"Under {whom}{at(runs[0])}{hint}:", items[:_MOST_FACTS] + more)
             hint = ""
     # Long lists are cut above, where they could pass for equal.
-    whole = sayings(runs, lambda run: [repr([e.get("received") for e in run["sessions"].values()])])
+    whole = grouped(runs, _fingerprint)
     if len(whole) > 1 and len(by_protocols) == 1:
         yield Remark("What sessions received differs between:", [*map(names, whole.values())])
+
+
+def _fingerprint(run: Run) -> int:
+    received = (each.get("received", ()) for each in run.get("sessions", {}).values())
+    return hash(tuple(tuple(map(tuple, each)) for each in received))
 
 
 def _error(sqlstate: str) -> str:
@@ -113,7 +126,7 @@ def _percent(share: float) -> str:
 
 def _statements(numbers: list[int]) -> str:
     spans = []
-    for _, pairs in groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0]):
+    for _, pairs in groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0]):
         span = [step for _, step in pairs]
         spans.append(f"{span[0]} to {span[-1]}" if span[1:] else str(span[0]))
     return ("statements " if numbers[1:] else "statement ") + some(spans)

@@ -108,17 +108,19 @@ class _Page:
         if not (runs := outcomes.scripted(remarks.modelled(runs))):
             return Markup()
         script = dict(enumerate(outcomes.script(self.data.get("inputs", {}), runs[0])))
-        happened = outcomes.by_statement(runs)
+        happened = grouped(outcomes.events(runs).items(), lambda each: each[0][0])
         numbers = sorted({*script, *happened})
-        shown = numbers if len(numbers) <= _MOST_STATEMENTS else list(happened)[:_MOST_STATEMENTS]
+        shown = (
+            numbers if len(numbers) <= _MOST_STATEMENTS else sorted([*happened][:_MOST_STATEMENTS])
+        )
 
         def row(number: int) -> list[object]:
             who, sql = script.get(number, ("", ""))
             lines = [
                 tag("div", said, note(group != runs and f" under {names(group)}", name="span"))
-                for said, group in happened.get(number, {}).items()
+                for (_, said), group in happened.get(number, ())
             ]
-            text = tag("code", who and tag("b", who, ": "), clipped(" ".join(sql.split()), 200))
+            text = tag("code", who and tag("b", who, ": "), clipped(sql, 200))
             return [number, text, join(lines) or note("succeeds" * bool(who), name="span")]
 
         left = len(numbers) - len(shown)
@@ -183,7 +185,7 @@ class _Page:
 
     def _shared(self, faults: Faults) -> Markup:
         """Linked to the baseline's counterexamples, of which a page then needs only one."""
-        theirs = {each["situation"]: each for each in self.safety.known[self.safety.baseline]}
+        theirs = {each["situation"]: each for each in self.safety.today.checks}
         where = {name: own[0]["situation"] for name, own in faults.items()}
         links = (self._fault(name, theirs[each]) + f" in {each}" for name, each in where.items())
         return join(links, ", ")
@@ -229,7 +231,7 @@ class _Page:
 
     def known(self) -> Markup:
         """After `comparison`, which collects the counterexamples."""
-        if not (checks := self.safety.checks):
+        if not (checks := [c for each in self.safety.standings.values() for c in each.checks]):
             return Markup()
         said = (
             "TLC has tried every schedule of each design, in these situations and within small "

@@ -126,11 +126,9 @@ class Text:
         items = [
             f"{names(e.run for e in g)}: unsafe; {s}." for s, g in grouped(unsafe, faults).items()
         ]
-        shared = Safety([{"protocol": safety.baseline}], self.data.get("model"))
-        before = shared.standings[safety.baseline]
         if any(each.shared for each in safety.standings.values()):
-            items.append(f"{safety.baseline}, in use today, has faults too: {faults(before)}.")
-            unsafe.append(before)
+            items.append(f"{safety.baseline}, in use today, has faults: {faults(safety.today)}.")
+            unsafe.append(safety.today)
         meant = {name: 0 for each in unsafe for name in each.found or each.shared}
         items += [f"{name}: {summary.statement(self.data, name)}" for name in meant]
         if items:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from sim.core import manifest
 from sim.core.mechanism import Check, Run, named
-from sim.report.summary import grouped
+from sim.report.summary import FAILS, OPEN, grouped, having, telling
 
 UNSAFE, UNCHECKED = "†", "‡"
 PASSED = "passed"
@@ -24,6 +24,7 @@ Faults = Mapping[str, list[Check]]
 class Standing:
     run: Run  # its first
     seen: tuple[str, ...]  # the properties violated in these very runs
+    checks: list[Check]  # the verdicts on record
     found: Faults  # where the baseline holds
     shared: Faults  # where the baseline does not
     verdict: str  # on the design, in a few words
@@ -56,33 +57,39 @@ class Safety:
         self.baseline = mechanism.default_protocols[0]
         self._evidence = {each.name: each.evidence for each in mechanism.designs}
         self.known = grouped(manifest.known(mechanism), lambda check: str(check["protocol"]))
-        #: The verdicts on record for the protocols of these runs.
-        self.checks: list[Check] = []
         self.standings = {name: self._judge(own) for name, own in grouped(runs, entrant).items()}
+        #: The baseline's, even if it is in none of the runs.
+        self.today = self._judge([{"protocol": self.baseline}])
 
     def _judge(self, runs: list[Run]) -> Standing:
         name = entrant(runs[0])
         # A protocol changed in Python may keep its name, but not its evidence.
         same = runs[0].get("evidence") in (None, self._evidence.get(name))
         checks = self.known.get(name, []) if same else []
-        self.checks += checks
-        theirs = {(n, c["situation"]) for n, c in _failures(self.known.get(self.baseline, []))}
+        before = self.known.get(self.baseline, [])
+        theirs = {(each, check["situation"]) for check in before for each in having(check, FAILS)}
+        ours = {(each, check["situation"]) for check in checks for each in having(check, FAILS)}
         found: dict[str, list[Check]] = {}
         shared: dict[str, list[Check]] = {}
-        for each, check in _failures(checks):
-            faults = shared if (each, check["situation"]) in theirs else found
-            faults.setdefault(each, []).append(check)
+        for check in sorted(checks, key=lambda each: not each.get("confirmed")):
+            failed = having(check, FAILS)
+            own = [each for each in failed if (each, check["situation"]) not in theirs]
+            for each in telling(check, own):
+                found.setdefault(each, []).append(check)
+            for each in (e for e in telling(check, failed) if e not in own):
+                shared.setdefault(each, []).append(check)
 
-        if found or not shared:
-            verdict = "unsafe" if found else PASSED if checks else "not checked"
-        elif name == self.baseline:
-            verdict = "has faults"
+        if found or not checks:
+            verdict = "unsafe" if found else "not checked"
+        elif any(having(each, OPEN) for each in checks):
+            verdict = OPEN
+        elif not shared or name == self.baseline:
+            verdict = "has faults" if shared else PASSED
         else:
-            fewer = sum(map(len, shared.values())) < len(theirs)
-            verdict = f"{'fewer than' if fewer else 'as'} {self.baseline}"
+            verdict = f"{'safer than' if ours < theirs else 'as'} {self.baseline}"
         seen = {each["property"]: None for run in runs for each in run.get("violations", ())}
         unchecked = bool(self.known) and not checks and runs[0].get("source") != "server"
-        return Standing(runs[0], tuple(seen), found, shared, verdict, unchecked)
+        return Standing(runs[0], tuple(seen), checks, found, shared, verdict, unchecked)
 
     def label(self, name: str) -> str:
         return f"{name} {self.standings[name].mark}".rstrip()
@@ -97,8 +104,3 @@ class Safety:
         if any(each.mark == UNCHECKED for each in standings):
             lines.append(f"{UNCHECKED} No verdict from TLC is on record.")
         return lines
-
-
-def _failures(checks: list[Check]) -> list[tuple[str, Check]]:
-    every = [(n, c) for c in checks for n, said in c["properties"].items() if said == "violated"]
-    return sorted(every, key=lambda each: each[0] not in each[1].get("confirmed", ()))

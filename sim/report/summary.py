@@ -63,6 +63,11 @@ def counted(check: Check) -> list[str]:
     return list(check.get("regressions", having(check, FAILS)))
 
 
+def telling(check: Check, failed: Sequence[str]) -> list[str]:
+    """A claim mostly fails along with a property, so it is worth naming only by itself."""
+    return [name for name in failed if name in check["properties"]] or list(failed)
+
+
 def traces(check: Check) -> dict[str, Trace]:
     return dict(check.get("counterexamples", {}) | check.get("claim_counterexamples", {}))
 
@@ -73,12 +78,11 @@ def baseline(checks: Sequence[Check]) -> str:
 
 def findings(check: Check) -> list[tuple[str, list[str]]]:
     """The verdicts in short: phrases, each with the properties that it is about."""
-    if before := baseline([check]):
+    if "baseline" in check:
         theirs = check["baseline"].get("properties", {})
         fixed = [name for name in having(check, HOLDS) if theirs.get(name) == "violated"]
         found = [("BREAKS", counted(check)), ("fixes", fixed)]
-        rest = "no regression found" if hunted(check) else f"as {before}"
-        rest = OPEN if check.get("no_verdict") else rest
+        rest = OPEN if check.get("no_verdict") else "no regression" + " found" * hunted(check)
         found = [each for each in found if each[1]] or [(rest, [])]
     else:
         found = [(overall(check), having(check, FAILS))]
@@ -175,7 +179,7 @@ def conclusion(data: Mapping[str, Any]) -> str:
         said.append(f"Not counted, where {before} fails too or is undecided: {some(shared)}.")
     used = {word for each in checks for word in words(each).values()}
     if UNSEEN in used:
-        said.append("A hunt tries only some schedules, so it cannot show that a property holds.")
+        said.append("A hunt tries only some schedules, so finding nothing proves nothing.")
     if HOLDS in used:
         said.append(f'"{HOLDS}" is within the bounds shown.')
     if UNTESTED in used:
