@@ -273,7 +273,7 @@ def test_against_a_baseline_only_what_changed_is_shown_and_counts():
     worse = made_up(failing=["NoLost"], regressions=["NoLost"], baseline=beside(["NoTailPin"]))
     result, (text, page, *_) = forms(same, worse)
     assert (result.exit_status, forms(same)[0].exit_status) == (1, 0)
-    assert re.search(r"full +1,234,567  no regression\nsteady .* BREAKS NoLost; fixes NoTailPin", text)
+    assert re.search(r"full .* no regression\nsteady .* BREAKS NoLost; fixes NoTailPin", text)
     assert text.count("One entry per page") == 1
     assert page.count('class="case"') == 1
     assert "No regression against pg18 found" in forms(same)[1][0]

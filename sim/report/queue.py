@@ -126,6 +126,7 @@ class Queue:
 
     def bar(self, index: int, width: float) -> Markup:
         place, count = self.axis.place, len(self.axis.cells)
+        count = count if 3 * count <= width else 1  # closer edges would be a smear
         under, over = [], []
         for start, end, channels, fate in self.stretches(index):
             fill, sign = _FILLS[fate]

@@ -86,6 +86,8 @@ def findings(check: Check) -> list[tuple[str, list[str]]]:
         found = [each for each in found if each[1]] or [(rest, [])]
     else:
         found = [(overall(check), having(check, FAILS))]
+        if having(check, FAILS) and having(check, HOLDS) and not having(check, OPEN):
+            found.append(("the rest hold", []))
     untested = having(check, UNTESTED)
     return [*found, (f"{UNTESTED}:", untested)] if untested else found
 
