@@ -69,6 +69,24 @@ class Message:
         self.commit_at, self.committed = other.commit_at, other.committed
         self.unlistens = other.unlistens
 
+    def reserved(self) -> list[int | None]:
+        """For each statement, how many calls the later ones account for; None if it made none.
+
+        Trace lines are cut at each commit and each new vxid, so a message with several
+        transactions has those of only some.
+        """
+        found: list[int | None] = []
+        later, excluded, begins = 0, False, False
+        for statement in reversed(self.statements):
+            begins |= statement.kind == kinds.BEGIN
+            if statement.kind == kinds.COMMIT:
+                excluded = begins and not self.committed
+            elif statement.kind == kinds.ROLLBACK:
+                excluded = bool(self.vxid) and self.committed
+            found.append(None if excluded else later)
+            later += 0 if excluded else len(expected(statement))
+        return found[::-1]
+
     def failing(self) -> tuple[int, bool]:
         """Which statement raised the error, and whether a wrong guess could lose a commit."""
         statements = self.statements
@@ -88,8 +106,8 @@ class Message:
 def made_up(call: Call) -> Statement:
     kind, channel = call
     if kind == kinds.QUERY:
-        return Statement(kind, "", notify=(unseen(channel),))
-    return Statement(kind, "", channel)
+        return Statement(kind, "", notify=(unseen(channel),), more=True)
+    return Statement(kind, "", channel, more=True)
 
 
 def unseen(channel: str) -> Notification:
@@ -127,6 +145,6 @@ def traced_calls(
         kind, channel = call = calls.popleft()
         own[call] -= 1
         if kind == kinds.QUERY and (known := payloads.get(channel)):
-            yield Statement(kind, "", notify=(known.popleft(),))
+            yield Statement(kind, "", notify=(known.popleft(),), more=True)
         else:
             yield made_up(call)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
 from sim.logs.findings import Findings
-from sim.logs.message import UNSEEN, Call, Message, distinct, expected, made_up, traced_calls
+from sim.logs.message import UNSEEN, Message, distinct, made_up, traced_calls
 from sim.logs.record import stamp
 from sim.logs.spool import Spool, as_json
 from sim.notify.traffic import events
@@ -59,57 +60,53 @@ class Transactions:
     def run(self, message: Message, following_vxid: str) -> None:
         sql, statements = self.sql, message.statements
         traced = bool(message.calls) or message.commit_at is not None
-        moved_on = self.uncommitted and message.vxid != self.uncommitted and len(statements) < 2
-        if moved_on and (traced or not sql.in_block):
+        if self.uncommitted and message.vxid != self.uncommitted and (traced or not sql.in_block):
             self.abandon()
-        calls = deque(message.calls) if traced else None
-        if calls:
-            self.uncommitted = message.vxid
-            self.unlistens += message.calls.count((kinds.UNLISTEN_ALL, ""))
-            self.may_notify |= any(kind == kinds.QUERY for kind, _ in calls)
-            self._findings.counts["no_vxid"] += not message.vxid and message.text is None
-        if message.committed and (sql.failed or self._erred):
-            sql.failed = False
-            self._findings.counts["recovered"] += 1
-
-        # Outside a block, an execute commits only at the next Sync, which is not logged.
-        goes_on = (message.extended or message.text is None) and not message.committed
-        if goes_on and self.uncommitted is None:
-            goes_on = bool(following_vxid) and following_vxid == message.vxid
         failing = self._failing(message) if message.error else None
         ended = self.ended
-        for index, statement in enumerate(statements):
-            if index == failing:
-                break
-            statement = self._admit(statement, message)
-            last = index == len(statements) - 1
-            if calls is not None:
-                later = sum(len(expected(each)) for each in statements[index + 1 :]) if calls else 0
-                for each in traced_calls(statement, calls, later, last=last):
-                    sql.execute(each._replace(more=True))
-                statement = statement._replace(notify=(), actions=())
-                statement = (
-                    _NOTHING._replace(more=not last) if statement.kind in _ACTIONS else statement
-                )
-            if last and goes_on:
-                statement = statement._replace(more=True)
-            self._execute(statement, message)
-        self._finish(message, calls or (), failing, ended)
-
-    def _finish(
-        self, message: Message, calls: deque[Call] | tuple[()], failing: int | None, ended: int
-    ) -> None:
-        sql = self.sql
-        for call in calls:
-            sql.execute(made_up(call)._replace(more=True))
-        if message.committed and (self.ended == ended or calls):
-            self._execute(_COMMIT, message)
+        if traced:
+            self._run_traced(message, failing)
+        else:
+            # Outside a block an execute commits only at the next Sync, which is not logged.
+            goes_on = message.extended and (
+                self.uncommitted is not None or "" != following_vxid == message.vxid
+            )
+            for statement in statements[:failing]:
+                statement = self._admit(statement, message)
+                self._execute(statement._replace(more=True) if goes_on else statement, message)
         if failing is not None:
             self._fail(message, failing)
-        elif message.statements and (sql.in_block or self.ended == ended):
+        elif statements and (sql.in_block or self.ended == ended):
             self._go_on(message)
         elif self.uncommitted is not None:
             self.last = max(self.last, message.at)
+
+    def _run_traced(self, message: Message, failing: int | None) -> None:
+        sql, counts, ended = self.sql, self._findings.counts, self.ended
+        calls = deque(message.calls)
+        if message.committed and (sql.failed or self._erred):
+            sql.failed = False
+            counts["recovered"] += 1
+        counts["no_vxid"] += not message.vxid and message.text is None and bool(calls)
+        last = len(message.statements) - 1
+        for index, later in enumerate(message.reserved()[:failing]):
+            statement = self._admit(message.statements[index], message)
+            if later is not None:
+                self._call(traced_calls(statement, calls, later, last=index == last), message)
+            more = statement.more or (message.extended and not message.committed)
+            if statement.kind in _ACTIONS:
+                statement = _NOTHING
+            self._execute(statement._replace(notify=(), actions=(), more=more), message)
+        self._call(map(made_up, calls), message)
+        if message.committed and (self.ended == ended or calls):
+            self._execute(_COMMIT, message)
+
+    def _call(self, calls: Iterable[Statement], message: Message) -> None:
+        for call in calls:
+            self.sql.execute(call)
+            self.uncommitted = message.vxid
+            self.unlistens += call.kind == kinds.UNLISTEN_ALL
+            self.may_notify |= call.kind == kinds.QUERY
 
     def _admit(self, statement: Statement, message: Message) -> Statement:
         counts, declared = self._findings.counts, statement.effect

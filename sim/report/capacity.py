@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from sim.base.text import grid, plural, roughly, some, wrap
-from sim.report.markup import Section, folded, join, note, table, tag
+from sim.report.markup import Section, folded, join, note, prose, table, tag
 from sim.report.style import Look, look
 from sim.scenario.repeat import spell
 
@@ -208,9 +208,9 @@ def sections(data: Data) -> list[Section]:
     answer = join(
         [
             *(tag("p", sentence(each)) for each in data["capacities"]),
-            table(headings, _rows(data)),
-            *(tag("p", each) for each in (*_warnings(data), *_past_the_wall(data))),
-            note(*_small_print(data)),
+            table(headings, _rows(data), "cards"),
+            *(tag("p", prose(each)) for each in (*_warnings(data), *_past_the_wall(data))),
+            note(*map(prose, _small_print(data))),
         ]
     )
     figures = (

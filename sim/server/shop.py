@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 #: What a log must have to show a kind of transaction rightly.
 TEXT, TRACE, VXID = "text", "trace", "vxid"
+_EITHER = "text or vxid"
 CHANNELS = ("jobs", "cache", 'Odd "one", (é)')
 DATABASES = ("postgres", "other")
 _SCHEMA = """
@@ -45,6 +46,7 @@ _KINDS: tuple[tuple[tuple[str, ...], tuple[str, ...]], ...] = (
     ((), ("NOTIFY jobs, 'secret-{n}'; SELECT 1 / (random() * 0)::int",)),
     ((), ("BEGIN; NOTIFY jobs, '{n}'; COMMIT; SELECT * FROM nowhere",)),
     ((), ("NOTIFY jobs, '{n}'; COMMIT; NOTIFY cache, '{n}'",)),
+    ((), ("NOTIFY jobs, 'a'; COMMIT; BEGIN; NOTIFY jobs, 'b'", "COMMIT")),
     ((), ("SELECT pg_notify('jobs', repeat('x', 8000))",)),
     ((), ("BEGIN", "NOTIFY cache", "BEGIN", "COMMIT AND CHAIN", _NOTIFY, "END")),
     ((), ("PREPARE p{n}(text) AS SELECT pg_notify('jobs', $1)", "EXECUTE p{n}('secret')")),
@@ -53,9 +55,9 @@ _KINDS: tuple[tuple[tuple[str, ...], tuple[str, ...]], ...] = (
     ((TEXT,), ("BEGIN", _NOTIFY, _NOTIFY, "COMMIT")),
     ((TEXT,), ("BEGIN", "NOTIFY cache", "SAVEPOINT s", _NOTIFY, "ROLLBACK TO s", "COMMIT")),
     ((TEXT,), ("BEGIN", "SAVEPOINT s", _NOTIFY, "ROLLBACK TO s", "COMMIT")),
-    ((VXID,), ("BEGIN", _NOTIFY, "SAVEPOINT s", "SELECT 1/0", "ROLLBACK TO s", "COMMIT")),
-    ((VXID,), ("BEGIN", _NOTIFY, "ROLLBACK")),
-    ((VXID,), ("BEGIN; NOTIFY jobs, 'a'; ROLLBACK; NOTIFY jobs, 'b'",)),
+    ((_EITHER,), ("BEGIN", _NOTIFY, "SAVEPOINT s", "SELECT 1/0", "ROLLBACK TO s", "COMMIT")),
+    ((_EITHER,), ("BEGIN", _NOTIFY, "ROLLBACK")),
+    ((_EITHER,), ("BEGIN; NOTIFY jobs, 'a'; ROLLBACK; NOTIFY jobs, 'b'",)),
     ((TRACE,), ("INSERT INTO jobs (note) SELECT 'secret' FROM generate_series(1, 3)",)),
     ((TRACE,), ("BEGIN", "INSERT INTO jobs (note) VALUES (%s || %s)", "NOTIFY cache", "COMMIT")),
     ((TRACE,), ("INSERT INTO jobs (code) VALUES (1), (1)",)),
@@ -105,8 +107,7 @@ class Shop:
         for number in range(8):
             self.listen(CHANNELS[number] if number < 3 else f"user_{number}")
         writers = [self.connect(), self.connect(), self.connect(DATABASES[1])]
-        # The text of a ROLLBACK does what the virtual transaction id does in a trace.
-        known = {*shown, *[VXID] * (TEXT in shown)}
+        known = {*shown, *[_EITHER] * (TEXT in shown or VXID in shown)}
         turn: list[Callable[[Connection, int], None]] = [
             self._sender(messages) for needs, messages in _KINDS if known.issuperset(needs)
         ]
