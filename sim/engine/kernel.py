@@ -24,6 +24,8 @@ from sim.engine.clock import Clock
 
 #: Context switches after which a process finds nothing of its own in the near and far caches.
 _NEAR, _FAR = 64, 1024
+#: Nanoseconds of sleep after which `deep_idle_exit` is paid in full.
+_DEEP = 50_000
 _PIECES = 16  # of a timeslice; long work can lose its core after each
 
 #: What a process yields: nanoseconds of CPU time, or SLEEP.
@@ -49,6 +51,8 @@ class Hardware:
     wake_crowding: float = 0
     #: From the wakeup until an idle core starts to work.
     idle_exit: int = 0
+    #: On top of that, once the process has slept so long that its core has powered down.
+    deep_idle_exit: int = 0
     timeslice: int = 3_000_000
     #: The share of turns on a core that no wakeup cuts short, as under Linux's RUN_TO_PARITY.
     protected: float = 0.5
@@ -70,8 +74,8 @@ class Hardware:
 
 class Process:
     __slots__ = (
-        "asleep", "debt", "errand", "kernel", "last_switch", "rest", "used", "vruntime", "woken",
-        "work",
+        "asleep", "debt", "errand", "kernel", "last_switch", "rest", "slept_at", "used",
+        "vruntime", "woken", "work",
     )  # fmt: skip
 
     def __init__(self, kernel: Kernel, work: Work) -> None:
@@ -87,6 +91,7 @@ class Process:
         self.errand: Callable[[], int] | None = None
         self.vruntime = 0
         self.last_switch = 0
+        self.slept_at = 0
 
     def wake(self, delay: int = 0) -> int:
         return self.kernel.wake(self, delay)
@@ -189,8 +194,10 @@ class Core:
 
     def start(self, process: Process, delay: int) -> None:
         """Leave the idle state for this process."""
-        clock = self.clock
-        start = clock.now + delay + int(self.kernel.hardware.idle_exit * (0.5 + clock.tie()))
+        clock, hardware = self.clock, self.kernel.hardware
+        depth = min(1, (clock.now - process.slept_at) / _DEEP)
+        latency = hardware.idle_exit + hardware.deep_idle_exit * depth
+        start = clock.now + delay + int(latency * (0.5 + clock.tie()))
         self.idle_time += start - self.idle_since
         self.kernel.rested.append(process)
         self._due = self._switch(start) or start
@@ -223,7 +230,7 @@ class Core:
             if process.debt:
                 work, process.debt = max(0, work) + process.debt, 0
             elif work == SLEEP:
-                process.asleep, process.woken = not process.woken, False
+                process.asleep, process.woken, process.slept_at = not process.woken, False, now
                 return self._switch(now) if process.asleep else now
             if self.pace != 1:
                 work = int(work * self.pace)

@@ -69,14 +69,15 @@ class HeavyweightLock(Lock):
             yield SLEEP
         yield queueing
 
-    def release(self, granting: int = 0) -> Work:
-        """`granting` is the CPU time that passing it on takes, apart from the wakeup."""
+    def release(self, granting: int = 0, per_waiter: float = 0) -> Work:
+        """Passing it on takes `granting` and the wakeup, after a look at every waiter."""
         self._drop()
         if self._queue:
             heir = self._queue.popleft()
             self._count_waiters(-1)
             self._take(heir)
-            yield granting + heir.wake(granting // 2)
+            walk = int(per_waiter * len(self._queue))
+            yield walk + granting + heir.wake(walk + granting // 2)
 
 
 class LWLock(Lock):

@@ -2,23 +2,29 @@
 
     python -m sim.studies refit [MACHINE...]
 
-It rewrites models/profiles/MACHINE.yaml, and takes a few CPU-minutes for all of them.
+It rewrites models/profiles/MACHINE.yaml, and takes a few CPU-minutes for all of them. Then remake
+results/calibration, and copy its errors into the profiles with `refit --errors`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import json
+from argparse import ArgumentParser
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from math import exp, log
+from pathlib import Path
+from typing import Any
 
 from sim.base.executor import run_tasks
-from sim.base.files import bundled, write_atomically
+from sim.base.files import bundled, read_text, write_atomically
 from sim.notify.timed.costs import NAMES, Costs
 from sim.notify.timed.figures import Figure, figures, simulate
 from sim.notify.timed.fit import ENTRIES, STATEMENT, SWITCH, WAKEUP, Knob, fit, scaled
-from sim.notify.timed.profile import Profile, load_profile
+from sim.notify.timed.profile import Error, Profile, load_profile
 
 _SLOW_CLIENT = "ping-pong, slower client"
+_M3_OVER_M2 = 4.05 / 3.5  # GHz
 _CPU = tuple(name for name in NAMES if name not in ("timeslice", "wal_flush"))
 
 
@@ -26,21 +32,32 @@ def _simulate(task: tuple[Figure, Profile]) -> float:
     return simulate(*task)
 
 
-def _fit(start: Profile, knobs: Sequence[Knob], rounds: int) -> Profile:
-    rows = [
-        each
-        for each in figures()
-        if each.machine == start.name and each.use == "fit" and each.benchmark != _SLOW_CLIENT
-    ]
+def _fit(
+    start: Profile,
+    knobs: Sequence[Knob],
+    rounds: int,
+    sibling: Callable[[Profile], Profile] | None = None,
+) -> Profile:
+    """A sibling is another machine whose profile follows from this one, and whose rows count."""
+
+    def tasks(factors: Sequence[float]) -> list[tuple[Figure, Profile]]:
+        profile = scaled(start, knobs, factors)
+        machines = {each.name: each for each in (profile, sibling(profile) if sibling else profile)}
+        return [
+            (row, machines[row.machine])
+            for row in figures()
+            if row.machine in machines and row.use == "fit" and row.benchmark != _SLOW_CLIENT
+        ]
+
+    rows = [row for row, _ in tasks([1] * len(knobs))]
 
     def errors(candidates: list[list[float]]) -> list[list[float]]:
-        tasks = [(row, scaled(start, knobs, each)) for each in candidates for row in rows]
-        values = iter(run_tasks(_simulate, tasks))
+        values = iter(run_tasks(_simulate, [t for each in candidates for t in tasks(each)]))
         return [[log(next(values) / row.value) for row in rows] for _ in candidates]
 
     factors, left = fit(errors, len(knobs), rounds=rounds)
     for row, error in zip(rows, left, strict=True):
-        print(f"{start.name}: {row.benchmark}, {row.protocol}, {row.x}: {exp(error) - 1:+.0%}")
+        print(f"{row.machine}: {row.benchmark}, {row.protocol}, {row.x}: {exp(error) - 1:+.0%}")
     return scaled(start, knobs, factors)
 
 
@@ -49,9 +66,10 @@ def m3_max() -> Profile:
     # collapse is all or nothing, so a search that starts without it has no slope to follow.
     half = {name: cost / 2 for name, cost in Costs().flat().items() if name in _CPU}
     contended = {
-        "signal": 1_000.0, "signal_handler": 2_000, "signal_crowding": 500, "signal_handoff": 500,
-        "idle_exit": 500, "lock_queue": 250, "slot_visit": 4,
-        "cache_refill": 300, "memory_refill": 1_000, "client_read": 4_000, "Wake": 400,
+        "signal": 1_100.0, "signal_handler": 2_000, "signal_crowding": 380, "signal_handoff": 560,
+        "context_switch": 250, "wake_call": 250, "idle_exit": 150, "deep_idle_exit": 3_000,
+        "wake_crowding": 150, "lock_queue": 300, "slot_visit": 4, "waiter_visit": 10,
+        "cache_refill": 300, "memory_refill": 1_000, "client_read": 3_000, "Wake": 400,
     }  # fmt: skip
     start = Profile(
         name="m3-max",
@@ -62,10 +80,10 @@ def m3_max() -> Profile:
         costs=Costs().changed(half | contended),
     )
     knobs = [
-        (*STATEMENT, "client"), SWITCH, ("signal",), ("slot_visit",), ("lock_queue",),
-        ("signal_crowding",), ("signal_handoff",), ("client_read",),
+        (*STATEMENT, "client", *SWITCH), ("signal",), ("slot_visit",), ("deep_idle_exit",),
+        ("wake_crowding",), ("signal_crowding",), ("signal_handoff",), ("client_read",),
     ]  # fmt: skip
-    profile = _fit(start, knobs, rounds=2)
+    profile = _fit(start, knobs, rounds=2, sibling=_as_m2)
     _client_delay(profile)
     return profile
 
@@ -78,15 +96,20 @@ def _client_delay(profile: Profile) -> None:
     print(f"client_delay for ping-pong-slow-client and groups: {delay * 1e6:.1f}us")
 
 
-def m2_air() -> Profile:
-    # One row can say no more than how much slower than its sibling the machine is.
-    start = replace(
-        load_profile(bundled("models", "profiles", "m3-max.yaml")),
+def _as_m2(m3: Profile) -> Profile:
+    """Its one row, a convoy on the writer lock, is the only one that isolates `deep_idle_exit`."""
+    slower = {name: cost * _M3_OVER_M2 for name, cost in m3.costs.flat().items() if name in _CPU}
+    return replace(
+        m3,
         name="m2-air",
-        description="MacBook Air with an M2 under macOS: m3-max with 8 cores, scaled to one figure",
+        description="MacBook Air with an M2 under macOS: m3-max with 8 cores and a slower clock",
         cores=8,
+        costs=m3.costs.changed(slower),
     )
-    return _fit(start, [_CPU], rounds=2)
+
+
+def m2_air() -> Profile:
+    return _as_m2(load_profile(bundled("models", "profiles", "m3-max.yaml")))
 
 
 def i7_4770() -> Profile:
@@ -119,16 +142,36 @@ _RECIPES: dict[str, Callable[[], Profile]] = {
 }
 
 
-def main(argv: list[str]) -> int:
-    from argparse import ArgumentParser
+def with_error(profile: Profile, rows: Sequence[Mapping[str, Any]]) -> Profile:
+    """`rows` are those of results/calibration.json."""
+    errors = [
+        row["error"]
+        for row in rows
+        if row["machine"] == profile.name and row["use"] == "predict" and row["error"] is not None
+    ]
+    return replace(profile, error=Error.of(errors))
 
+
+def main(argv: list[str]) -> int:
     parser = ArgumentParser("python -m sim.studies refit", description="Fit the bundled profiles.")
     parser.add_argument("machines", nargs="*", metavar="MACHINE", help=", ".join(_RECIPES))
-    names = parser.parse_args(argv).machines or list(_RECIPES)
+    parser.add_argument(
+        "--errors",
+        nargs="?",
+        const="results/calibration.json",
+        metavar="FILE",
+        help="fit nothing, and note in each profile its errors from this result",
+    )
+    args = parser.parse_args(argv)
+    names = args.machines or list(_RECIPES)
     if odd := [name for name in names if name not in _RECIPES]:
         parser.error(f"unknown machine {odd[0]!r}")
     for name in names:
+        if args.errors:
+            rows = json.loads(read_text(Path(args.errors)))["figures"]
+            profile = with_error(load_profile(name), rows)
+        else:
+            profile = replace(_RECIPES[name](), error=None)
         header = "# Made by `python -m sim.studies refit` from the fit rows of figures.csv.\n"
-        text = header + _RECIPES[name]().text()
-        write_atomically(bundled("models", "profiles", f"{name}.yaml"), text)
+        write_atomically(bundled("models", "profiles", f"{name}.yaml"), header + profile.text())
     return 0

@@ -108,9 +108,10 @@ def test_watermark_commits_as_fast_beside_10000_idle_listeners():
     assert cost("pg19", 1_000) > 1.3 * cost("pg19", 0)
 
 
-def test_watermark_is_worse_with_a_slow_notifier():
-    assert bundled("watermark-slow-notifier", "watermark")["sqlstates"]["54000"] > 0
-    assert bundled("watermark-slow-notifier", "pg19")["totals"]["peak_queue_pages"] < 20
+def test_a_later_notifier_takes_over_from_one_that_stalls():
+    assert bundled("watermark-slow-notifier", "watermark:takeover=false")["sqlstates"]["54000"] > 0
+    for protocol in ("pg19", "watermark"):
+        assert bundled("watermark-slow-notifier", protocol)["totals"]["peak_queue_pages"] < 20
 
 
 @pytest.mark.parametrize("protocol", ["out-of-order", "pg19-no-lock", "pg19-short-lock"])

@@ -245,7 +245,8 @@ class TimedBackend:
         world, m, process = self.world, self.world.machine, self.process
         if process is world.writer_lock.holder and not m.holds(self.backend, locks.WRITER):
             # The grant ends in SetLatch, which is a kill() like any other.
-            yield from world.writer_lock.release(round(world.costs.signal) + world.crowding())
+            granting = round(world.costs.signal) + world.crowding()
+            yield from world.writer_lock.release(granting, world.costs.waiter_visit)
         if process is world.tail_lock.holder and not m.holds(self.backend, locks.TAIL):
             yield world.tail_lock.release()
 

@@ -21,6 +21,7 @@ class Costs:
     wake_call: float = 1_000
     wake_crowding: float = 0
     idle_exit: float = 3_000
+    deep_idle_exit: float = 0
     timeslice: float = 3_000_000
     # Signals.
     signal: float = 1_000  # kill(), whatever the target is doing
@@ -48,6 +49,7 @@ class Costs:
     delivery: float = 100  # NotifyMyFrontEnd
     byte: float = 0.1  # written or delivered
     slot_visit: float = 4
+    waiter_visit: float = 10  # ProcLockWakeup looks at all that wait for the writer lock
     list_compare: float = 3
     hash_lookup: float = 30
     channel_change: float = 200

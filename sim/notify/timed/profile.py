@@ -77,6 +77,7 @@ class Profile:
             wake_call=round(costs.wake_call),
             wake_crowding=costs.wake_crowding,
             idle_exit=round(costs.idle_exit),
+            deep_idle_exit=round(costs.deep_idle_exit),
             timeslice=round(costs.timeslice),
         )
 
