@@ -4,6 +4,7 @@
 
 The two take turns, so that both meet the same noise. The monitor is on, as always, and the
 simulator's time includes its setup and drain. Exits 1 below the target.
+The machine should be otherwise idle.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import sys
 from statistics import median
 from time import perf_counter
 
-from sim.notify.timed import run_workload
+from sim.notify.timed.run import run_workload
 from sim.scenario import load
 from sim.server import Cluster
 from sim.server.calibrate.timing import Listeners, pgbench

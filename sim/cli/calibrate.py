@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-import platform
 import sys
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -46,33 +46,26 @@ def main(argv: list[str]) -> int:
     out = _destination(args.out)
 
     from sim.base.executor import local_cores
-    from sim.notify.timed.profile import Profile
+    from sim.notify.timed.profile import Error
     from sim.server import Cluster
     from sim.server.calibrate import probes
     from sim.server.calibrate.fitting import fit_profile, predict
+    from sim.server.calibrate.machine import uncalibrated
     from sim.server.calibrate.timing import time_probes
 
-    cores = local_cores()
-    stages, checks = probes.stages(cores), probes.checks()
-    every = [*dict.fromkeys(probe for stage in stages for probe in stage.probes), *checks]
+    stages, checks = probes.stages(local_cores()), probes.checks()
+    every = [*probes.of(stages), *checks]
     with Cluster(args.server) as cluster:
         build = cluster.build
         with progress(len(every) * args.rounds, "timing") as tick:
             timed = time_probes(cluster, every, args.rounds, tick)
     rates = {probe: median(each) for probe, each in timed.items()}
 
-    system = platform.system()
-    profile = Profile(
-        name=out.stem,
-        description=f"{system} {platform.machine()}, {cores} cores, PostgreSQL {build.version}",
-        cores=cores,
-        socket_buffer=8192 if system == "Darwin" else Profile.socket_buffer,
-    )
+    profile = uncalibrated(out.stem, build.version)
     with progress(len(stages), "fitting") as tick:
         profile = fit_profile(profile, stages, rates, build.protocol, tick)
-    write_atomically(out, _HEADER + profile.text())
 
-    rows = []
+    rows: list[dict[str, Any]] = []
     for probe in every:
         simulated = predict(probe, profile, build.protocol, rates[probe])
         rows.append(
@@ -84,6 +77,8 @@ def main(argv: list[str]) -> int:
                 "error": round(simulated / rates[probe] - 1, 4),
             }
         )
+    profile = replace(profile, error=Error.of([r["error"] for r in rows if r["use"] == "predict"]))
+    write_atomically(out, _HEADER + profile.text())
     document = {"format": 1, "profile": str(out), "costs_ns": profile.costs.flat(), "rows": rows}
     print(json.dumps(document, indent=1) if args.json else _table(rows))
     if max(max(each) / min(each) for each in timed.values()) > 2:

@@ -197,7 +197,7 @@ class Actor:
         silent = [s._replace(notify=(), foreign=True) if s.notify else s for s in message]
         error = yield from self._request(silent)
         for index, statement in enumerate(message):
-            failed = error if index >= len(client.values) or client.ended else None
+            failed = bool(error) and index >= len(client.values)
             still_open = statement.more or client.history.in_transaction
             if committed := self.withheld.record(statement, failed, still_open):
                 self.bench.batchers[self.database].take(committed)

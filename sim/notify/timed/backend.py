@@ -155,6 +155,7 @@ class TimedBackend:
         yield int(cost * client.jitter() + costs.notification * len(statement.notify))
         if statement.terminates:
             world.terminate(session, statement)
+        skipped = session.connection.skipping  # after an error in its message
         session.execute(statement if client.withheld is None else statement._replace(notify=()))
         while True:
             if b.txn is not None:
@@ -170,7 +171,8 @@ class TimedBackend:
         world.writing -= 1
         self.error = self.error or outcome.error
         if client.withheld is not None:
-            world.batch(client, client.withheld.record(statement, self.error, b.in_transaction))
+            failed = skipped or bool(outcome.error)
+            world.batch(client, client.withheld.record(statement, failed, b.in_transaction))
         if outcome.fatal and outcome.error:
             self.end(outcome.error)
             return

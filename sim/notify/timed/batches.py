@@ -18,12 +18,12 @@ class Withheld:
         self._savepoints: list[tuple[str, int]] = []
 
     def record(
-        self, statement: Statement, error: str | None, in_transaction: bool
+        self, statement: Statement, failed: bool, in_transaction: bool
     ) -> list[Notification]:
         """The statement has run. Returns what it committed. In a workload any error rolls back."""
         kind, points = statement.kind, self._savepoints
         self._notify += statement.notify
-        if error or kind == kinds.ROLLBACK:
+        if failed or kind == kinds.ROLLBACK:
             self._notify.clear()
         elif kind == kinds.SAVEPOINT:
             points.append((statement.name, len(self._notify)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ _NOTIFY = "NOTIFY c;"
 _BATCH = "SELECT pg_notify('c', i::text) FROM generate_series(1, {}) AS i;"
 _BOTH = f"BEGIN;\n{_INSERT}\n{_NOTIFY}\nCOMMIT;"
 _UNFLUSHED = f"BEGIN;\nSET LOCAL synchronous_commit = off;\n{_INSERT}\nCOMMIT;"
-_CHURN = "LISTEN c_:client_id;\nUNLISTEN c_:client_id;"
+CHURN = "LISTEN c_:client_id;\nUNLISTEN c_:client_id;"
 _CHATTER = "LISTEN c;\nNOTIFY c;"
 
 
@@ -81,7 +82,7 @@ def stages(cores: int) -> list[Stage]:
         (
             (*STATEMENT, "client", "context_switch", "wake_call"),
             ("idle_exit",),
-            ("lock_queue",),
+            ("lock_queue", "waiter_visit", "deep_idle_exit"),
             COMMIT,
         ),
     )
@@ -98,7 +99,7 @@ def stages(cores: int) -> list[Stage]:
             WAKEUP,
             ("cache_refill",),
             ("memory_refill",),
-            ("signal_crowding", "signal_handoff"),
+            ("signal_crowding", "signal_handoff", "wake_crowding"),
         ),
     )
     writes = Stage(
@@ -116,7 +117,7 @@ def stages(cores: int) -> list[Stage]:
     )
     slots = Stage(
         (
-            Probe(f"LISTEN and UNLISTEN, {busy} clients", busy, _CHURN, length=200),
+            Probe(f"LISTEN and UNLISTEN, {busy} clients", busy, CHURN, length=200),
             Probe("NOTIFY, 600 idle in another database", 1, _NOTIFY, idle=600, elsewhere=True),
         ),
         (LISTENS, ("slot_visit",)),
@@ -134,6 +135,10 @@ def stages(cores: int) -> list[Stage]:
         (("python_client",), ("python_client_read",), ("python_client_entry",), ("list_compare",)),
     )  # fmt: skip
     return [round_trips, signals, round_trips, writes, batches, slots, python]
+
+
+def of(stages: Iterable[Stage]) -> list[Probe]:
+    return list(dict.fromkeys(probe for stage in stages for probe in stage.probes))
 
 
 def checks() -> list[Probe]:
