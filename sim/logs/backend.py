@@ -8,9 +8,11 @@ after the trace lines, and a message that fails has only its error.
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from sim.logs.findings import Findings
+from sim.logs.inference import Channels, Commits
 from sim.logs.message import Message, vxid_of
 from sim.logs.record import Record
 from sim.logs.spool import BEFORE, Spool, as_json
@@ -26,7 +28,7 @@ _NAMELESS = ("", "[unknown]")
 class Backend:
     __slots__ = (
         "_findings", "_first_vxid", "_last_vxid", "_number", "_open", "_opened", "_session",
-        "_spool", "database", "new", "seen", "transactions", "user",
+        "_notified", "_spool", "_wakeups", "database", "new", "seen", "transactions", "user",
     )  # fmt: skip
 
     def __init__(self, number: int, record: Record, spool: Spool, findings: Findings) -> None:
@@ -38,6 +40,8 @@ class Backend:
         self._session = record.session
         self._open: Message | None = None
         self._first_vxid = self._last_vxid = ""
+        self._notified: set[str] = set()  # by the trace, in this transaction
+        self._wakeups: Counter[Channels] | None = None  # if only they show that it listens
         self.name(record.user, record.database)
 
     @property
@@ -60,11 +64,11 @@ class Backend:
 
     def sent(self, message: Message) -> None:
         """A line with a statement's text."""
-        traced = self._open
-        if traced and traced.text is None and traced.is_part_of(message, self._findings.tick):
-            message.take_trace(traced)
-        else:
-            self._settle(message.vxid)
+        earlier = self._open
+        if earlier and earlier.text is None and earlier.is_part_of(message, self._findings.tick):
+            message.take_trace(earlier)
+        elif earlier:
+            self.transactions.run(earlier, message.vxid)
         self._open = message
         if message.vxid:
             self._first_vxid, self._last_vxid = self._first_vxid or message.vxid, message.vxid
@@ -88,6 +92,10 @@ class Backend:
             return  # Async_Unlisten returns early too, and no commit is traced
         if message is None or message.end is not None or not message.goes_on_with(vxid):
             message = self._unnamed(record)
+        if kind == kinds.QUERY:
+            if own.uncommitted != vxid and not message.calls:
+                self._notified.clear()
+            self._notified.add(channel)
         message.calls.append((kind, channel))
         message.vxid = vxid or message.vxid
 
@@ -98,13 +106,22 @@ class Backend:
         message.commit_at, message.vxid = record.at, vxid or message.vxid
         message.wrote = record.xid != "0" if record.xid else None
 
-    def committed(self, record: Record) -> None:
+    def committed(self) -> None:
         if (message := self._open) and message.commit_at is not None:
             message.committed = True
+        if self._notified:
+            self._commits().add(frozenset(self._notified))
+            self._notified.clear()
+
+    def _commits(self) -> Commits:
+        return self._findings.commits[self.database]
+
+    def inferred_channels(self) -> list[str]:
+        return self._commits().channels(self._wakeups) if self._wakeups else []
 
     def _unnamed(self, record: Record) -> Message:
         self._settle(vxid_of(record))
-        self._open = Message(record.at, record)
+        self._open = Message(record.at, vxid_of(record))
         return self._open
 
     def is_unlistening(self) -> bool:
@@ -125,6 +142,9 @@ class Backend:
         if not transactions.listened:
             transactions.listened = transactions.inferred = True
             transactions.channels.add(events.UNKNOWN_CHANNEL)
+            self._wakeups = Counter()
+        if self._wakeups is not None:
+            self._commits().count(self._wakeups)
 
     def failed(self, record: Record, statements: Sequence[Statement]) -> None:
         message = self._open
@@ -184,7 +204,7 @@ class Backend:
         details = {
             "database": self.database, "user": self.user, "new": self.new, "listens": own.listened,
             "lasts": self.new and end and max(1, end - self._opened),
-            "listening": [events.UNKNOWN_CHANNEL] * own.inferred,
+            "listening": own.inferred and (self.inferred_channels() or [events.UNKNOWN_CHANNEL]),
         }  # fmt: skip
         at = self._opened if self.new or own.first is None else own.first
         at = min(at, own.first - 1) if own.first is not None else at

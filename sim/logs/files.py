@@ -34,7 +34,7 @@ class LogFile:
         self.name = "standard input" if name == "-" else name
         self.findings = findings
         self.line = 0
-        self.format = self.first_stamp = ""
+        self.format = self.first_stamp = self._last = ""
         self._head: list[str] = []
         self._rest = self._lines(name, stack)
 
@@ -74,15 +74,18 @@ class LogFile:
             raise InputError(_NOT_A_LOG, self.name)
 
     def __iter__(self) -> Iterator[str]:
-        findings = self.findings
-        for self.line, line in enumerate(chain(self._head, self._rest), 1):  # noqa: B020
-            if len(line) == MAX_RECORD:
+        for self.line, self._last in enumerate(chain(self._head, self._rest), 1):  # noqa: B020
+            if len(self._last) == MAX_RECORD:
                 raise self.too_long()
-            findings.lines += 1
-            yield line
+            yield self._last
+        self.findings.lines += self.line
 
-    def skip(self) -> None:
-        self.findings.met("skipped_lines", f"{self.name}:{self.line}")
+    def unreadable(self) -> None:
+        """Of the line that was read last."""
+        if self._last.endswith("\n"):
+            self.findings.met("skipped_lines", f"{self.name}:{self.line}")
+        else:
+            self.cut_short()
 
     def cut_short(self) -> None:
         self.findings.met("cut_short", self.name)
@@ -127,7 +130,8 @@ class Log:
 
     def __iter__(self) -> Iterator[Record]:
         try:
-            yield from self.clock.spread(self._without_repeats())
+            several = len(self._files) > 1
+            yield from self.clock.spread(self._without_repeats() if several else self._records())
         except InputError:
             raise
         except ValueError as error:
@@ -149,9 +153,6 @@ class Log:
 
     def _without_repeats(self) -> Iterator[Record]:
         """Files that overlap hold the same traffic twice, or that of two servers."""
-        if len(self._files) == 1:
-            yield from self._records()
-            return
         clock, file = Clock(), self._file
         firsts: dict[tuple[str, str, str], LogFile] = {}
         last: Record | None = None

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
+
+from sim.logs.inference import Commits
 
 
 @dataclass
@@ -11,9 +13,10 @@ class Findings:
     lines: int = 0
     formats: dict[str, None] = field(default_factory=dict)
     #: How often each thing was met; sim.logs.notes has the words for them.
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     #: Where some were met first.
     places: dict[str, str] = field(default_factory=dict)
+    commits: defaultdict[str, Commits] = field(default_factory=lambda: defaultdict(Commits))
     #: What its time stamps resolve, in microseconds.
     tick: int = 1000
     #: The shortest logged duration, in microseconds.

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import csv
-import json
 import re
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from typing import TYPE_CHECKING
+
+from pydantic_core import from_json
 
 from sim.base.errors import InputError
 from sim.logs.prefix import KNOWN, SEVERITY, STAMP, Prefix
@@ -22,10 +24,12 @@ CSV_START = re.compile(rf'"?({STAMP})"?,')
 JSON_START = re.compile(rf'\s*\{{.*"timestamp": ?"({STAMP})"')
 ANY_STDERR = re.compile(rf"(?:{SEVERITY}):  ")
 _TRAFFIC = re.compile(r"(?:LOG|DEBUG):  (?:\w{5}: )?(?:statement: |execute |duration: |Async_)")
+_ESCAPED_BYTE = re.compile(r"(?<!\\)((?:\\\\)*)\\x")  # of another encoding than UTF-8
 _IS_STAMP = re.compile(STAMP).fullmatch
 _PARTS = {"DETAIL": "detail", "CONTEXT": "context", "STATEMENT": "statement"}
 _PARTS |= dict.fromkeys(("HINT", "QUERY", "LOCATION", "BACKTRACE"), "")
 _CSV_COLUMNS = 23  # of version 9.0; later ones add theirs at the end
+_CSV_FIELDS = itemgetter(0, 3, 5, 1, 2, 9, 10, 11, 13, 14, 18, 19)  # in the order of Record
 
 
 class Stderr:
@@ -90,22 +94,20 @@ class Stderr:
         _extend(record, part, more)
         if record:
             yield record
-        self._check_misses(1)
+        self._check_misses(1, self.findings.lines)
 
     def _skip(self, file: LogFile, line: str) -> None:
-        if line[-1] != "\n":
-            file.cut_short()
-        elif line.strip():
-            file.skip()
-            if _TRAFFIC.search(line):
-                self.findings.counts["missed_traffic"] += 1
-                self._missed = self._missed or (file.name, file.line)
-                self._check_misses(1000)
+        if line.strip():
+            file.unreadable()
+        if line[-1] == "\n" and _TRAFFIC.search(line):
+            self.findings.counts["missed_traffic"] += 1
+            self._missed = self._missed or (file.name, file.line)
+            self._check_misses(1000, self.findings.lines + file.line)
 
-    def _check_misses(self, least: int) -> None:
+    def _check_misses(self, least: int, lines: int) -> None:
         """A garbled line is worth a note. More than that, and every count would be wrong."""
         missed = self.findings.counts["missed_traffic"]
-        if self._missed and missed >= least and missed * 100 > self.findings.lines:
+        if self._missed and missed >= least and missed * 100 > lines:
             raise self.mismatch(*self._missed)
 
     def mismatch(self, file: str, line: int) -> InputError:
@@ -123,25 +125,21 @@ def _extend(record: Record | None, part: str, more: list[str]) -> None:
 def csv_records(file: LogFile) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     file.findings.formats["csvlog"] = None
-    for text in _csv_rows(file):
+    reader = csv.reader(_csv_rows(file))
+    while True:
         try:
-            row = next(csv.reader([text], strict=True))
+            for row in reader:
+                if len(row) >= _CSV_COLUMNS and _IS_STAMP(row[0]):
+                    yield Record(*_CSV_FIELDS(row))
+                elif "".join(row).strip():
+                    file.unreadable()
+            return
         except csv.Error:
-            row = []
-        if len(row) < _CSV_COLUMNS or not _IS_STAMP(row[0]):
-            if text[-1] != "\n":
-                file.cut_short()
-            elif text.strip(",\r\n "):
-                file.skip()
-            continue
-        yield Record(
-            row[0], row[3], row[5], row[1], row[2], row[9], row[10], row[11], row[13], row[14],
-            row[18], row[19],
-        )  # fmt: skip
+            file.unreadable()
 
 
 def _csv_rows(file: LogFile) -> Iterator[str]:
-    """Row by row, so that a file which starts inside quotes does not swallow what follows."""
+    """Whole rows, so that a file which starts inside quotes does not swallow what follows."""
     lines: list[str] = []
     size = 0
     for line in file:
@@ -154,10 +152,12 @@ def _csv_rows(file: LogFile) -> Iterator[str]:
                 lines = []
             elif size > MAX_RECORD:
                 raise file.too_long()
-        elif odd and CSV_START.match(line):
+        elif not odd:
+            yield line
+        elif CSV_START.match(line):
             lines, size = [line], len(line)
         else:
-            yield line
+            file.unreadable()
     if lines:
         file.cut_short()
 
@@ -166,7 +166,7 @@ def json_records(file: LogFile) -> Iterator[Record]:
     file.findings.formats["jsonlog"] = None
     for line in file:
         try:
-            entry = json.loads(line)
+            entry = from_json(_ESCAPED_BYTE.sub(r"\1\\\\x", line) if "\\x" in line else line)
             get = entry.get
             if not _IS_STAMP(stamp := entry["timestamp"]):
                 raise ValueError
@@ -177,12 +177,8 @@ def json_records(file: LogFile) -> Iterator[Record]:
                 "" + entry["error_severity"], "" + get("message", ""), "" + get("detail", ""),
                 "" + get("context", ""), "" + get("statement", ""),
             )  # fmt: skip
-            if "\\ud" in line or "\\uD" in line:
-                json.dumps(entry, ensure_ascii=False).encode()  # half a surrogate pair fails
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            if line[-1] != "\n":
-                file.cut_short()
-            elif line.strip():
-                file.skip()
+        except (ValueError, KeyError, TypeError, AttributeError):
+            if line.strip():
+                file.unreadable()
         else:
             yield record

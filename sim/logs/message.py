@@ -27,25 +27,21 @@ def vxid_of(record: Record) -> str:
 
 
 class Message:
-    __slots__ = (
-        "at", "calls", "commit_at", "committed", "end", "error", "extended", "lacks_parameters",
-        "statements", "text", "unlistens", "vxid", "wrote",
-    )  # fmt: skip
+    end: int | None = None  # if a duration tells
+    text: str | None = None  # None while only trace lines show the message
+    statements: Sequence[Statement] = ()
+    extended = False  # its transaction ends only at the next Sync
+    lacks_parameters = is_cut = False
+    error: str | None = None
+    commit_at: int | None = None  # PreCommit_Notify
+    committed = False  # AtCommit_Notify
+    wrote: bool | None = None  # whether it had a transaction id by PreCommit_Notify
+    unlistens = 0  # lines of Exec_UnlistenAllCommit
 
-    def __init__(self, at: int, record: Record) -> None:
+    def __init__(self, at: int, vxid: str) -> None:
         self.at = at
-        self.end: int | None = None  # if a duration tells
-        self.vxid = vxid_of(record)
-        self.text: str | None = None  # None while only trace lines show the message
-        self.statements: Sequence[Statement] = ()
-        self.extended = False  # its transaction ends only at the next Sync
-        self.lacks_parameters = False
-        self.error: str | None = None
+        self.vxid = vxid
         self.calls: list[Call] = []
-        self.commit_at: int | None = None  # PreCommit_Notify
-        self.committed = False  # AtCommit_Notify
-        self.wrote: bool | None = None  # whether it had a transaction id by PreCommit_Notify
-        self.unlistens = 0  # lines of Exec_UnlistenAllCommit
 
     def is_over(self) -> bool:
         """Has its commit, if it makes one, been logged?"""

@@ -77,20 +77,27 @@ def limits(findings: Findings, window: Window, *, whole_seconds: bool) -> Iterat
 def _listeners(findings: Findings, window: Window) -> Iterator[str]:
     counts = window.counts
     add = "Add them as `sessions` in scenario.yaml."
-    if counts["inferred_listeners"]:
+    if named := counts["inferred_listeners"] - counts["unknown_channels"]:
         yield (
-            f"{plural(counts['inferred_listeners'], 'listener')} connected before the log began, "
-            "and wakeup lines alone show them. Those name no channel, so their wakeups under 18 "
-            "are right, but nothing is delivered to them and 19 looks better than it is. Name "
+            f"Only wakeup lines show {plural(named, 'listener')} whose LISTEN is older than the "
+            "log. The server wakes selectively, so their channels are taken from the commits that "
+            f"woke them. Listeners that it never woke are missing, and 18 would wake those. {add}"
+        )
+    if counts["unknown_channels"]:
+        yield (
+            f"Only wakeup lines show {plural(counts['unknown_channels'], 'listener')} whose "
+            "LISTEN is older than the log. The lines name no channel, so these are woken under 18 "
+            "as they were, but nothing is delivered to them, and 19 looks better than it is. Name "
             "their channels in `traffic.assume.channels`, or replace them with `sessions`."
         )
-    elif counts["older_connections"] and not findings.counts["wakeup_lines"]:
+    unseen = not (findings.counts["wakeup_lines"] or findings.counts["from_start"])
+    if unseen and counts["older_connections"]:
         yield (
             "Some connections are older than the log, or it does not show when they were made. "
             "Listeners that ran LISTEN before the log began are missing, and so are their wakeups "
             f"and deliveries. {add} The wakeup lines of {TRACE} would show how many there are."
         )
-    elif not findings.counts["from_start"] and not findings.counts["wakeup_lines"]:
+    elif unseen:
         yield (
             "The log does not begin with the server's start, so listeners that connected before "
             f"it would be missing. {add}"

@@ -37,7 +37,7 @@ _ESCAPES = {
     "c": ("session", r"[0-9a-f]{1,16}\.[0-9a-f]{1,8}"),
     "s": ("session", STAMP),
     "u": ("user", ".{0,63}?"),
-    "d": ("database", ".{0,63}?"),
+    "d": ("database", r"(?:(?! \d+/\d).){0,63}?"),  # and not a %v that the prefix lacks
     "v": ("vxid", r"(?:-?\d{1,10}/\d{1,10})?"),
     "x": ("xid", r"\d{1,20}"),
     "r": ("", r"(?:\[local\]|\S{0,255}?\(\d+\))?"),

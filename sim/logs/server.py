@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import count
 
 from sim.logs.backend import Backend
 from sim.logs.findings import Findings
-from sim.logs.message import Message
+from sim.logs.message import Message, vxid_of
 from sim.logs.record import Record
 from sim.logs.spool import Spool
 from sim.sql import Reader
@@ -16,6 +17,7 @@ from sim.sql import statement as kinds
 
 #: Beyond so many, the connections that have been idle longest and hold nothing are let go.
 _KEPT = 2000
+_SHORT = 32  # BEGIN, COMMIT and their like, which are half of most logs
 _DURATION = re.compile(r"duration: (\d{1,12}\.\d+) ms(?:  |\Z)")
 _PARAMETER = re.compile(r"\$\d+ = (?:NULL|('(?:[^']++|'')*+'))")
 _AUTHORIZED = re.compile(
@@ -42,6 +44,7 @@ class Server:
         self._backends: dict[str, Backend] = {}
         self._numbers = count()
         self._room = _KEPT
+        self._short = lru_cache(maxsize=256)(reader.message)
 
     def read(self, records: Iterable[Record]) -> None:
         for record in records:
@@ -55,6 +58,8 @@ class Server:
                 self._error(record)
             elif record.message == "there is already a transaction in progress":
                 self._backend(record).transactions.begins_twice = True
+        for backend in self._backends.values():
+            backend.inferred_channels()  # one listener's may show that all can be told
         for backend in self._backends.values():
             backend.leave(for_good=not self.counts["disconnection_lines"])
 
@@ -123,23 +128,29 @@ class Server:
 
     def _statement(self, record: Record, line: str, took: int | None) -> None:
         head, _, text = line.partition(": ")
-        if head.startswith("execute fetch from "):  # more rows of a statement that has run
-            return
-        self.counts["statement_lines" if took is None else "duration_lines"] += 1
         backend = self._backend(record)
+        message = Message(record.at, vxid_of(record))
         parameters: tuple[str | None, ...] = ()
-        if record.detail.startswith(("Parameters: ", "parameters: ")):
-            parameters = tuple(
-                quoted[1:-1].replace("''", "'") if quoted else None
-                for quoted in _PARAMETER.findall(record.detail)
-            )
+        if head != "statement":
+            if head.startswith("execute fetch from "):  # more rows of a statement that has run
+                return
+            message.extended = True
+            if record.detail.startswith(("Parameters: ", "parameters: ")):
+                quoted = _PARAMETER.findall(record.detail)
+                parameters = tuple([q[1:-1].replace("''", "'") if q else None for q in quoted])
+                message.is_cut = "...'" in record.detail
+            else:
+                message.lacks_parameters = "$1" in text
         elif record.detail.startswith("prepare: "):
             backend.recall(self.reader.message(record.detail.removeprefix("prepare: ")))
-        message = Message(record.at - (took or 0), record)
-        message.text, message.extended = text, head != "statement"
-        message.lacks_parameters = message.extended and not parameters and "$1" in text
-        message.statements = self.reader.message(text, parameters)
-        message.end = None if took is None else record.at
+        if took is None:
+            self.counts["statement_lines"] += 1
+        else:
+            self.counts["duration_lines"] += 1
+            message.at, message.end = record.at - took, record.at
+        message.text = text
+        short = len(text) < _SHORT and not parameters
+        message.statements = self._short(text) if short else self.reader.message(text, parameters)
         backend.sent(message)
 
     def _trace(self, record: Record) -> None:
@@ -152,7 +163,7 @@ class Server:
         elif name == "PreCommit_Notify":
             self._backend(record).committing(record)
         elif name == "AtCommit_Notify":
-            self._backend(record).committed(record)
+            self._backend(record).committed()
         elif name == "Async_Listen" or name == "Async_Unlisten":
             kind = kinds.LISTEN if name == "Async_Listen" else kinds.UNLISTEN
             self._backend(record).called(record, kind, argument.rpartition(",")[0])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -16,9 +17,8 @@ from sim.sql import statement as kinds
 from sim.sql.connection import Commit, Connection
 from sim.sql.statement import MAX_PAYLOAD, Notification, Statement
 
-#: A statement that takes longer, in microseconds, is replayed as a block that stays open so long.
+#: A statement that takes longer, in microseconds, commits at its end and not at its start.
 _LONG = 5000
-_TABLES = as_json({"tables": True})
 _COMMIT = Statement(kinds.COMMIT, "")
 _NOTHING = Statement(kinds.QUERY, "")
 _WRITE = Statement(kinds.QUERY, "", writes=True, more=True)
@@ -39,7 +39,8 @@ class Transactions:
         self.uncommitted: str | None = None  # its vxid, perhaps empty, if it has trace lines
         self.may_notify = False
         self.unlistens = 0  # traced calls of Async_UnlistenAll
-        self._begun = self._erred = self._tables = False
+        self._begun = self._erred = False
+        self._messages = self._tables = 0  # that no event accounts for yet
         self._keeps_state = False
         self._number, self._pid, self._spool, self._findings = number, pid, spool, findings
 
@@ -110,9 +111,10 @@ class Transactions:
 
     def _admit(self, statement: Statement, message: Message) -> Statement:
         counts, declared = self._findings.counts, statement.effect
-        statement = self.sql.admit(statement)
+        if declared or statement.kind == kinds.EXECUTE:
+            statement = self.sql.admit(statement)
         if statement.opaque:
-            self._tables = True
+            self._tables += 1
             counts["assumed"] += bool(statement.assumed)
         elif statement.kind == kinds.BEGIN and self.sql.in_block and not self.begins_twice:
             if self.uncommitted is None:  # no warning, so the block before it had ended
@@ -120,15 +122,14 @@ class Transactions:
                 self._execute(_COMMIT, message)
         elif statement.sets or statement.kind == kinds.PREPARE:
             self._keeps_state |= statement.kind != kinds.BEGIN
-        if counts["trace_lines"] and (declared or statement.unread) and not message.calls:
-            return statement._replace(notify=(), actions=())
-        if (statement.unread or statement.error == "22023") and not message.calls:
-            self._met("no_parameters" if message.lacks_parameters else "unread", message)
+        if (declared or statement.unread or statement.error == "22023") and not message.calls:
+            if counts["trace_lines"] and statement.opaque:  # which shows that it did nothing
+                return statement._replace(notify=(), actions=())
+            if statement.unread or statement.error:
+                self._met("no_parameters" if message.lacks_parameters else "unread", message)
         if statement.notify:
             self.may_notify = True
-            if message.extended and (
-                cut := sum(n.payload.endswith("...") for n in statement.notify)
-            ):
+            if message.is_cut and (cut := sum(n.payload.endswith("...") for n in statement.notify)):
                 counts["cut_payloads"] += cut
                 return statement._replace(notify=tuple(map(distinct, statement.notify)))
         return statement
@@ -151,7 +152,7 @@ class Transactions:
     def _fail(self, message: Message, index: int) -> None:
         sql, statements = self.sql, message.statements
         statement = statements[index] if statements else _NOTHING
-        self._tables |= statement.opaque
+        self._tables += statement.opaque
         if statement.kind in _ENDS or (message.commit_at is not None and not message.committed):
             self._roll_back(message.at)
         elif sql.in_block:
@@ -164,46 +165,46 @@ class Transactions:
             self._roll_back(message.at)
 
     def _go_on(self, message: Message) -> None:
-        verb = events.QUERY if self._begun else events.BEGIN
-        self.emit(message.at, verb, _TABLES if self._tables else "")
-        self._begun, self._tables = True, False
+        """Only a listener's open transaction matters to the queue. All else waits for its end."""
+        if self.listened and not self._begun:
+            self.emit(message.at, events.BEGIN)
+        else:
+            self._messages += 1
+        self._begun = True
 
     def _roll_back(self, at: int, *, already: bool = False) -> None:
         if not already:
             self.sql.rollback()
-        self.emit(at, events.ROLLBACK, _TABLES if self._tables else "")
+        self.emit(at, events.ROLLBACK, _details((), (), False, self._messages, self._tables))
         self._end()
 
     def _end(self) -> None:
         self.ended += 1
         self.uncommitted, self.unlistens = None, 0
-        self._begun = self._erred = self._tables = self.may_notify = False
+        self._begun = self._erred = self.may_notify = False
+        self._messages = self._tables = 0
 
     def _commit(self, commit: Commit, message: Message, statement: Statement) -> None:
         if self.uncommitted is not None and not message.committed:
             commit = commit._replace(notify=(), actions=())  # AtCommit_Notify had nothing to do
         flush: bool | None = commit.flush and message.wrote is not False
-        details: dict[str, Any] = {}
-        if commit.notify:
-            runs = groupby(map(_channel_and_size, commit.notify))
-            details["notify"] = notify = [(*key, sum(1 for _ in run)) for key, run in runs]
-            if any(size is None for _, size, _ in notify):
-                flush = flush if commit.wrote or message.wrote is not None else None
-                self._tables |= message.text is None and flush is not False
-        if commit.actions and self._follow(commit.actions):
-            details["actions"] = commit.actions
-        self._findings.counts["uses_of_the_queue"] += bool(details)
-        if flush is not False:
-            details["flush"] = flush
+        notify = tuple([_channel_and_size(each) for each in commit.notify])
+        if self.uncommitted is not None and any(size is None for _, size in notify):
+            flush = flush if commit.wrote or message.wrote is not None else None
+            self._tables = self._tables or int(flush is not False)
+        actions = commit.actions if commit.actions and self._follow(commit.actions) else ()
+        if notify or actions:
+            self._findings.counts["uses_of_the_queue"] += 1
 
         at = message.at
         end = message.commit_at or message.end or at + statement.sleep // 1000
         if end - at > _LONG and (statement.opaque or statement.sleep or message.text is None):
-            self._go_on(message)
+            if self.listened:
+                self._go_on(message)
             at = end
-        if self._tables:
-            details["tables"] = True
-        self.emit(at, events.COMMIT, as_json(details) if details else "", len(commit.notify))
+        write = _details if len(notify) + len(actions) < 4 else _details.__wrapped__
+        details = write(notify, actions, flush, self._messages, self._tables)
+        self.emit(at, events.COMMIT, details, len(notify))
         self._end()
 
     def _follow(self, actions: tuple[tuple[str, str], ...]) -> bool:
@@ -220,6 +221,27 @@ class Transactions:
 
     def _met(self, what: str, message: Message) -> None:
         self._findings.met(what, f"at {stamp(message.end or message.at)} in process {self._pid}")
+
+
+@lru_cache(maxsize=4096)
+def _details(
+    notify: tuple[tuple[str, int | None], ...],
+    actions: tuple[tuple[str, str], ...],
+    flush: bool | None,
+    before: int,
+    tables: int,
+) -> str:
+    runs = [(*key, len(list(run))) for key, run in groupby(notify)]
+    details: dict[str, Any] = {
+        "notify": runs,
+        "actions": actions,
+        "before": before,
+        "tables": tables,
+    }
+    details = {key: value for key, value in details.items() if value}
+    if flush is not False:
+        details["flush"] = flush
+    return as_json(details) if details else ""
 
 
 def _channel_and_size(notification: Notification) -> tuple[str, int | None]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
@@ -113,7 +113,7 @@ class Window:
     start: int
     end: int
     aliases: Aliases | None
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     channels: Counter[str] = field(default_factory=Counter)  # notifications on each
     databases: Counter[str | None] = field(default_factory=Counter)  # and in each
     heard: set[str] = field(default_factory=set)  # of `channels`, those that had a listener
@@ -173,7 +173,7 @@ class Window:
 
     def _follow(self, key: int, verb: str, details: Details, begun: bool) -> None:
         connection = self._open[key]
-        connection.in_block = verb in (events.BEGIN, events.QUERY)
+        connection.in_block = verb == events.BEGIN
         if verb == events.DISCONNECT:
             self._listen(self._open.pop(key), kinds.UNLISTEN_ALL, "")
         for kind, channel in details.actions:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,7 @@ _BEGIN = Statement(kinds.BEGIN, "BEGIN")
 _COMMIT = Statement(kinds.COMMIT, "COMMIT")
 _ROLLBACK = Statement(kinds.ROLLBACK, "ROLLBACK")
 _QUERY = Statement(kinds.QUERY, "")
+_ON_TABLES = Statement(kinds.QUERY, "", opaque=True)
 _UNLISTEN_ALL = Statement(kinds.UNLISTEN_ALL, "UNLISTEN *")
 
 
@@ -31,7 +32,8 @@ class Job:
     due: int
     verb: str
     statements: Sequence[Statement] = ()  # what a commit or a connection brings about
-    tables: bool = False
+    before: int = 0  # messages
+    tables: int = 0  # statements
     #: The channels that it notifies, and those that it starts or stops listening on.
     notifies: Iterable[str] = ()
     changes: Iterable[str] = ()
@@ -89,12 +91,11 @@ class Replayed(Client):
     def _do(self, job: Job) -> Work:
         world, group = self.world, self.group
         assert self.server
-        in_block = self.server.session.in_block
         error = None
-        if message := _message(job, in_block):
+        for message in _messages(job, self.server.session.in_block):
             for statement in message[:-1]:
                 yield from self._send(statement._replace(pipelined=True))
-            error = yield from self._send(message[-1])
+            error = (yield from self._send(message[-1])) or error
         if error:
             world.errors[error] += 1
         if job.verb == events.DISCONNECT:
@@ -106,19 +107,27 @@ class Replayed(Client):
                 group.latency["transaction"].add(world.clock.now - job.due)
 
 
-def _message(job: Job, in_block: bool) -> Sequence[Statement]:
-    """The statements for one round trip that do to the queue what the logged message did."""
-    work = [_QUERY._replace(opaque=True)] if job.tables and not job.statements else []
+def _messages(job: Job, in_block: bool) -> Iterator[Sequence[Statement]]:
+    """Round trips that cost what the logged ones did, and do the same to the queue."""
     if job.verb == events.DISCONNECT:
         # As Async_UnlistenOnExit does; and before the reply it reads what it was signalled for.
-        return [_UNLISTEN_ALL] if job.changes and not in_block else []
+        if job.changes and not in_block:
+            yield [_UNLISTEN_ALL]
+        return
+    if job.verb == events.BEGIN:
+        yield [_BEGIN]
+        return
+    tables = job.tables
+    for _ in range(job.before):
+        yield [(_ON_TABLES if tables else _QUERY) if in_block else _BEGIN]
+        tables -= in_block and tables > 0
+        in_block = True
+    last = [*[_ON_TABLES] * tables, *job.statements]
     if job.verb == events.ROLLBACK:
-        return [*work, _ROLLBACK]
-    if job.verb in (events.BEGIN, events.QUERY):
-        return (work or [_QUERY]) if in_block else [_BEGIN, *work]
-    statements = [*work, *job.statements]
-    if job.verb == events.CONNECT and not statements:
-        return []
-    if in_block:
-        return [*statements, _COMMIT]
-    return [_BEGIN, *statements, _COMMIT] if len(statements) > 1 else statements or [_QUERY]
+        yield [_BEGIN, *last, _ROLLBACK] if last and not in_block else [*last, _ROLLBACK]
+    elif in_block:
+        yield [*last, _COMMIT]
+    elif len(last) > 1:
+        yield [_BEGIN, *last, _COMMIT]
+    elif last or job.verb == events.COMMIT:
+        yield last or [_QUERY]

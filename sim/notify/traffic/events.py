@@ -24,12 +24,11 @@ from sim.sql.statement import MAX_PAYLOAD
 
 FORMAT = 1
 CONNECT: Final = "connect"
-BEGIN: Final = "begin"
-QUERY: Final = "query"  # a message inside a transaction block
+BEGIN: Final = "begin"  # of a listener, which gets nothing until it ends
 COMMIT: Final = "commit"  # ends a block, or is a whole transaction
 ROLLBACK: Final = "rollback"
 DISCONNECT: Final = "disconnect"
-_VERBS = (CONNECT, BEGIN, QUERY, COMMIT, ROLLBACK, DISCONNECT)
+_VERBS = (CONNECT, BEGIN, COMMIT, ROLLBACK, DISCONNECT)
 #: In place of the channels of a listener that only its wakeups show.
 UNKNOWN_CHANNEL = ""
 MAX_LINE = 64 * MIB
@@ -45,6 +44,7 @@ def _encodable(name: str) -> str:
 
 Name = Annotated[str, Field(max_length=255), AfterValidator(_encodable)]
 Bytes = Annotated[int, Field(ge=0, le=MAX_PAYLOAD)]
+Few = Annotated[int, Field(ge=0, le=MAX_TIMES)]
 Times = Annotated[int, Field(ge=1, le=MAX_TIMES)]
 
 
@@ -71,8 +71,9 @@ class Details(_Part):
     notify: tuple[tuple[Name, Bytes | None, Times], ...] = ()
     actions: tuple[tuple[Literal["LISTEN", "UNLISTEN", "UNLISTEN *"], Name], ...] = ()
     flush: bool | None = False
-    # Of any message: it reads or writes tables.
-    tables: bool = False
+    # Of a rollback too: its earlier messages, and how many statements read or write tables.
+    before: Few = 0
+    tables: Few = 0
 
 
 class Event(NamedTuple):

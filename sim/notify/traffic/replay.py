@@ -92,7 +92,7 @@ class Replay:
         elif verb == events.COMMIT:
             self._give(self._commit(client, details))
         else:
-            self._give(Job(client, now, verb, tables=details.tables))
+            self._give(Job(client, now, verb, (), details.before, details.tables))
 
     def _open(self, event: Event) -> Replayed:
         world, details = self.world, event.details
@@ -152,13 +152,13 @@ class Replay:
             for channel, size, times in details.notify
             for _ in range(times)
         )
-        if notify or flush or details.tables:
-            statements.append(
-                Statement(kinds.QUERY, "", notify=notify, opaque=details.tables, writes=flush)
-            )
+        # What a lone statement does to tables and to the queue is one statement here too.
+        alone = bool(details.tables and not details.before)
+        if notify or flush or alone:
+            statements.append(Statement(kinds.QUERY, "", notify=notify, opaque=alone, writes=flush))
         channels = {channel: None for channel, _, _ in details.notify}
-        now = self.world.clock.now
-        return Job(client, now, events.COMMIT, statements, notifies=channels, changes=changes)
+        now, work = self.world.clock.now, (details.before, details.tables - alone)
+        return Job(client, now, events.COMMIT, statements, *work, channels, changes)
 
     def _notification(self, channel: str, size: int | None) -> Notification:
         """Its payload differs from all others, unless it is known to be empty."""
