@@ -27,8 +27,21 @@ _NAMELESS = ("", "[unknown]")
 
 class Backend:
     __slots__ = (
-        "_findings", "_first_vxid", "_last_vxid", "_number", "_open", "_opened", "_session",
-        "_notified", "_spool", "_wakeups", "database", "new", "seen", "transactions", "user",
+        "_findings",
+        "_first_vxid",
+        "_last_vxid",
+        "_notified",
+        "_number",
+        "_open",
+        "_opened",
+        "_session",
+        "_spool",
+        "_wakeups",
+        "database",
+        "new",
+        "seen",
+        "transactions",
+        "user",
     )  # fmt: skip
 
     def __init__(self, number: int, record: Record, spool: Spool, findings: Findings) -> None:

@@ -67,7 +67,8 @@ def limits(findings: Findings, window: Window, *, whole_seconds: bool) -> Iterat
             "The log does not name the database of some connections; they are taken to share "
             "`traffic.database`. %d in log_line_prefix would tell."
         )
-    if window.counts["listeners"] and not findings.counts["disconnection_lines"]:
+    shows_exits = findings.counts["disconnection_lines"] or findings.counts["trace_lines"]
+    if window.counts["listeners"] and not shows_exits:
         yield (
             "The log has no line for a disconnection, so a listener stays unless something else "
             "shows that it left. log_disconnections = on would tell."
@@ -76,12 +77,11 @@ def limits(findings: Findings, window: Window, *, whole_seconds: bool) -> Iterat
 
 def _listeners(findings: Findings, window: Window) -> Iterator[str]:
     counts = window.counts
-    add = "Add them as `sessions` in scenario.yaml."
     if named := counts["inferred_listeners"] - counts["unknown_channels"]:
         yield (
             f"Only wakeup lines show {plural(named, 'listener')} whose LISTEN is older than the "
             "log. The server wakes selectively, so their channels are taken from the commits that "
-            f"woke them. Listeners that it never woke are missing, and 18 would wake those. {add}"
+            "woke them. Listeners that it never woke are missing, and 18 would wake those."
         )
     if counts["unknown_channels"]:
         yield (
@@ -90,17 +90,14 @@ def _listeners(findings: Findings, window: Window) -> Iterator[str]:
             "as they were, but nothing is delivered to them, and 19 looks better than it is. Name "
             "their channels in `traffic.assume.channels`, or replace them with `sessions`."
         )
-    unseen = not (findings.counts["wakeup_lines"] or findings.counts["from_start"])
-    if unseen and counts["older_connections"]:
+    if not findings.counts["from_start"]:
+        which = "Listeners that ran LISTEN before the log began are missing"
+        if findings.counts["wakeup_lines"]:
+            which += " if they have sent nothing since trace_notify was turned on"
         yield (
-            "Some connections are older than the log, or it does not show when they were made. "
-            "Listeners that ran LISTEN before the log began are missing, and so are their wakeups "
-            f"and deliveries. {add} The wakeup lines of {TRACE} would show how many there are."
-        )
-    elif unseen:
-        yield (
-            "The log does not begin with the server's start, so listeners that connected before "
-            f"it would be missing. {add}"
+            f"The log begins after the server's start. {which}, and so are their wakeups and "
+            "deliveries. pg_stat_activity shows them, with LISTEN as their last query. Add them "
+            "as `sessions` in scenario.yaml."
         )
     unheard = [name for name in window.channels if name not in window.heard]
     if unheard and not counts["unknown_channels"]:

@@ -162,7 +162,6 @@ class Window:
         connection.listened = bool(connection.channels)
         counts["events"] += 1
         counts["connections"] += 1
-        counts["older_connections"] += not details.new
         counts["listeners"] += connection.listened
         counts["inferred_listeners"] += bool(details.listening and connection.channels)
         counts["unknown_channels"] += UNKNOWN_CHANNEL in connection.channels

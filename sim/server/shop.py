@@ -86,7 +86,9 @@ class Shop:
     def connect(self, database: str = DATABASES[0]) -> Connection:
         return self.cluster.connect(database, superuser=True)
 
-    def listen(self, *channels: str, database: str = DATABASES[0], witness: bool = False) -> None:
+    def listen(
+        self, *channels: str, database: str = DATABASES[0], witness: bool = False
+    ) -> Connection:
         from psycopg import sql
 
         def count(_: object) -> None:
@@ -98,6 +100,7 @@ class Shop:
         for channel in channels:
             connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
         self._listeners.append(connection)
+        return connection
 
     def run(self, turns: int, shown: Collection[str], pause: float = 0.004) -> None:
         """Every kind of transaction that such a log can show, as listeners come and go."""

@@ -77,18 +77,25 @@ def compare(cluster: Cluster, set_up: SetUp, turns: int, folder: Path) -> Iterat
 
 def example(cluster: Cluster, file: Path) -> None:
     """The guide's log: 20 s from the middle of a server's day, under the settings that it gives."""
-    cluster.start(_TRACE | {"log_line_prefix": RECOMMENDED, "log_disconnections": "on"})
+    cluster.start({"log_line_prefix": RECOMMENDED, "max_connections": 200})
     shop, random = Shop(cluster), Random(1)
-    for number in range(44):
-        shop.listen("jobs" if number < 4 else f"user_{number - 4}")
+    for number in range(100):
+        shop.listen(f"user_{number}")
+    workers = [shop.listen("jobs") for _ in range(4)]
     writers = [shop.connect() for _ in range(24)]
-    start, end = len(cluster.log()), time.monotonic() + 20
+    start = len(cluster.log())
+    for name, value in _TRACE.items():
+        writers[0].execute(f"ALTER SYSTEM SET {name} = {value}".encode())
+    writers[0].execute("SELECT pg_reload_conf()")
+    time.sleep(0.5)
+    end = time.monotonic() + 20
     while time.monotonic() < end:
         writer = random.choice(writers)
         with writer.transaction(force_rollback=random.random() < 0.05):
             writer.execute("INSERT INTO jobs DEFAULT VALUES")
             if random.random() < 0.3:
-                writer.execute("SELECT pg_notify(%s, 'hello')", [f"user_{random.randrange(40)}"])
+                writer.execute("SELECT pg_notify(%s, 'hello')", [f"user_{random.randrange(100)}"])
+        random.choice(workers).execute("SELECT count(*) FROM jobs")
         time.sleep(random.expovariate(20))
     time.sleep(0.1)
     write_atomically(file, gzip.compress(cluster.log()[start:].encode(), mtime=0))
