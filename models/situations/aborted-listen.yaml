@@ -1,7 +1,10 @@
 description: A LISTEN or UNLISTEN may abort, be it a session's first or a later one.
 needs: [command, delivery]
-bounds: {notifiers: 1, entries: 2, batch: 1, channels: 1, commands: 2, cleanup_delay: 4, overlap: 2}
+# No page is ever deleted, so that released PostgreSQL holds with no other listener.
+bounds: {notifiers: 1, listeners: 0, entries: 2, batch: 1, channels: 2, commands: 2, page_size: 4, cleanup_delay: 4}
+hunt: {listeners: 0}
+tiny: {entries: 1}
 sessions:
   n: {count: notifiers, notify: [a, b]}
-  l1: {listening: b, listen: a, unlisten: a, may: abort}
-  j1: {listen: [a, b], may: abort}
+  l: {count: listeners, each: [{listening: a}, {listening: b}]}
+  r1: {listening: a, listen: [a, b], unlisten: a, may: abort}

@@ -1,4 +1,4 @@
-description: A small queue, and a listener that may sit in a transaction.
+description: The queue is small, and a listener may sit in a transaction.
 needs: [full-queue]
 bounds: {notifiers: 1, listeners: 1, entries: 4, batch: 3, channels: 2, commands: 1, max_pages: 2}
 tiny: {entries: 2, max_pages: 1}

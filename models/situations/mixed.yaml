@@ -1,7 +1,8 @@
-description: Transactions that mix LISTEN, UNLISTEN and NOTIFY.
+description: One transaction may LISTEN, UNLISTEN and NOTIFY at once.
 needs: [command, delivery]
-bounds: {notifiers: 1, entries: 2, batch: 1, channels: 2, commands: 1, cleanup_delay: 4, overlap: 2}
+bounds: {notifiers: 1, listeners: 1, entries: 2, batch: 1, channels: 2, commands: 1, cleanup_delay: 4, overlap: 1}
+tiny: {entries: 1}
 sessions:
   n: {count: notifiers, notify: [a, b]}
-  l1: {listening: c}
+  l: {count: listeners, each: [{listening: a}, {listening: b}]}
   m1: {listening: a, notify: [a, b], listen: [a, b], unlisten: [a, b], may: mix}

@@ -138,11 +138,13 @@ Anyone ==
   \/ Signals = "latency-target" /\ \E b \in Backend : TimerFires(b) /\ UNCHANGED left
   \/ helper /\ WakeLaggard /\ UNCHANGED left
 
+(* A backend that has appended nothing and is no listener aborts without a trace. *)
 Next ==
   /\ \E hurried \in {{b \in Hurrying : Hurried(b)}} :
        IF hurried = {} THEN Anyone
        ELSE \E b \in First(hurried) : \E pc \in {proc[b].pc} :
-              (NextStep(b, pc) /\ UNCHANGED left) \/ MayAbort(b)
+              \/ NextStep(b, pc) /\ UNCHANGED left
+              \/ b \in listeners /\ MayAbort(b)
   /\ NextHistory
 
 MCInit ==

@@ -8,6 +8,7 @@ draws its own odds, since a fault may need much of one kind of move and none of 
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
@@ -44,7 +45,8 @@ _RARE_TRAPS = tuple(each for each in steps.SOURCE if each not in _USUAL | moves.
 #: For each kind of turn, the weights that a schedule may give it.
 _WEIGHTS = {
     "notify": (4, 4, 8),
-    "change": (0, 2, 4, 8),
+    "change": (0, 0, 2, 6),
+    "toggle": (0, 3, 8),
     "statement": (0, 2, 4),
     "end": (1, 3),
     "fault": (0, 3, 12),
@@ -112,7 +114,8 @@ class _Run:
         self.world.take(move)
 
     def turn(self) -> None:
-        random, backends = self.random, list(self.queue.backends.values())
+        random, cast = self.random, self.world.cast
+        backends = [*random.sample(cast, len(cast)), self.queue.helper]
         if self.queue.listeners:
             reader = random.choice(self.queue.listeners)
             if reader.pc is steps.IDLE and not reader.interrupt:
@@ -121,8 +124,7 @@ class _Run:
             if kind == "drain":
                 self.drain()
                 return
-            random.shuffle(backends)
-            for b in (*backends, self.queue.helper):
+            for b in backends:
                 if move := self._move(kind, b):
                     self.make(move)
                     if b.txn is None:
@@ -155,6 +157,13 @@ class _Run:
             # With even odds, most runs would lose their sessions early.
             weights = [1 if each.step == steps.DISCONNECT else 6 for each in found]
             return self.random.choices(found, weights)[0]
+        if kind == "toggle":  # the first LISTEN, or the last UNLISTEN
+            whole = [
+                (listen, unlisten)
+                for listen, unlisten in world.changes(b)
+                if (not listen and b.channels <= {*unlisten} if b.channels else not unlisten)
+            ]
+            return Move(b.name, steps.PRE_COMMIT, Lists((), *choice(whole))) if whole else None
         if kind == "notify" and (batch := self._batch(b)):
             return Move(b.name, steps.PRE_COMMIT, Lists(batch))
         if kind == "change" and (changes := world.changes(b)):
@@ -164,9 +173,10 @@ class _Run:
 
     def _batch(self, b: Backend) -> tuple[tuple[str, int], ...]:
         """Short ones are few, but as likely as long ones."""
-        longest = self.random.choice((1, 1, 2, self.world.model.bounds.batch))
-        batches = [each for each in self.world.batches(b) if len(each) <= longest]
-        return self.random.choice(batches) if batches else ()
+        longest = min(self.random.choice((1, 1, 2, self.world.entries)), self.world.entries)
+        batches = self.world.roles[b].batches  # the shortest first
+        count = bisect_right(batches, longest, key=len)
+        return batches[self.random.randrange(count)] if count else ()
 
     def _next(self, b: Backend) -> Move | None:
         move = moves.next_move(self.queue, b)
@@ -175,11 +185,11 @@ class _Run:
         return move if move and (move.step is not steps.WAKE or self.world.has_room()) else None
 
     def _run(self, first: Backend) -> None:
-        count = -1
+        next_step, traps, count = self.queue.next_step, self.traps, -1
         while count < len(self.made):
             count = len(self.made)
-            for b in (first, *self.world.roles):
-                while (move := self._next(b)) and move.step != self.traps.get(b):
+            for b in (first, *self.world.cast):
+                while (step := next_step(b)) and step != traps.get(b) and (move := self._next(b)):
                     self.make(move)
 
     def drain(self) -> None:

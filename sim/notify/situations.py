@@ -20,8 +20,9 @@ from sim.scenario.fields import At, Name, Strict, explain
 
 #: Those that catch most wrong rules for their time come first, for --fail-fast.
 _ORDER = (
-    "crowd", "peers", "in-transaction", "pages", "newcomers", "mixed", "aborted-listen", "steady",
-    "joining", "relisten", "read-error", "full", "aborts", "databases", "first-listen", "anything",
+    "joining", "peers", "laggards", "pages", "channels", "aborted-listen", "in-transaction",
+    "mixed", "aborts", "crowd", "databases", "first-listen", "steady", "relisten", "newcomers",
+    "read-error", "full", "anything",
 )  # fmt: skip
 _COUNTS = ("notifiers", "listeners")
 #: For `hunt`: past an exhaustive search's reach.

@@ -109,7 +109,8 @@ class Survey(World):
         m = self.queue
         for b in self._hurrying:
             if b.pc is not steps.IDLE and self._hurried(b):
-                return [Move(b.name, b.pc), *self.faults(b)]
+                # One that has appended nothing and is no listener aborts without a trace.
+                return [Move(b.name, b.pc), *(self.faults(b) if b.registered else ())]
         if not m.writer_lock:
             return self.enabled()
         waiting = {b.name for b in self._hurrying}

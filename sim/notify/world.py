@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from sim.core.machine import Move
 from sim.core.mechanism import Model
-from sim.notify import moves
-from sim.notify.cast import Batch, Change, Role
+from sim.notify.cast import Change, Role
 from sim.notify.machine import steps
 from sim.notify.machine.state import Backend
 from sim.notify.moves import Lists
@@ -65,9 +64,6 @@ class World(Stage):
                     found += (*self.commits(b), *self.commands_of(b))
         return found
 
-    def batches(self, b: Backend) -> list[Batch]:
-        return [each for each in self.roles[b].batches if len(each) <= self.entries]
-
     def changes(self, b: Backend) -> list[Change]:
         """It UNLISTENs only channels that it is on, and LISTENs on one again only in a mix."""
         role = self.roles[b]
@@ -79,7 +75,8 @@ class World(Stage):
         ]
 
     def commits(self, b: Backend) -> Iterator[Move]:
-        batches, changes = self.batches(b), self.changes(b)
+        batches = [each for each in self.roles[b].batches if len(each) <= self.entries]
+        changes = self.changes(b)
         for batch in batches:
             yield Move(b.name, steps.PRE_COMMIT, Lists(batch))
         for batch in [(), *batches] if "mix" in self.roles[b].may else [()]:
@@ -96,11 +93,3 @@ class World(Stage):
         if "read-error" in may and self.errors and self.queue.can_fail_read(b):
             return [Move(b.name, steps.READ_ERROR)]
         return []
-
-    def notifications(self) -> list[Move]:
-        return [m for m in self.enabled() if m.step == steps.PRE_COMMIT and m.arg.notify]
-
-    def statements(self) -> list[Move]:
-        """What else clients may say."""
-        said = (each for each in self.enabled() if each.step in moves.CLIENT_STEPS)
-        return [m for m in said if m.step != steps.PRE_COMMIT or not m.arg.notify]

@@ -1,0 +1,33 @@
+"""Changes to PostgreSQL 19 that cost wakeups or nothing. No check may flag them."""
+
+import sim
+from sim.studies.wrong_rules import in_pg19
+
+
+class StartAtTail(sim.IsAdvancing):
+    """A first LISTEN always reads from the tail."""
+
+    def start(self, m, backend):
+        return m.tail, m.tail != m.head, 0
+
+
+class ComparesWithAfter(sim.IsAdvancing):
+    """A listener past the batch counts as caught up, and only one just before it moves."""
+
+    def choose(self, m, interested, batch):
+        return super().choose(m, [slot for slot in interested if slot.pos < batch.after], batch)
+
+    def pass_over(self, slot, batch):
+        if not slot.is_advancing and slot.pos == batch.before:
+            slot.pos = batch.after
+        return not slot.is_advancing and slot.pos < batch.horizon
+
+
+class ReverseOrder(sim.ByChannel):
+    """Listeners are signalled in the opposite order."""
+
+    def interested(self, m, database, txn):
+        return super().interested(m, database, txn)[::-1]
+
+
+globals().update(in_pg19(globals()))
