@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim import InputError
-from sim.sql import Connection, Disconnect, Sleep, Statement, parse
+from sim.sql import Connection, Disconnect, Reader, Sleep, Statement, parse
 
 
 def run(text, /, **variables):
@@ -232,15 +232,21 @@ PIECES = [
     "LISTEN", "BEGIN", "SET", "ROLLBACK TO", "AS", "'c'", "'%s'", "E'\\", "$$", '"', "NULL", "1",
     "2.5", "-", "/", "||", "::", "text", "int", "(", ")", ")", ",", ",", ";", "\n", ":x", "c", "/*",
     "\\set x", "\\if", "\\endif", "\\gset", "\\gexec", "\\;", "\\sleep", "random(", "not", "is",
+    "WITH m AS (", "VALUES (", "ARRAY[", "]", "unnest(", "CASE WHEN", "THEN", "END", "$1", "*",
+    "PREPARE p", "EXECUTE p(", "DEALLOCATE", "EXPLAIN", "ANALYZE", "DO", "WHERE", "LIMIT", "IN (",
+    "count(", "INSERT INTO t", "RETURNING", ".", "=", "pg_terminate_backend(", "set_config(",
 ]  # fmt: skip
 
 
 @settings(max_examples=500, derandomize=True, deadline=None, database=None)
 @given(
-    st.sampled_from(["", "SELECT pg_notify('c',", "\\set x"]),
+    st.sampled_from(["", "SELECT pg_notify('c',", "SELECT pg_notify('c', '')", "\\set x"]),
     st.lists(st.sampled_from(PIECES), max_size=8),
 )
 def test_any_text_is_read_or_refused(start, pieces):
+    text = " ".join([start, *pieces])
+    text += ")" * (text.count("(") - text.count(")"))
+    assert all(isinstance(each, Statement) for each in Reader().message(text, ["1"]))
     with contextlib.suppress(InputError):
-        items = run(" ".join([start, *pieces]), x=1)
+        items = run(text, x=1)
         assert all(isinstance(each, Statement | Sleep | Disconnect) for each in items)

@@ -138,7 +138,7 @@ class _Script:
         self.deadlines.pop(client, None)
         try:
             statement = session.admit(statement, self.now, start=False)
-            if statement.notify:  # variables and EXECUTE can make more than the file shows
+            if statement.notify:  # variables can make more than the file shows
                 self.weight = self.weight.plus(Weight.of(statement))
         except (InputError, OverLimit) as error:
             raise self.scenario.error(

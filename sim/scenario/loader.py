@@ -221,7 +221,7 @@ def _point(
     script = workload = None
     if "script" in data:
         _refuse_beside_script(source, own, mechanism)
-        script = read_steps(source, programs)
+        script = read_steps(source, programs, common.seed)
         sessions = dict.fromkeys((step.session for step in script), 1)
     elif mechanism.speaks_sql and not own:
         raise source.error("a scenario needs `script` or `sessions`")

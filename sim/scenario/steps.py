@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from random import Random
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -11,14 +13,18 @@ from sim.base.errors import InputError
 from sim.scenario.fields import Name, describe
 from sim.scenario.programs import Programs
 from sim.scenario.scenario import Source, Step
-from sim.sql.program import PRESETS
+from sim.sql.binder import Binder
+from sim.sql.lexer import OverLimit
+from sim.sql.program import PRESETS, Item
 from sim.sql.reader import Reader
+from sim.sql.statement import EXECUTE, PREPARE, Statement
+from sim.sql.weight import Weight
 
 MAX_SCRIPT_SESSIONS = 10_000
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
 
 
-def read_steps(source: Source, programs: Programs) -> tuple[Step, ...]:
+def read_steps(source: Source, programs: Programs, seed: int) -> tuple[Step, ...]:
     script = source.data["script"]
     if not isinstance(script, list) or not script:
         cause = f"script: expected a list of steps like `- l: LISTEN c`, not {describe(script)}"
@@ -36,7 +42,36 @@ def read_steps(source: Source, programs: Programs) -> tuple[Step, ...]:
             keys = list(item)[:1] if isinstance(item, dict) else []
             raise source.error(f"step {index}: {error}", "script", index, *keys) from None
         steps.append(step)
+    if programs.reader.sampled and programs.weight.estimated:
+        _weigh(source, steps, seed)
     return tuple(steps)
+
+
+def _weigh(source: Source, steps: list[Step], seed: int) -> None:
+    """Variables and EXECUTE can make more notifications than the text shows."""
+    weight = Weight()
+    binders: dict[str, Binder] = {}
+    for index, name, item in script_items(steps, seed):
+        if not isinstance(item, Statement):
+            continue
+        binder = binders.setdefault(name, Binder(lenient=True))
+        if item.kind == PREPARE:
+            binder.apply(item)
+        try:
+            weight = weight.plus(Weight.of(binder.bind(item) if item.kind == EXECUTE else item))
+        except OverLimit as error:
+            raise source.error(f"step {index}: {error.cause}", "script", index) from None
+
+
+def script_items(steps: Sequence[Step], seed: int) -> Iterator[tuple[int, str, Item]]:
+    """Each step's number, session and items. A session has its own variables and random values."""
+    states: dict[str, tuple[dict[str, Any], Random]] = {}
+    for step, (name, program) in enumerate(steps):
+        if name not in states:
+            variables = {"scale": 1, "default_seed": seed, "random_seed": seed}
+            states[name] = variables, Random(f"{seed}/{name}")
+        for item in program.run(*states[name]):
+            yield step, name, item
 
 
 def _at_step(reader: Reader, index: int) -> Reader:

@@ -22,6 +22,7 @@ from sim.notify.protocols.tuning import tuned
 from sim.notify.script import run_script
 from sim.scenario import load
 from sim.server import Cluster, differences, run_on_server
+from sim.server.spellings import spellings
 from sim.server.strategies import scripts
 
 if TYPE_CHECKING:
@@ -64,6 +65,9 @@ def compare_scripts(
     """Run until `count` different scripts have agreed, or one has not."""
     campaign = Campaign()
     give_up = inf
+    if strategy is None:
+        major = cluster.build.major
+        strategy = scripts(small_queue=major >= 17) | spellings(major=major)
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -75,9 +79,7 @@ def compare_scripts(
         report_multiple_bugs=False,
         verbosity=Verbosity.quiet,
     )
-    @hypothesis.given(
-        scripts(small_queue=cluster.build.major >= 17) if strategy is None else strategy
-    )
+    @hypothesis.given(strategy)
     def agree(data: dict[str, Any]) -> None:
         nonlocal give_up
         scenario = load(data, protocols=[protocol]).points[0]
@@ -121,6 +123,7 @@ def _what_happened(data: dict[str, Any], run: dict[str, Any]) -> Counter[str]:
     seen = Counter({key.replace("_", " "): value for key, value in run["totals"].items()})
     seen.update(f"errors {sqlstate}" for _, sqlstate in run["errors"])
     seen["steps"] = len(steps)
+    seen["sessions ended by the server"] = len(run["ended"])
     seen["disconnects"] = steps.count("\\q")
     seen["queue usages above zero"] = sum(value > 0 for _, value in run["queue_usage"])
     seen["scripts with several databases"] = int("databases" in data)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from random import Random
 from typing import TYPE_CHECKING, Any
 
 from sim.base.errors import NoVerdict
 from sim.base.text import printable
+from sim.scenario import steps
 from sim.server.backends import TRACING, Spinning, held, traced_wakeups
 from sim.server.client import Client
 from sim.server.cluster import Cluster
@@ -48,14 +48,7 @@ class _Session:
 
 def script_items(scenario: Scenario) -> Iterator[tuple[int, str, Statement | Sleep | Disconnect]]:
     """Each step's number, session and items, with the random values that the model draws."""
-    seed = scenario.seed
-    states: dict[str, tuple[dict[str, Any], Random]] = {}
-    for step, (name, program) in enumerate(scenario.script or ()):
-        if name not in states:
-            variables = {"scale": 1, "default_seed": seed, "random_seed": seed}
-            states[name] = variables, Random(f"{seed}/{name}")
-        for item in program.run(*states[name]):
-            yield step, name, item
+    return steps.script_items(scenario.script or (), scenario.seed)
 
 
 def run_script(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from string import ascii_letters, punctuation
+
 from sim.base.errors import InputError
 from sim.sql import statement as kinds
-from sim.sql.lexer import SqlError
+from sim.sql.lexer import OverLimit, SqlError
+from sim.sql.parser import unevaluated
 from sim.sql.reader import refusal
 from sim.sql.statement import Declared, Notification, Statement
 
 _NO_SUCH_STATEMENT, _DUPLICATE_STATEMENT, _WRONG_ARGUMENTS = "26000", "42P05", "42601"
+_ALPHABET = punctuation.replace("?", "") + ascii_letters
 _GOLDEN = 0.6180339887
 
 
@@ -73,13 +77,17 @@ class Binder:
         try:
             body = body.bound(call.arguments)
         except SqlError as error:
-            if not (effect or self._lenient):
+            body = unevaluated(body, error.cause)
+            if isinstance(error, OverLimit) and not self._lenient:
+                raise InputError(f"{call.text[:60]}: {error.cause}") from None
+            if body.unread and not (effect or self._lenient):
                 cause = f"cannot evaluate {call.text[:60]}: {error.cause}"
                 raise InputError(refusal(cause).cause) from None
-            body = body._replace(bind=None, opaque=True, foreign=True, unread=error.cause)
+        if not body.opaque:  # we have seen for ourselves what these values do
+            effect = call.effect
         return body._replace(
             text=call.text, effect=effect, foreign=body.foreign or call.foreign,
-            assumed="" if effect else prepared.assumed or call.assumed,
+            assumed="" if effect else prepared.assumed or call.assumed or body.assumed,
             unread="" if effect else body.unread,
             joined=call.joined, more=call.more, pipelined=call.pipelined,
         )  # fmt: skip
@@ -97,5 +105,8 @@ class Binder:
 
 
 def _payload(serial: int, size: int) -> str:
-    """Of the right size, and unlike the session's last 10 ** size."""
-    return str(serial + 1).rjust(size, "0")[-size:]
+    """Of the right size, unlike the session's recent ones, and unlike what people write."""
+    if len(digits := str(serial + 1)) < size:
+        return digits.rjust(size, "?")
+    base = len(_ALPHABET)
+    return "".join(_ALPHABET[serial // base**place % base] for place in range(size))

@@ -132,11 +132,8 @@ def classify(sql: Cursor) -> Statement:
 
 def _reads_tables(tokens: Sequence[Token]) -> bool:
     """Any that is no catalog. It may be a view, and a view may call anything."""
-    own = {
-        name.value
-        for name, word, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
-        if word.value == "as" and after.value in ("(", "materialized", "not")
-    }
+    own: set[str] = set()  # the names that WITH has finished defining
+    defining: list[tuple[int, str]] = []  # the depth of each that it has not
     in_from = [False]  # at each depth of brackets
     expected = False
     for index, (kind, value, _, _) in enumerate(tokens):
@@ -146,9 +143,13 @@ def _reads_tables(tokens: Sequence[Token]) -> bool:
             in_from.append(expected)
         elif plain == ")":
             in_from = in_from[:-1] or [False]
+            if defining and defining[-1][0] == len(in_from):
+                own.add(defining.pop()[1])
+        elif plain == "as" and following in ("(", "materialized", "not"):
+            defining.append((len(in_from), tokens[index - 1].value))
         elif plain in ("from", "join", "table") or (plain == "," and in_from[-1]):
             in_from[-1] = expected = True
-        elif plain in (*_AFTER_FROM, "values", "with"):
+        elif plain in _AFTER_FROM or (expected and plain in ("values", "with")):
             in_from[-1] = expected = False
         elif expected and plain not in ("lateral", "only", "pg_catalog", "."):
             known = following == "(" or (following != "." and (value in _CATALOGS or value in own))

@@ -12,13 +12,16 @@ from sim.base.errors import unknown
 from sim.sql import opaque, settings
 from sim.sql import statement as kinds
 from sim.sql.expression import Expressions
-from sim.sql.lexer import Cursor, OverLimit, SqlError, pieces
+from sim.sql.functions import SETS
+from sim.sql.lexer import Cursor, OverLimit, SqlError, pieces, scan
 from sim.sql.run import VOLATILE, Run
 from sim.sql.select import Query, constant
 from sim.sql.statement import Assignment, Evaluation, Notification, Statement, is_sendable
 from sim.sql.values import Failure
+from sim.sql.values import text as as_text
 
 _STARTS = ("notify", "listen", "unlisten", "begin", "commit", "rollback", "savepoint")
+_BODIES = ("rule", "function", "procedure")
 _UNFINISHED = (",", "=", "+", "-", "/", "||", "::", "from", "where", "into", "and", "or")
 _ALONE = ("select", "analyze", "analyse", "vacuum", "checkpoint", "cluster")
 HIDDEN = re.compile(r"\b(pg_notify|notify|listen|unlisten)\b", re.IGNORECASE)
@@ -40,22 +43,25 @@ def read_statement(text: str, *, sampled: bool = False) -> Statement:
         sql.index = sql.tokens.index(first)
         raise sql.wanted("an SQL command")
     _check_brackets(sql)
-    if first.value not in (*_STARTS, "create", "alter"):  # which may hold a rule or a body
+    holds_statements = first.value == "create" and any(t.value in _BODIES for t in sql.tokens[:4])
+    if first.value not in _STARTS and not holds_statements:
         _refuse_hidden_statement(sql)
+    if sql.accept("prepare"):
+        return _prepare(sql, sampled)
     if first.value in _COMMANDS and first is sql.token:
         statement = _COMMANDS[sql.take().value](sql)
         sql.finish()
         return statement
     if first.value in opaque.VERBS:
         return _query(sql, sampled=sampled)
-    known = [each.upper() for each in (*_COMMANDS, *opaque.VERBS)]
+    known = [each.upper() for each in (*_COMMANDS, "prepare", *opaque.VERBS)]
     raise SqlError(unknown("SQL command", text[first.at : first.end][:40], known))
 
 
 def depends_on_values(text: str) -> bool:
     """Could other numbers or strings in their places make another Statement of a query?"""
     sql = Cursor(text)
-    return sql.token.value == "do" or _is_evaluated(sql, opaque.classify(sql))
+    return sql.token.value in ("do", "explain") or _is_evaluated(sql, opaque.classify(sql))
 
 
 def _listen(sql: Cursor) -> Statement:
@@ -132,9 +138,10 @@ def _discard(sql: Cursor) -> Statement:
     return Statement(kinds.QUERY, sql.text, "discard")
 
 
-def _prepare(sql: Cursor) -> Statement:
+def _prepare(sql: Cursor, sampled: bool) -> Statement:
     if sql.sees("transaction") and sql.tokens[sql.index + 1].kind in ("string", "parameter"):
         sql.index += 2
+        sql.finish()
         return Statement(kinds.PREPARE_TRANSACTION, sql.text, note=_TWO_PHASE)
     name = sql.name("a name for the statement")
     types: list[str] = []
@@ -147,8 +154,7 @@ def _prepare(sql: Cursor) -> Statement:
         raise sql.wanted("SELECT, VALUES, INSERT, UPDATE, DELETE or MERGE (use pg_notify here)")
     numbers = [int(each.value[1:]) for each in sql.tokens if each.kind == "parameter"]
     types += ["unknown"] * (max(numbers, default=0) - len(types))
-    body = _query(sql, types, prepared=True)
-    sql.index = len(sql.tokens) - 1
+    body = _query(sql, types, sampled=sampled, prepared=True)
     return Statement(
         kinds.PREPARE, sql.text, name, error=None if body.bind else body.error, body=body,
         foreign=body.foreign, assumed=body.assumed, unread=body.unread, note=body.note,
@@ -162,7 +168,7 @@ def _parameter_type(sql: Cursor) -> str:
     stop, sql.index = sql.index, start
     try:
         name, _ = Expressions(sql, Run(0, sampled=False)).type_name()
-    except SqlError:
+    except (SqlError, Failure):
         name = "?"
     name, sql.index = name if sql.index == stop else "?", stop
     return name
@@ -175,7 +181,7 @@ def _execute(sql: Cursor) -> Statement:
     if sql.accept("("):
         while not arguments or sql.accept(","):
             try:
-                arguments.append(constant(sql))
+                arguments.append(_as_parameter(constant(sql)))
             except Failure as failure:
                 arguments.append(None)
                 error = error or failure.sqlstate
@@ -185,6 +191,18 @@ def _execute(sql: Cursor) -> Statement:
         kinds.EXECUTE, sql.text, name, error=error, arguments=tuple(arguments), foreign=foreign,
         assumed=sql.text if foreign else "",
     )  # fmt: skip
+
+
+def _as_parameter(value: object) -> object:
+    """An array travels as its literal, as it does from a driver."""
+    if not isinstance(value, list):
+        return value
+    quoted = (re.sub(r'["\\]', r"\\\g<0>", as_text(each)) for each in value)
+    return (
+        "{"
+        + ",".join("NULL" if v is None else f'"{q}"' for v, q in zip(value, quoted, strict=True))
+        + "}"
+    )
 
 
 def _deallocate(sql: Cursor) -> Statement:
@@ -214,27 +232,34 @@ def _query(
     try:
         if statement.name not in opaque.QUERIES:
             raise SqlError(f"it is inside {statement.name.upper()}")
-        return _evaluated(Query(sql, types, sampled=sampled and not prepared), statement, prepared)
+        return _evaluated(Query(sql, types, sampled=sampled), statement, prepared)
     except Failure as failure:
         note = failure.hint and f"A statement fails with {failure.sqlstate}: {failure.hint}."
         return statement._replace(error=failure.sqlstate, note=note, assumed="")
-    except OverLimit:
-        raise
     except SqlError as error:
-        if needed := [each for each in _NEEDED if each in called]:
-            cause = f"cannot evaluate {needed[0]}: {error.cause}"
-            return statement._replace(unread=cause, assumed=sql.text, foreign=True)
-        if others := sorted(called & VOLATILE.keys()):
-            note = f"The model ignores a call of {others[0]}: {error.cause}."
-            return statement._replace(note=note)
-        return statement
+        if isinstance(error, OverLimit) and not called.isdisjoint(_NEEDED):
+            raise
+        return unevaluated(statement, error.cause)
+
+
+def unevaluated(statement: Statement, cause: str) -> Statement:
+    """A query as opaque work after all: `unread` if it matters, and else perhaps with a note."""
+    called = opaque.calls(list(scan(statement.text)))
+    statement = statement._replace(bind=None, opaque=True)
+    if needed := [each for each in _NEEDED if each in called]:
+        cause = f"cannot evaluate {needed[0]}: {cause}"
+        return statement._replace(unread=cause, assumed=statement.text, foreign=True)
+    if others := sorted(called & VOLATILE.keys()):
+        return statement._replace(note=f"The model ignores a call of {others[0]}: {cause}.")
+    return statement
 
 
 def _is_evaluated(sql: Cursor, statement: Statement) -> bool:
     called = opaque.calls(sql.tokens)
     if called.isdisjoint(VOLATILE) and called.isdisjoint(_SLEEPS):
         arithmetic = not _MAY_FAIL.isdisjoint(each.value for each in sql.tokens)
-        return arithmetic and statement.name in opaque.QUERIES and not statement.foreign
+        one_row = statement.name in opaque.QUERIES and called.isdisjoint(SETS)
+        return arithmetic and one_row and not statement.foreign
     if statement.name == "create":
         return bool(_RUNS_ITS_QUERY.match(" ".join(each.value for each in sql.tokens)))
     return statement.name in (*opaque.QUERIES, "declare", "copy", "call")
@@ -253,7 +278,6 @@ def _evaluated(query: Query, statement: Statement, prepared: bool) -> Statement:
         return statement
     statement, run = statement.bound(()), query.run
     return statement._replace(
-        estimate=run.estimate(),
         note=statement.note or run.note,
         foreign=statement.foreign or run.foreign,
     )
@@ -294,6 +318,7 @@ def _do(sql: Cursor, block: Statement, sampled: bool) -> Statement:
         sum(each.sleep for each in parts),
         any(each.usage for each in parts),
         tuple(assignment for each in parts for assignment in each.sets),
+        (sum(e[0] for e in estimates), sum(e[1] for e in estimates)) if estimates else None,
     )
     return block._replace(
         **whole._asdict(),
@@ -303,9 +328,6 @@ def _do(sql: Cursor, block: Statement, sampled: bool) -> Statement:
         foreign=any(each.foreign for each in parts),
         assumed=sql.text if any(each.assumed for each in parts) else "",
         note=next((each.note for each in parts if each.note), ""),
-        estimate=(sum(e[0] for e in estimates), sum(e[1] for e in estimates))
-        if estimates
-        else None,
     )
 
 
@@ -315,9 +337,9 @@ def _straight_line(body: str, sampled: bool) -> list[Statement] | None:
         if not texts or texts.pop().lower() != "end" or not texts:
             return None
         texts[0], begins = re.subn(r"(?i)^begin\s+", "", texts[0])
-        texts = [re.sub(r"(?i)^perform\b", "SELECT", each) for each in texts]
         verbs = {Cursor(each).token.value for each in texts}
-        if not begins or not verbs <= {"notify", "listen", "unlisten", "select", *opaque.WRITES}:
+        texts = [re.sub(r"(?i)^perform\b", "SELECT", each) for each in texts]
+        if not begins or not verbs <= {"notify", "listen", "unlisten", "perform", *opaque.WRITES}:
             return None
         parts = [read_statement(each, sampled=sampled) for each in texts]
     except OverLimit as error:
@@ -391,7 +413,6 @@ _COMMANDS: dict[str, Callable[[Cursor], Statement]] = {
     "discard": _discard,
     "set": settings.read_set,
     "reset": settings.read_reset,
-    "prepare": _prepare,
     "execute": _execute,
     "deallocate": _deallocate,
 }

@@ -162,12 +162,16 @@ class _Compiler:
         if hint := lookalike(sql):  # the server would take it for a part of a name
             raise SqlError(*hint)
         template = Template(sql, reader, self.program.unquoted_only - self.program.sets)
+        if (template.names or template.sample.body) and reader.later(sql).sampled:
+            self.program.weight = self.program.weight._replace(estimated=True)
         if template.names:
             self._use(() if "[" in sql else template.needs, at)
         if command == "gexec":
             made = _generated(template.fill(dict.fromkeys(template.names, "1")), reader)
             self._note(made)
-            self._add(at, made, template, lambda v, _: _generated(template.fill(v), reader.exact))
+            self._add(
+                at, made, template, lambda v, _: _generated(template.fill(v), reader.later(sql))
+            )
             return
         self._note([template.sample])
         self._add(at, (template.sample,), template, lambda v, _: (template.read(v),))

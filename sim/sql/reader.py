@@ -8,14 +8,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sim.sql import statement as kinds
+from sim.sql.functions import SETS
 from sim.sql.lexer import SqlError, pieces, scan
-from sim.sql.parser import HIDDEN, depends_on_values, read_statement
+from sim.sql.parser import HIDDEN, depends_on_values, read_statement, unevaluated
 from sim.sql.statement import Effect, Evaluation, Notification, Statement, is_sendable
 
 _STRING = re.compile(r"'((?:[^']++|'')*+)'")
 _NUMBER = re.compile(r"(?<![\w$])[0-9]+\b")
 _PARAMETER = re.compile(r" \$([0-9]+)(?: |$)")  # as _plan writes one
 _NOTIFY = re.compile(r"(notify\b.*),\s*\$([0-9]+)", re.IGNORECASE | re.DOTALL)
+_SETS = re.compile("|".join(SETS), re.IGNORECASE)
 _CACHE_BYTES = 8 << 20
 _REMEDY = (
     "Say what the statement does under `effects`, or give the scenario a `schema` and let "
@@ -42,16 +44,17 @@ class Reader:
     def __reduce__(self) -> tuple[Any, ...]:
         return Reader, (self.effects, self.lenient, self.sampled)
 
-    @property
-    def exact(self) -> Reader:
-        return replace(self, sampled=False) if self.sampled else self
+    def later(self, text: str) -> Reader:
+        """For when the statement's variables have values. It samples only what could be large."""
+        return self if _SETS.search(text) else replace(self, sampled=False)
 
     def read(self, text: str, written: str = "") -> Statement:
         """One statement of a scenario, `written` before its variables were filled in."""
-        statement = self.declared(read_statement(text, sampled=self.sampled), written)
+        sampled = self.sampled and bool(_SETS.search(text))
+        statement = self.declared(read_statement(text, sampled=sampled), written)
         if statement.bind:
             cause = "$1, $2 ... get values only through PREPARE and EXECUTE; or write :variables"
-            statement = self.declared(_unread(statement, cause), written)
+            statement = self.declared(unevaluated(statement, cause), written)
         if statement.unread and not self.lenient:
             raise refusal(statement.unread)
         return statement
@@ -62,7 +65,7 @@ class Reader:
             statement = statement._replace(assumed=written)
         if not self.effects:
             return statement
-        if not (statement.body or statement).opaque and statement.kind != kinds.EXECUTE:
+        if not statement.opaque and statement.kind not in (kinds.PREPARE, kinds.EXECUTE):
             return statement
         effect = self.effect_of(statement.text, written)
         if effect is None:
@@ -124,7 +127,7 @@ class Reader:
                 try:
                     statement = statement.bound(values)
                 except SqlError as error:
-                    statement = _unread(statement, error.cause)
+                    statement = unevaluated(statement, error.cause)
             if self.effects:
                 own = text if len(plan) == 1 else _filled(statement.text, values, len(parameters))
                 statement = self.declared(statement._replace(text=own))
@@ -135,7 +138,10 @@ class Reader:
         numbered = (f" ${given + n} {part}" for n, part in enumerate(parts[2::2], 1))
         lifted = parts[0] + "".join(numbered)
         try:
-            spans = [(at, end) for kind, _, at, end in scan(text) if kind == "string"]
+            tokens = list(scan(text))
+            if any(kind == "parameter" and int(value[1:]) > given for kind, value, _, _ in tokens):
+                raise SqlError("its own parameters were not logged")
+            spans = [(at, end) for kind, _, at, end in tokens if kind == "string"]
             if spans != [each.span() for each in _STRING.finditer(text)]:
                 raise SqlError("its strings are not all plain")
             plan = tuple(one_message([_lifted(sql) for _, sql, _, _ in pieces(lifted) if sql]))
@@ -185,12 +191,6 @@ def one_message(statements: Iterable[Statement]) -> list[Statement]:
     return [each._replace(joined=True, more=index < last) for index, each in enumerate(sent)]
 
 
-def _unread(statement: Statement, cause: str) -> Statement:
-    return statement._replace(
-        bind=None, unread=cause, assumed=statement.text, opaque=True, foreign=True
-    )
-
-
 def _whatever(text: str) -> Statement:
     try:
         return read_statement(text)
@@ -203,7 +203,7 @@ def _lifted(text: str) -> Statement:
     """A statement in which parameters stand for the strings."""
     if match := _NOTIFY.fullmatch(text):
         statement = read_statement(match[1])
-        if statement.notify:
+        if statement.notify and int(match[2]):
             bind = _payload(statement.notify[0].channel, int(match[2]) - 1)
             return statement._replace(text=text, bind=bind)
     statement = read_statement(text)
@@ -214,8 +214,6 @@ def _lifted(text: str) -> Statement:
 
 def _payload(channel: str, index: int) -> Callable[[Sequence[Any]], Evaluation]:
     def bind(values: Sequence[Any]) -> Evaluation:
-        if not 0 <= index < len(values):
-            raise SqlError("NOTIFY takes no parameter")
         each = Notification.of(channel, values[index] or "")
         return Evaluation((each,)) if is_sendable(each) else Evaluation(error="22023")
 

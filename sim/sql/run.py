@@ -42,14 +42,13 @@ class Run:
         self.thinned: dict[object, float] = {}  # by how much, at each call of a set's function
 
     def result(self, error: str | None) -> Evaluation:
+        estimate = self._estimate() if self.thinned else None
         if error:
-            return Evaluation((), error, self.sleep, self.usage)
-        return Evaluation(tuple(self.notify), None, self.sleep, self.usage, self.sets)
+            return Evaluation((), error, self.sleep, self.usage, (), estimate and (0, 0))
+        return Evaluation(tuple(self.notify), None, self.sleep, self.usage, self.sets, estimate)
 
-    def estimate(self) -> tuple[int, int] | None:
-        """The calls of pg_notify and the bytes that they send, if rows were left out."""
-        if not self.thinned:
-            return None
+    def _estimate(self) -> tuple[int, int]:
+        """The calls of pg_notify and the bytes that they send, had no row been left out."""
         scale = math.prod(self.thinned.values())
         self._check(self.work * scale, self.rows * scale / len(self.thinned))
         size = sum(each.size for each in self.notify)

@@ -44,6 +44,7 @@ class Query:
         self._expressions = Expressions(sql, self.run, types)
         self._expressions.ends_sessions = "pg_terminate_backend" in calls(sql.tokens)
         self._named: dict[str, Relation | SqlError] = {}  # by WITH
+        self._volatile: set[str] = set()  # those of them that do something when they are read
         self._relation = self._query()
         self._finish()
 
@@ -76,6 +77,12 @@ class Query:
                 raise SqlError(f"{'a join' if value == ',' else value.upper()} is not modelled", at)
             raise self.sql.wanted("',', FROM or the end of the statement")
 
+    def _acts(self, start: int, stop: int) -> bool:
+        """Could these tokens do something that we must not pass over?"""
+        tokens = self.sql.tokens[start:stop]
+        named = any(each.value in self._volatile and each.kind != "string" for each in tokens)
+        return named or not VOLATILE.keys().isdisjoint(calls(tokens))
+
     def _query(self) -> Relation:
         sql = self.sql
         self._expressions.deeper()
@@ -92,7 +99,7 @@ class Query:
             return self._values()
         if sql.accept("insert", "into"):
             return self._insert()
-        if sql.accept("select") or sql.accept("perform"):
+        if sql.accept("select"):
             return self._select()
         raise SqlError(f"only a server knows the rows of this {sql.token.value.upper()}")
 
@@ -106,7 +113,8 @@ class Query:
         start = sql.index
         sql.skip_to()
         stop, sql.index = sql.index, start
-        volatile = not VOLATILE.keys().isdisjoint(calls(sql.tokens[start:stop]))
+        if volatile := self._acts(start, stop):
+            self._volatile.add(name)
         if volatile and sql.sees("insert"):  # it would run whether or not anything reads it
             raise SqlError("move the call out of the INSERT in WITH", sql.token.at)
         kept, depth = len(expressions.constants), expressions.depth
@@ -165,7 +173,7 @@ class Query:
             while sql.accept(","):
                 sql.skip_to(",", "on", "returning")
                 count += 1
-            if not VOLATILE.keys().isdisjoint(calls(sql.tokens[start : sql.index])):
+            if self._acts(start, sql.index):
                 raise SqlError("a call among the values of an INSERT is not modelled")
             source = Relation([], lambda: [()] * count)
         else:
@@ -193,7 +201,7 @@ class Query:
                 sql.tokens[first : sql.index]
             ):
                 raise SqlError("the planner decides when a call in WHERE runs")
-        if sql.accept("limit"):
+        if not expressions.ends_sessions and sql.accept("limit"):  # sessions come in no order
             limit = expressions.cast(expressions.read(), "bigint").value
         stop, sql.index = sql.index, start
         relation = self._project(cells, source, test)
@@ -255,7 +263,7 @@ class Query:
         sql, expressions = self.sql, self._expressions
         sets = expressions.sets = []
         items: list[tuple[str, Expression]] = []
-        start, first = sql.index, True
+        start, first = sql.index, not sql.sees("from")
         while first or sql.accept(","):
             first = False
             items += expressions.columns.items() if sql.accept("*") else [self._item()]
@@ -303,7 +311,8 @@ class Query:
         except SqlError as error:
             shapes_rows = any(each in SETS or is_aggregate(each) for each in called)
             does = called & VOLATILE.keys() - {"pg_notification_queue_usage"}
-            if does or shapes_rows or isinstance(error, OverLimit):
+            reads = not self._volatile.isdisjoint(each.value for each in tokens)
+            if does or reads or shapes_rows or isinstance(error, OverLimit):
                 raise
             del expressions.constants[kept:]
             sql.index, expressions.depth = stop, depth

@@ -48,7 +48,7 @@ OURS = (
     "trace_notify", "log_min_messages", "client_encoding", "names", "standard_conforming_strings",
 )  # fmt: skip
 _NEED_RIGHTS = re.compile(r"role|(session_)?authorization|session_replication_role|log_.*")
-_USUAL = ("default", "utf8", "utf-8", "unicode", "on", "none")
+_USUAL = ("default", "utf8", "utf-8", "unicode", "on", "none", "0", "public")
 
 
 def parse_timeout(value: str) -> int:
@@ -118,7 +118,11 @@ def read_set(sql: Cursor) -> Statement:
     sets = assignment(name, value, local)
     if not sets:
         sql.skip_to()
-    foreign = needs_rights(name, value) or name in ("constraints", "transaction")
+    foreign = (
+        needs_rights(name, value)
+        or name == "transaction"
+        or (name == "constraints" and value != "all")
+    )
     return Statement(SET, sql.text, name, sets=sets, foreign=foreign, note=ignored(name, value))
 
 

@@ -91,6 +91,7 @@ class Evaluation(NamedTuple):
     sleep: int = 0
     usage: bool = False
     sets: tuple[Assignment, ...] = ()
+    estimate: tuple[int, int] | None = None
 
 
 class Statement(NamedTuple):
@@ -104,6 +105,8 @@ class Statement(NamedTuple):
     sleep: int = 0  # ns off the CPU, as in pg_sleep
     usage: bool = False  # calls pg_notification_queue_usage()
     sets: tuple[Assignment, ...] = ()
+    #: If only a sample of its rows was run: the calls of pg_notify and their bytes in all rows.
+    estimate: tuple[int, int] | None = None
     actions: tuple[tuple[str, str], ...] = ()  # LISTENs and UNLISTENs inside it, with channels
     #: Whom it ends, given all sessions and its own.
     terminates: Callable[[Sequence[Activity], Activity], set[int]] | None = None
@@ -126,15 +129,13 @@ class Statement(NamedTuple):
     body: Statement | None = None  # of PREPARE
     arguments: tuple[Any, ...] = ()  # EXECUTE's values, or PREPARE's types
     bind: Callable[[Sequence[Any]], Evaluation] | None = None  # if it has to wait for $1, $2 ...
-    #: If only a sample of its rows was run: the calls of pg_notify and their bytes in all rows.
-    estimate: tuple[int, int] | None = None
 
     def bound(self, parameters: Sequence[Any]) -> Statement:
         """With values for $1, $2 ... Raises SqlError if it needs one that is not known."""
         if self.bind is None:
             return self
         # Evaluation's fields follow `name`, and this is several times faster than _replace.
-        return self._make((*self[:3], *self.bind(parameters), *self[8:-2], None, None))
+        return self._make((*self[:3], *self.bind(parameters), *self[9:-1], None))
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,7 @@ class Template:
 
     def __init__(self, text: str, reader: Reader, unquoted_only: Container[str] = ()) -> None:
         self.text = text
-        self._reader = reader.exact
+        self._reader = reader.later(text) if ":" in text else reader
         found = list(VARIABLE.finditer(text))
         bare = {t.at for t in scan(text) if t[:2] == ("symbol", ":")} if found else set()
         found = [each for each in found if each.start() in bare or each[1] not in unquoted_only]

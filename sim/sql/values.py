@@ -124,6 +124,8 @@ def _parse_json(source: str) -> Any:
         return _DECODER.decode(source)
     except ValueError:
         raise Failure("22P02") from None
+    except RecursionError:
+        raise SqlError("the JSON is nested too deeply") from None
 
 
 def jsonb(source: str) -> Json:

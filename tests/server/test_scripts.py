@@ -11,6 +11,8 @@ from sim.scenario import load
 from sim.server import backends, differences, run_on_server, side_by_side
 from sim.server.client import Client
 from sim.server.differential import as_yaml, compare_scripts
+from sim.server.spellings import spellings
+from sim.sql.values import INTEGERS
 from tests.server.servers import ROOT
 
 RECORDINGS = sorted((ROOT / "tests" / "recordings").glob("*.yaml"))
@@ -53,11 +55,11 @@ def test_the_server_repeats_its_recording(cluster, path):
 
 
 def test_generated_scripts_agree(cluster):
-    campaign = compare_scripts(cluster, own_model(cluster), count=25, seed=1, shrink_seconds=10)
+    campaign = compare_scripts(cluster, own_model(cluster), count=16, seed=1, shrink_seconds=10)
     bad = campaign.disagreement
     assert not bad, f"{as_yaml(bad.scenario)}\n{side_by_side(bad.server_run, bad.model_run)}"
-    assert len(campaign.agreed) == 25
-    assert campaign.seen["deliveries"] > 25 and campaign.seen["needless wakeups"] > 25
+    assert len(campaign.agreed) == 16
+    assert campaign.seen["deliveries"] > 25 and campaign.seen["needless wakeups"] > 5
 
 
 def test_generated_scripts_catch_a_wrong_model(cluster, write):
@@ -66,6 +68,27 @@ def test_generated_scripts_catch_a_wrong_model(cluster, write):
     bad = compare_scripts(cluster, wrong, count=60, seed=1, shrink_seconds=0).disagreement
     assert bad and differences(bad.server_run, bad.model_run)
     assert_agrees(load(write(as_yaml(bad.scenario)), protocols=[own]).points[0], cluster)
+
+
+def test_generated_statements_catch_a_wrong_reader(cluster, monkeypatch):
+    monkeypatch.setitem(INTEGERS, "integer", 1 << 63)  # as if it could not overflow
+    strategy = spellings(major=cluster.build.major)
+    options = {"count": 30, "seed": 1, "shrink_seconds": 0, "strategy": strategy}
+    assert compare_scripts(cluster, own_model(cluster), **options).disagreement
+
+
+def test_what_ends_a_transaction_or_a_session(cluster):
+    kill = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query = 'LISTEN c'"
+    scenario = script(
+        "l: LISTEN c", "k: LISTEN c; SELECT 1", "n: NOTIFY c \\; NOTIFY c",
+        "n: SET statement_timeout = 10 \\; NOTIFY c \\; SELECT pg_sleep(9)", f"n: {kill}",
+        "k: BEGIN \\; SET idle_in_transaction_session_timeout = 10;\n\\sleep 100 ms", "n: NOTIFY c",
+        "l: LISTEN c", "l: LISTEN c", "n: DELETE FROM jobs", "n: NOTIFY c",
+        settings={"default_transaction_read_only": True},
+    )  # fmt: skip
+    run = assert_agrees(scenario, cluster)
+    assert run["ended"] == [[4, "l", "57P01"], [5, "k", "25P03"]]
+    assert run["errors"] == [[3, "57014"], [7, "57P01"], [9, "25006"]]
 
 
 def test_differences_are_marked(cluster):

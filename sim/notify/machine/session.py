@@ -96,6 +96,8 @@ class Session:
         """The other sessions that an admitted statement ends."""
         assert statement.terminates
         others = [each for each in sessions if each is not self]
+        if statement.error == TERMINATED:  # it gets no further than its own row
+            others = [each for each in others if each.backend.number < self.backend.number]
         rows = [each._activity() for each in others]
         pids = statement.terminates(rows, self._activity(statement))
         return [each for each in others if each.backend.number in pids]
