@@ -315,6 +315,8 @@ class Connection:
 
 
 def _afresh(old: _Settings, values: dict[str, Any]) -> _Settings:
+    if old is _USUAL and values is DEFAULTS:
+        return old
     same = values is old.later and all(
         old.now[name] == values[f"default_{name}"] for name in CHARACTERISTICS
     )

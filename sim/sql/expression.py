@@ -320,7 +320,11 @@ class Expressions:
         signature, result, function = found
         outer_sets = len(self.sets or ())
         given = self.listed()
-        wanted = ["any"] * len(given) if name in VARIADIC else signature.rstrip("?").split()
+        wanted = (
+            ["any"] * max(len(given), "json" not in name)
+            if name in VARIADIC
+            else signature.rstrip("?").split()
+        )
         if not len(wanted) - ("?" in signature) <= len(given) <= len(wanted):
             raise SqlError(f"{name} takes {len(wanted)} arguments, not {len(given)}", at)
         parts = [self.coerce(*pair, name) for pair in zip(given, wanted, strict=False)]

@@ -152,9 +152,16 @@ class _Compiler:
             if name not in self.program.uses:
                 self.program.uses[name] = self.program.error("", at).line or 1
 
+    def _may_sample(self, sql: str) -> None:
+        """A statement that is evaluated only when it runs."""
+        if self.program.reader.later(sql).sampled:
+            self.program.weight = self.program.weight._replace(estimated=True)
+
     def _note(self, statements: Iterable[Statement]) -> None:
         for each in statements:
             self.program.statements.append(each)
+            if each.body:
+                self._may_sample(each.text)
             self.program.weight = self.program.weight.plus(Weight.of(each))
 
     def _statement(self, at: int, sql: str, command: str, rest: str) -> None:
@@ -162,9 +169,8 @@ class _Compiler:
         if hint := lookalike(sql):  # the server would take it for a part of a name
             raise SqlError(*hint)
         template = Template(sql, reader, self.program.unquoted_only - self.program.sets)
-        if (template.names or template.sample.body) and reader.later(sql).sampled:
-            self.program.weight = self.program.weight._replace(estimated=True)
         if template.names:
+            self._may_sample(sql)
             self._use(() if "[" in sql else template.needs, at)
         if command == "gexec":
             made = _generated(template.fill(dict.fromkeys(template.names, "1")), reader)

@@ -18,6 +18,10 @@ _NUMBER = re.compile(r"(?<![\w$])[0-9]+\b")
 _PARAMETER = re.compile(r" \$([0-9]+)(?: |$)")  # as _plan writes one
 _NOTIFY = re.compile(r"(notify\b.*),\s*\$([0-9]+)", re.IGNORECASE | re.DOTALL)
 _SETS = re.compile("|".join(SETS), re.IGNORECASE)
+_PG_NOTIFY = re.compile(
+    r"select\s+pg_notify\s*\(\s*\$([1-9])(?:::text)?\s*,\s*\$([1-9])(?:::text)?\s*\)\s*",
+    re.IGNORECASE,
+)
 _CACHE_BYTES = 8 << 20
 _REMEDY = (
     "Say what the statement does under `effects`, or give the scenario a `schema` and let "
@@ -207,6 +211,9 @@ def _lifted(text: str) -> Statement:
             bind = _payload(statement.notify[0].channel, int(match[2]) - 1)
             return statement._replace(text=text, bind=bind)
     statement = read_statement(text)
+    if (match := _PG_NOTIFY.fullmatch(text)) and statement.bind:
+        bind = _two_parameters(statement.bind, int(match[1]) - 1, int(match[2]) - 1)
+        return statement._replace(bind=bind)
     if "$" in text and (statement.kind == kinds.EXECUTE or statement.note):
         raise SqlError("its strings matter")
     return statement
@@ -216,6 +223,21 @@ def _payload(channel: str, index: int) -> Callable[[Sequence[Any]], Evaluation]:
     def bind(values: Sequence[Any]) -> Evaluation:
         each = Notification.of(channel, values[index] or "")
         return Evaluation((each,)) if is_sendable(each) else Evaluation(error="22023")
+
+    return bind
+
+
+def _two_parameters(
+    general: Callable[[Sequence[Any]], Evaluation], first: int, second: int
+) -> Callable[[Sequence[Any]], Evaluation]:
+    """A shortcut for the call that drivers send most."""
+
+    def bind(values: Sequence[Any]) -> Evaluation:
+        if max(first, second) < len(values) and type(values[first]) is type(values[second]) is str:
+            each = Notification.of(values[first], values[second])
+            if is_sendable(each):
+                return Evaluation((each,))
+        return general(values)
 
     return bind
 
