@@ -23,7 +23,7 @@ class _Stop(BaseException):
     """Leaves Hypothesis from inside a call; it would take an Exception for a failure."""
 
 
-class _Hunt:
+class Hunt:
     def __init__(self, model: Model, examples: int, time_limit: float | None) -> None:
         self.walk: Walk = (model.mechanism.walk or Walk)(model)
         self.examples = examples
@@ -97,7 +97,7 @@ def hunt(
     time_limit: float | None = None,
     enough: Enough | None = None,
 ) -> Check:
-    search = _Hunt(model, examples, time_limit)
+    search = Hunt(model, examples, time_limit)
     search.run(seed, enough)
     search.look_for_shorter(seed)
     traces = {}

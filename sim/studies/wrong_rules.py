@@ -55,7 +55,7 @@ def hooks(protocol: Protocol) -> list[str]:
 
 def _hunt(model: Model, enough: Enough | None = None) -> Check:
     """`hunt`, but for shortening its traces, which takes longer than finding them."""
-    search = hunting._Hunt(model, hunting.EXAMPLES, None)
+    search = hunting.Hunt(model, hunting.EXAMPLES, None)
     search.run(1, enough)
     found = {name: trace_of(p.model, p.made, name) for name, (p, *_) in search.shortest.items()}
     return verdicts(model, {name: trace for name, trace in found.items() if trace})
