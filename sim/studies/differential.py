@@ -11,7 +11,9 @@ from sim.base.text import plural, wrap
 from sim.cli import common
 from sim.core.registry import resolve
 from sim.server import Cluster, side_by_side
+from sim.server.crowds import crowds, without_idle_transactions
 from sim.server.differential import as_yaml, compare_scripts
+from sim.server.strategies import scripts
 
 
 def main(argv: list[str]) -> int:
@@ -21,6 +23,16 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--scripts", metavar="N", type=common.positive, default=100)
     parser.add_argument("--seed", metavar="N", type=int, default=1)
     parser.add_argument("--protocol", metavar="NAME", help="the model (default: the version's)")
+    parser.add_argument(
+        "--crowds",
+        action="store_true",
+        help="aim at the channel map: up to 20 listeners, plain SQL",
+    )
+    parser.add_argument(
+        "--no-idle-transactions",
+        action="store_true",
+        help="commit before another session's turn, for a build that hangs otherwise",
+    )
     common.add_plugin(parser)
     args = parser.parse_args(argv)
     # Hypothesis would take SystemExit for a failure to shrink.
@@ -30,9 +42,12 @@ def main(argv: list[str]) -> int:
         common.load_plugins(args)
         cluster = Cluster(args.bin_dir)
         protocol = resolve(args.protocol or cluster.build.protocol)
+        strategy = (crowds if args.crowds else scripts)(small_queue=cluster.build.major >= 17)
+        if args.no_idle_transactions:
+            strategy = strategy.map(without_idle_transactions)
         with cluster, progress(args.scripts, "scripts") as tick:
             found = compare_scripts(
-                cluster, protocol, count=args.scripts, seed=args.seed, tick=tick
+                cluster, protocol, count=args.scripts, seed=args.seed, tick=tick, strategy=strategy
             )
     except (InputError, NoVerdict) as error:
         print(error, file=sys.stderr)
