@@ -18,14 +18,14 @@ AdvancingTill_PassOver(s, before, after) ==
 
 AdvancingTill_NeedsWaking(s, before, after) == ~ReadsUpTo(s, before) /\ s.pos < before
 
-(* A cancelled read has stopped short too, and has left isAdvancing set. *)
-AfterCancel(s) ==
-  IF OnlyIfReached /\ s.isAdvancing THEN [s EXCEPT !.advisoryPos = s.pos] ELSE s
+(* A failed read has stopped short too, and has left advancingTill set. *)
+AfterFailure(s) ==
+  IF OnlyIfReached /\ s.advancingTill > 0 THEN [s EXCEPT !.advisoryPos = s.pos] ELSE s
 
-AdvancingTill_Resume(s) == Hybrid_Resume(AfterCancel(s))
+AdvancingTill_Resume(s) == Hybrid_Resume(AfterFailure(s))
 
 AdvancingTill_OnBeginRead(s) ==
-  [Hybrid_OnBeginRead(AfterCancel(s)) EXCEPT
+  [Hybrid_OnBeginRead(AfterFailure(s)) EXCEPT
      !.advancingTill = IF Resume(s) = head THEN 0 ELSE head]
 
 AdvancingTill_OnEndRead(s, cursor) ==

@@ -156,7 +156,7 @@ class Hybrid(IsAdvancing):
         return max(slot.pos, slot.advisory_pos)
 
     def begin_read(self, m: Machine, slot: Backend) -> int:
-        slot.is_advancing = False  # a cancelled read has left it set
+        slot.is_advancing = False  # a failed read has left it set
         return super().begin_read(m, slot)
 
     def end_read(self, slot: Slot, cursor: int) -> None:
@@ -185,12 +185,12 @@ class AdvancingTill(Hybrid):
         return super().pass_over(slot, batch)
 
     def resume(self, m: Machine, slot: Slot) -> int:
-        if self.only_if_reached and slot.is_advancing:  # the read was cancelled
+        if self.only_if_reached and slot.advancing_pos:  # the read has failed
             return slot.pos
         return super().resume(m, slot)
 
     def begin_read(self, m: Machine, slot: Backend) -> int:
-        if self.only_if_reached and slot.is_advancing:
+        if self.only_if_reached and slot.advancing_pos:
             slot.advisory_pos = slot.pos
         start = super().begin_read(m, slot)
         slot.advancing_pos = m.head if slot.is_advancing else 0
