@@ -52,6 +52,7 @@ SINGLE_LISTENER = replace(
     _MAILED,
     name="single-listener",
     rule="Wake a channel's only listener; broadcast if it has none or ever had several.",
+    evidence="matched",
     targets=SingleListener(),
     laggards=TailOnly(),
 )
@@ -65,6 +66,7 @@ BGWORKER = replace(
     MULTICAST,
     name="bgworker",
     rule="multicast, with a helper that wakes one laggard every 100 ms.",
+    evidence="reconstructed",
     signals=WakeupPending(),
     laggards=Helper(),
 )
@@ -72,6 +74,7 @@ STATE_MACHINE = replace(
     _MAILED,
     name="state-machine",
     rule="Broadcast, but not to listeners whose atomic state is SIGNALLED.",
+    evidence="matched",
     signals=StateMachine(),
 )
 INTERRUPTS = replace(
@@ -90,6 +93,7 @@ SKIP_RANGES = replace(
     LAG_ONLY,
     name="skip-ranges",
     rule="Notifiers list up to 5 batches that an idle listener may skip.",
+    evidence="matched",
     positions=SkipRanges(),
 )
 
@@ -213,7 +217,6 @@ PG19_LANDED = replace(
     name="pg19-landed",
     rule="pg19 before two fixes: staged LISTENs ignored, isAdvancing left set on error.",
     source="PostgreSQL commit 282b1cde9d",
-    evidence="reconstructed",
     staging="ignored",  # before 0f24332aeb
     on_read_error="ignore",  # before 871dee0ccb
 )
