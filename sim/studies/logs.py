@@ -83,12 +83,11 @@ def example(cluster: Cluster, file: Path) -> None:
         shop.listen(f"user_{number}")
     workers = [shop.listen("jobs") for _ in range(4)]
     writers = [shop.connect() for _ in range(24)]
-    start = len(cluster.log())
     for name, value in _TRACE.items():
         writers[0].execute(f"ALTER SYSTEM SET {name} = {value}".encode())
     writers[0].execute("SELECT pg_reload_conf()")
     time.sleep(0.5)
-    end = time.monotonic() + 20
+    start, end = len(cluster.log()), time.monotonic() + 20
     while time.monotonic() < end:
         writer = random.choice(writers)
         with writer.transaction(force_rollback=random.random() < 0.05):
