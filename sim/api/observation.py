@@ -45,7 +45,8 @@ def observe(
     if first.schema is None:
         raise first.error(
             "to observe effects, the scenario needs a `schema` with the tables, functions and "
-            "triggers that its statements use, such as `schema: {file: schema.sql}`"
+            "triggers that its statements use, such as `schema: {file: schema.sql}`, or "
+            "`schema: ''` if it creates them itself"
         )
     if first.file and path.exists() and path.samefile(first.file):
         raise InputError("--out would overwrite the scenario; name another directory", first.file)
@@ -95,7 +96,7 @@ def observe(
 
 def _variants(plan: Plan) -> Iterator[Scenario]:
     """The points of a sweep that differ in their SQL."""
-    seen = set()
+    seen: set[object] = set()
     for point in plan.points:
         counts = [each.count > 0 for each in getattr(point.workload, "sessions", {}).values()]
         key = (*(each.text for each in point.programs), point.schema, *counts)

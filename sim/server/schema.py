@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sim.scenario import Scenario
     from sim.scenario.programs import Piece
 
-_ROWS = re.compile(r"(?im)^(COPY [^\n]* FROM stdin);\n((?s:.*?))^\\\.$")  # as pg_dump writes them
+_ROWS = re.compile(r"(?im)^(COPY [^\n]* FROM stdin); *\n((?s:.*?))^\\\. *$")  # as in a dump
 _HARMLESS_TO_PSQL = re.compile(r"\\((un)?restrict|echo|set ON_ERROR_STOP)\b")
 #: A dump has these, and they need the roles, rights or version of the server that it came from.
 _OPTIONAL = re.compile(r"(grant|revoke|comment|set|alter (default privileges|role|user)) ")

@@ -20,6 +20,7 @@ _SOURCES = (
     '(SELECT p, 1 i FROM unnest(\'{{a, "b c" ,NULL,"\\""}}\'::text[]) p) v',
     '(SELECT value p, 2 i FROM json_array_elements_text(\'["a", null, {{"b":  1}}, 2.0]\')) v',
     '(SELECT j::text p, 3 i FROM jsonb_array_elements(\'[{{"bb":1,"c":"é"}}, "a"]\') j) v',
+    "unnest(ARRAY[{t}, 'z'], ARRAY[{n}, 5, 6]) v(p, i)",
     "(SELECT {t} p, i FROM generate_series(1, 3) i) v",
 )
 _DRIVERS = (

@@ -12,7 +12,7 @@ from sim.sql.functions import SETS, STRICT, VARIADIC
 from sim.sql.lexer import Cursor, OverLimit, SqlError
 from sim.sql.operators import COMPARISONS, common_type, resolve
 from sim.sql.run import ABOUT_SESSION, VOLATILE, Run
-from sim.sql.values import INTEGERS, NUMBERS, TYPES, Failure, Value, convert, fits
+from sim.sql.values import INTEGERS, NUMBERS, TYPES, Failure, Value, convert, fits, rounded
 
 MAX_DEPTH = 100
 
@@ -118,6 +118,8 @@ class Expressions:
         source, target = inner.type.removesuffix("[]"), to.removesuffix("[]")
         textual = not {source, target}.isdisjoint(("text", "unknown"))
         kin = any({source, target} <= set(each) for each in (NUMBERS, ("json", "jsonb")))
+        if source == "float" and to in INTEGERS:
+            return self._strict(to, partial(rounded, to=to), [inner])
         lossy = source in ("?", "pid", "float") and target != "float"
         if lossy or target == "pid" or not (textual or kin):
             raise SqlError(f"a cast from {_describe(inner.type)} to {to} is not modelled")
@@ -284,7 +286,8 @@ class Expressions:
 
     def _case(self) -> Expression:
         sql = self.sql
-        tests, results = [], []
+        tests: list[Callable[[], Any]] = []
+        results = []
         with self._maybe_skipped():
             subject = None if sql.sees("when") else self.read()
             while sql.accept("when"):
@@ -296,7 +299,8 @@ class Expressions:
             sql.expect("end")
             type_name = common_type(*(each.type for each in results))
             values = [self.cast(each, type_name).value for each in results]
-        arms = list(zip([*tests, lambda: True], values, strict=True))
+        tests.append(lambda: True)
+        arms = list(zip(tests, values, strict=True))
         return Expression(type_name, lambda: next(value for test, value in arms if test())())
 
     def _coalesce(self) -> Expression:
@@ -360,7 +364,8 @@ def _logic(decisive: bool, sides: list[Expression]) -> Expression:
     def value() -> bool | None:
         undecided = False
         for side in sides:
-            if (found := side.value()) is decisive:
+            found: bool | None = side.value()
+            if found is decisive:
                 return decisive
             undecided |= found is None
         return None if undecided else not decisive

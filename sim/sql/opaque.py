@@ -25,7 +25,19 @@ _DDL = (
 )  # fmt: skip
 #: These run none of the user's code.
 _SILENT = ("show", "close", "lock", "analyze", "analyse", "vacuum", "checkpoint", "explain")
-_OTHERS = ("do", "call", "copy", "declare", "fetch", "move", "cluster", "reindex", "load")
+_OTHERS = (
+    "do",
+    "call",
+    "copy",
+    "declare",
+    "fetch",
+    "move",
+    "cluster",
+    "reindex",
+    "repack",
+    "load",
+    "wait",
+)
 VERBS = (*QUERIES, *_DDL, *_SILENT, *_OTHERS)
 
 _AGGREGATES = _words(

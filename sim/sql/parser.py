@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
-from itertools import pairwise
 
 from sim.base.errors import unknown
 from sim.sql import opaque, settings
@@ -17,13 +16,10 @@ from sim.sql.lexer import Cursor, OverLimit, SqlError, pieces, scan
 from sim.sql.run import VOLATILE, Run
 from sim.sql.select import Query, constant
 from sim.sql.statement import Assignment, Evaluation, Notification, Statement, is_sendable
+from sim.sql.syntax import check_ends, check_shape
 from sim.sql.values import Failure
 from sim.sql.values import text as as_text
 
-_STARTS = ("notify", "listen", "unlisten", "begin", "commit", "rollback", "savepoint")
-_BODIES = ("rule", "function", "procedure")
-_UNFINISHED = (",", "=", "+", "-", "/", "||", "::", "from", "where", "into", "and", "or")
-_ALONE = ("select", "analyze", "analyse", "vacuum", "checkpoint", "cluster")
 HIDDEN = re.compile(r"\b(pg_notify|notify|listen|unlisten)\b", re.IGNORECASE)
 _SLEEPS = ("pg_sleep", "pg_sleep_for", "pg_sleep_until")
 #: If we cannot evaluate a call of these, the statement is refused. The others are ignored.
@@ -42,10 +38,7 @@ def read_statement(text: str, *, sampled: bool = False) -> Statement:
     if first.kind != "word":
         sql.index = sql.tokens.index(first)
         raise sql.wanted("an SQL command")
-    _check_brackets(sql)
-    holds_statements = first.value == "create" and any(t.value in _BODIES for t in sql.tokens[:4])
-    if first.value not in _STARTS and not holds_statements:
-        _refuse_hidden_statement(sql)
+    check_shape(sql, first.value)
     if sql.accept("prepare"):
         return _prepare(sql, sampled)
     if first.value in _COMMANDS and first is sql.token:
@@ -215,7 +208,7 @@ def _deallocate(sql: Cursor) -> Statement:
 def _query(
     sql: Cursor, types: Sequence[str] = (), *, sampled: bool = False, prepared: bool = False
 ) -> Statement:
-    _check_ends(sql)
+    check_ends(sql)
     if sql.sees("explain") and _skip_explain_analyze(sql):
         return _execute(sql) if sql.accept("execute") else _query(sql, sampled=sampled)
     statement = opaque.classify(sql)
@@ -352,50 +345,6 @@ def _straight_line(body: str, sampled: bool) -> list[Statement] | None:
 @lru_cache(maxsize=256)
 def _misspelt(name: str) -> bool:
     return "." not in name and bool(get_close_matches(name, _NEEDED[:3], 1, 0.88))
-
-
-def _check_ends(sql: Cursor) -> None:
-    start = sql.index
-    verb = sql.take().value
-    if second := {"insert": "into", "delete": "from", "merge": "into"}.get(verb):
-        sql.expect(second)
-    if sql.token.kind == "end" and verb not in _ALONE:
-        raise sql.wanted("more")
-    last = sql.tokens[-2]
-    if last.kind in ("word", "symbol") and last.value in _UNFINISHED:
-        sql.index = len(sql.tokens) - 1
-        raise sql.wanted(f"more after {last.value.upper()!r}")
-    sql.index = start
-
-
-def _check_brackets(sql: Cursor) -> None:
-    opened = []
-    for token, following in pairwise(sql.tokens):
-        if token.kind != "symbol":
-            continue
-        if token.value in "([":
-            opened.append(token)
-        elif token.value in ")]":
-            if not opened or opened.pop().value + token.value not in ("()", "[]"):
-                raise SqlError(f"syntax error at {token.value!r}: nothing to close", token.at)
-        elif token.value == ":" and following.kind == "word" and following.at == token.end:
-            sliced = any(each.value == "[" for each in opened)
-            if not sliced:
-                raise SqlError(f"unknown variable :{following.value}", token.at)
-    if opened:
-        raise SqlError(f"{opened[-1].value!r} is never closed", opened[-1].at)
-
-
-def _refuse_hidden_statement(sql: Cursor) -> None:
-    """With a semicolon forgotten, an opaque statement would swallow the NOTIFY after it."""
-    for before, token, after in zip(sql.tokens, sql.tokens[1:], sql.tokens[2:], strict=False):
-        if token.kind != "word" or token.value not in _STARTS:
-            continue
-        continues = before.kind == "symbol" and before.value != ")"
-        column = continues or (after.kind == "symbol" and after.value != "*")
-        new_line = "\n" in sql.text[before.end : token.at]
-        if not column and (new_line or before.kind != "word") and after.value != "from":
-            raise SqlError(f"missing ';' before {token.value.upper()}", token.at)
 
 
 _COMMANDS: dict[str, Callable[[Cursor], Statement]] = {

@@ -61,7 +61,7 @@ class Run:
                 self._check(self.work, 0)
         return value
 
-    def take_rows(self, site: object, rows: Sequence[Value]) -> Sequence[Value]:
+    def take_rows(self, site: object, rows: Sequence[Any]) -> Sequence[Any]:
         count = len(rows[: MAX_ROWS + 1])  # len() refuses a vast range
         self._check(0, count)
         if self.sampled and count > _SAMPLE:

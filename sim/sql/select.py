@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from sim.sql.expression import Cell, Expression, Expressions, Unknown
 from sim.sql.functions import SETS
-from sim.sql.lexer import RESERVED, Cursor, OverLimit, SqlError
+from sim.sql.lexer import RESERVED, Cursor, OverLimit, SqlError, Token
 from sim.sql.opaque import calls, is_aggregate
 from sim.sql.operators import common_type
 from sim.sql.run import VOLATILE, Run
@@ -130,7 +130,7 @@ class Query:
         sql.index, expressions.depth = stop + 1, depth
 
     def _names(self) -> list[str]:
-        names = []
+        names: list[str] = []
         if self.sql.accept("("):
             while not names or self.sql.accept(","):
                 names.append(self.sql.name("a column name"))
@@ -203,6 +203,7 @@ class Query:
                 raise SqlError("the planner decides when a call in WHERE runs")
         if not expressions.ends_sessions and sql.accept("limit"):  # sessions come in no order
             limit = expressions.cast(expressions.read(), "bigint").value
+        self._finish(")", "on", "returning")
         stop, sql.index = sql.index, start
         relation = self._project(cells, source, test)
         sql.index = stop
@@ -220,6 +221,8 @@ class Query:
         sql, expressions = self.sql, self._expressions
         sql.accept("pg_catalog", ".")
         _, name, at, _ = sql.token
+        if sql.accept("unnest", "("):
+            return self._unnest()
         if sql.sees_call():
             expressions.columns, expressions.sets = {}, []
             value = expressions.read(above=99)
@@ -249,6 +252,20 @@ class Query:
             raise SqlError(f"only a server knows the rows of {name[:40]}", at)
         return self._alias() or name, _renamed(relation, self._names())
 
+    def _unnest(self) -> tuple[str, Relation]:
+        """In FROM it takes several arrays, and gives a column for each."""
+        self._expressions.columns, self._expressions.sets = {}, None
+        arrays, run = self._expressions.listed(), self.run
+        if not arrays or not all(each.type.endswith("[]") for each in arrays):
+            raise SqlError("unnest takes arrays; add a cast such as ::text[]")
+        alias = self._alias() or "unnest"
+        columns = [("unnest" if arrays[1:] else alias, each.type[:-2]) for each in arrays]
+
+        def rows() -> Sequence[Any]:
+            return run.take_rows(rows, list(zip_longest(*(each.value() or () for each in arrays))))
+
+        return alias, _renamed(Relation(columns, rows), self._names())
+
     def _enter(self, table: str, source: Relation) -> list[Cell]:
         """Make the source's columns those that expressions see."""
         cells = [Cell() for _ in source.columns]
@@ -263,12 +280,12 @@ class Query:
         sql, expressions = self.sql, self._expressions
         sets = expressions.sets = []
         items: list[tuple[str, Expression]] = []
-        start, first = sql.index, not sql.sees("from")
+        first, counted = not sql.sees("from"), 0
         while first or sql.accept(","):
             first = False
+            counted += sql.sees("count", "(")
             items += expressions.columns.items() if sql.accept("*") else [self._item()]
-        counted = "count" in calls(sql.tokens[start : sql.index])
-        if counted and (sets or len(items) > 1):
+        if counted and (sets or len(items) > counted):
             raise SqlError("count() beside other columns is not modelled")
         values = [each.value for _, each in items]
 
@@ -286,7 +303,9 @@ class Query:
                     yield [each() for each in values]
 
         if counted:
-            return Relation([("count", "?")], lambda: [[sum(1 for _ in rows())]])
+            return Relation(
+                [("count", "?")] * counted, lambda: [[sum(1 for _ in rows())] * counted]
+            )
         types = [(name, "text" if each.type == "unknown" else each.type) for name, each in items]
         return Relation(types, rows)
 
@@ -309,7 +328,7 @@ class Query:
             if sql.index != stop:
                 raise sql.wanted("',', FROM or the end of the statement")
         except SqlError as error:
-            shapes_rows = any(each in SETS or is_aggregate(each) for each in called)
+            shapes_rows = any(each in SETS or is_aggregate(each) for each in _own_calls(tokens))
             does = called & VOLATILE.keys() - {"pg_notification_queue_usage"}
             reads = not self._volatile.isdisjoint(each.value for each in tokens)
             if does or reads or shapes_rows or isinstance(error, OverLimit):
@@ -321,6 +340,17 @@ class Query:
             self.opaque = True
             return tokens[-1].value, _NOT_KNOWN
         return alias or tokens[2 if tokens[1:2] and tokens[1].value == "." else 0].value, value
+
+
+def _own_calls(tokens: list[Token]) -> set[str]:
+    """Those outside subqueries."""
+    own, depth = [], 0
+    for token, following in pairwise([*tokens, tokens[-1]]):
+        if depth or (token.value, following.value) == ("(", "select"):
+            depth += (token[:2] == ("symbol", "(")) - (token[:2] == ("symbol", ")"))
+        else:
+            own.append(token)
+    return calls(own)
 
 
 def _renamed(relation: Relation, names: list[str]) -> Relation:

@@ -20,7 +20,7 @@ TIMEOUTS = (
     "idle_session_timeout",
 )  # fmt: skip
 _LEVELS = ("serializable", "repeatable read", "read committed", "read uncommitted")
-_MODES = {
+_MODES: dict[str, tuple[str, bool | str]] = {
     "read only": ("transaction_read_only", True),
     "read write": ("transaction_read_only", False),
     "deferrable": ("transaction_deferrable", True),

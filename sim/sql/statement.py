@@ -135,7 +135,7 @@ class Statement(NamedTuple):
         if self.bind is None:
             return self
         # Evaluation's fields follow `name`, and this is several times faster than _replace.
-        return self._make((*self[:3], *self.bind(parameters), *self[9:-1], None))
+        return tuple.__new__(Statement, (*self[:3], *self.bind(parameters), *self[9:-1], None))
 
 
 @dataclass(frozen=True, slots=True)

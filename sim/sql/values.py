@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import ROUND_HALF_EVEN, ROUND_HALF_UP, Decimal
 from typing import Any
 
 from sim.base.files import MIB
@@ -93,6 +93,13 @@ def convert(value: Value, to: str) -> Value:
         return jsonb(text(value))
     _parse_json(text(value))
     return Json(value)
+
+
+def rounded(value: Decimal, to: str) -> Value:
+    """A float as an integer. A quotient rounds a half away from zero, and a float8 to even."""
+    if value.to_integral_value(ROUND_HALF_UP) != value.to_integral_value(ROUND_HALF_EVEN):
+        raise SqlError(f"the rounding of {value} is not modelled")
+    return convert(value, to)
 
 
 def _array(literal: str) -> list[Value]:
