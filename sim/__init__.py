@@ -20,6 +20,9 @@ _HOMES = {
     "sim.api.simulation": ("run",),
     "sim.api.searching": ("check", "hunt"),
     "sim.core.replay": ("replay",),
+    "sim.api.stepping": ("hunt_server", "replay_server"),
+    "sim.api.importing": ("import_logs",),
+    "sim.api.capacity": ("capacity",),
     "sim.api.result": ("Result", "load_result"),
     "sim.report.diagram": ("draw",),
     "sim.report.accuracy": ("Accuracy",),
@@ -42,14 +45,18 @@ _HOMES = {
 __all__ = [
     "Accuracy", "AdvisoryPos", "Batch", "ByChannel", "Direct", "DonePos", "Hybrid", "InputError",
     "Internals", "IsAdvancing", "Laggards", "NoVerdict", "PerEntry", "Positions", "Protocol",
-    "Result", "Signals", "SkipRanges", "Slot", "Targets", "WakeupPending", "Watermark", "check",
-    "derive", "draw", "hunt", "load_plugin", "load_result", "protocol", "replay", "run",
+    "Result", "Signals", "SkipRanges", "Slot", "Targets", "WakeupPending", "Watermark",
+    "capacity", "check", "derive", "draw", "hunt", "hunt_server", "import_logs", "load_plugin",
+    "load_result", "protocol", "replay", "replay_server", "run",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
+    from sim.api.capacity import capacity
+    from sim.api.importing import import_logs
     from sim.api.result import Result, load_result
     from sim.api.searching import check, hunt
     from sim.api.simulation import run
+    from sim.api.stepping import hunt_server, replay_server
     from sim.base.errors import InputError, NoVerdict
     from sim.core.registry import derive, load_plugin
     from sim.core.registry import resolve as protocol

@@ -64,8 +64,9 @@ def explore(
     problem, stopped = "", False
     with _no_collection():
         for source, move, target in search.transitions():
-            sources.append(source)
-            targets.append(target)
+            if target != source or move.step in machine.INTERNAL:  # a client may repeat itself
+                sources.append(source)
+                targets.append(target)
             reached.update(machine.events(move))
             for name in (*machine.violations, *machine.broken(move)):
                 if name not in found:
