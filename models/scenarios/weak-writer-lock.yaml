@@ -2,7 +2,7 @@ description: >
   What weakening the writer lock gains: transactions that write and NOTIFY share WAL flushes
   again. What each design gives up shows in the verdicts.
 # Assumed: the numbers of writers, and a flush of 1 ms.
-protocols: [pg18, out-of-order, pg19, pg19-short-lock, pg19-no-lock]
+protocols: [pg18, out-of-order, wal, pg19, pg19-short-lock, pg19-no-lock]
 profile: m3-max
 costs: {wal_flush: 1ms}
 warmup: 10ms
