@@ -1,11 +1,15 @@
-"""The steps of the two designs that change more than a rule: wal, and watermark's takeover."""
+"""The designs that change more than a rule: wal, the takeover of watermark, the full-queue fix."""
 
 import pytest
 
 import sim
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry, Transaction
+from sim.notify.mechanism import NOTIFY
+from sim.search.explore import explore
 from sim.sql.statement import Notification
+
+FIX = "pg18:when_full=advance-tail,on_abort="
 
 
 def cluster(protocol, geometry=None, **listening):
@@ -84,3 +88,17 @@ def test_a_later_notifier_announces_for_a_stalled_one(protocol, stalled, woken, 
     assert (machine.tail == 0) == held
     machine.settle()
     assert (listeners[0].deliveries, machine.monitor.violations) == (1, {})
+
+
+@pytest.mark.parametrize(
+    ("protocol", "situation", "bounds", "fails"),
+    [
+        ("wal", "steady", {"entries": 2, "channels": 1}, ["CommitOrder"]),
+        ("wal", "first-listen", {"entries": 1, "cleanup_delay": 1}, []),
+        (f"{FIX}signal-early", "full", {"channels": 1}, ["QueueRecovers"]),
+        (f"{FIX}signal", "full", {"channels": 1}, []),
+    ],
+)
+def test_what_a_search_finds(protocol, situation, bounds, fails):
+    check = explore(NOTIFY.model(sim.protocol(protocol), situation, bounds))
+    assert "no_verdict" not in check and list(check["counterexamples"]) == fails

@@ -28,6 +28,8 @@ LOOPS = {
 BUILT = ("pg18", "wal")
 REPEATS = 3
 PROFILE = "linux-2core"
+#: A listener crashes the build of `wal`.
+_NO_LISTENER = {"sessions.listener.count": 0}
 
 
 def _point(loop: str, writers: int) -> dict[str, Any]:
@@ -40,7 +42,7 @@ def measure(bin_dirs: list[Path]) -> list[Row]:
     with ExitStack() as stack:
         clusters = [stack.enter_context(Cluster(each)) for each in bin_dirs]
         for _, loop, writers in product(range(REPEATS), LOOPS, WRITERS):
-            changes = _point(loop, writers) | {"warmup": "200ms", "duration": "1s"}
+            changes = _point(loop, writers) | _NO_LISTENER | {"warmup": "200ms", "duration": "1s"}
             (scenario,) = load(SCENARIO, overrides=changes).points
             for name, cluster in zip(BUILT, clusters, strict=True):
                 rate = run_on_server(scenario, cluster)["totals"]["transactions_per_s"]
@@ -51,7 +53,9 @@ def measure(bin_dirs: list[Path]) -> list[Row]:
 
 
 def _predict(loop: str, writers: int, **options: Any) -> dict[str, float]:
-    changes = _point(loop, writers) | options.pop("changes", {})
+    # Each writer's share of a fixed number of commits, as the rates differ a hundredfold.
+    length = {"warmup": 0, "duration": None, "sessions.writers.transactions": 640 // writers}
+    changes = _point(loop, writers) | length | options.pop("changes", {})
     runs = simulation.run(SCENARIO, overrides=changes, jobs=1, **options).runs
     return {one["protocol"]: one["totals"]["transactions_per_s"] for one in runs}
 
@@ -71,7 +75,7 @@ def _measured_section(rows: list[Row]) -> list[str]:
 
     # With many writers the lock is never free, so one commit takes about one flush.
     flush = round(1e6 / median(rates("pg18", next(iter(LOOPS)), WRITERS[1])))
-    changes = {"profile": PROFILE, "costs.wal_flush": f"{flush}us"}
+    changes = _NO_LISTENER | {"profile": PROFILE, "costs.wal_flush": f"{flush}us"}
 
     def line(loop: str, writers: int) -> list[object]:
         real = [rates(name, loop, writers) for name in BUILT]
@@ -88,7 +92,8 @@ def _measured_section(rows: list[Row]) -> list[str]:
         "## Measured on the build of `wal`",
         "Commit 92d9df8626 beside 8ffd9ac3b2, which has the queue code of 18. Both were built with "
         "`-O0`, and ran with `fsync` on, on a Linux virtual machine with two cores that the Python "
-        f"client shared. Each figure is the median and range of {REPEATS} runs of 1 s "
+        "client shared. Nobody listens, since a listener crashes that build under this load. "
+        f"Each figure is the median and range of {REPEATS} runs of 1 s "
         "([writer-lock.csv](writer-lock.csv)). To measure again, give this study "
         "`--servers PG18_BIN_DIR WAL_BIN_DIR`.",
         markdown.table(
@@ -97,7 +102,8 @@ def _measured_section(rows: list[Row]) -> list[str]:
         ),
         f"The predicted ratio is for the profile `{PROFILE}`, whose costs are those of an "
         f"optimized build. One cost is fitted: a WAL flush of {flush} us, from the rate of `pg18` "
-        f"with {WRITERS[1]} writers that INSERT.",
+        f"with {WRITERS[1]} writers that INSERT. Where the cores limit a build rather than its "
+        "flushes, as they do `pg18` with NOTIFY alone, the two ratios are not comparable.",
     ]
 
 
@@ -125,10 +131,11 @@ def main(argv: list[str]) -> int:
     page = markdown.page(
         "What weakening the writer lock gains",
         "python -m sim.studies results writer-lock",
-        "Transactions per second, with one listener. "
+        "Transactions per second. "
         "[What each design gives up](../docs/findings/writer-lock.md) is another matter.",
         "## Predicted",
-        f"From the scenario `{SCENARIO}`: the profile `m3-max`, and an assumed WAL flush of 1 ms.",
+        f"From the scenario `{SCENARIO}`: one listener, the profile `m3-max`, and an assumed WAL "
+        "flush of 1 ms.",
         *map(_predicted_table, LOOPS),
         *(_measured_section(rows) if rows else ()),
     )

@@ -33,8 +33,8 @@ WORKLOAD = {
 }
 
 
-def recorded(protocol):
-    scenario = load(WORKLOAD).points[0]
+def recorded(protocol, **more):
+    scenario = load(WORKLOAD | more).points[0]
     geometry = Geometry.of(scenario.settings)
     return record.recorded(lambda m: drive(scenario, m), sim.protocol(protocol), geometry)
 
@@ -44,6 +44,15 @@ def test_a_timed_run_is_a_behaviour_of_the_spec(protocol):
     trace = recorded(protocol)
     assert {"QueueUsage", "AdvanceTail", "SendSignal"} <= {step["step"] for step in trace["steps"]}
     assert trace["steps"][-1]["state"]["head"] > 32 * 8192
+    assert first_mismatch(trace) is None
+
+
+@pytest.mark.parametrize(
+    ("protocol", "step"), [("wal", "AppendCommitted"), ("pg19:on_abort=signal", "AppendPage")]
+)
+def test_so_is_one_with_aborts(protocol, step):
+    trace = recorded(protocol, faults={"aborts": 0.3})
+    assert {step, "MarkAborted", "ReadPage"} <= {each["step"] for each in trace["steps"]}
     assert first_mismatch(trace) is None
 
 
