@@ -50,9 +50,6 @@ define advance_to
     stepi
     before_$arg1
     break *WaitEventSetWait
-    commands
-      silent
-    end
     signal SIGUSR1
     if $_thread && !$slru
       set $slru = $pc == &SimpleLruReadPage_ReadOnly ? $rdi : 0
@@ -83,7 +80,7 @@ def script(title: str, schedule: Schedule, symptom: Symptom) -> str | None:
         return None
     names = [each["name"] for each in schedule.backends]
     body, stops = _steps(schedule)
-    more = "gdb must be allowed to attach to its backends, and the machine must be x86-64."
+    more = "It needs x86-64, and gdb 12 or later with the right to attach to the backends."
     how = "PGHOST=... PGUSER=... gdb -batch -x THIS_FILE"
     lines = [f"# {each}".rstrip() for each in reproducer.heading(title, how, schedule, said, more)]
     lines += ["", _PREAMBLE]
@@ -99,7 +96,7 @@ def script(title: str, schedule: Schedule, symptom: Symptom) -> str | None:
     for number, name in enumerate(names, 1):
         lines += ["add-inferior", f"inferior {number}"] if number > 1 else []
         lines += [f"source {name}.gdb", f"set ${name}_ = {number}"]
-    lines += ["", *body, ""]
+    lines += ["set logging redirect on", "set logging enabled on", "", *body, ""]
     if symptom.property == "OnlyCommitted":  # it must speak before the others go on
         victim = symptom.victim
         lines += [f"detach inferiors ${victim}_", f"shell sh close {victim}"]
@@ -114,7 +111,7 @@ def _steps(schedule: Schedule) -> tuple[list[str], set[str]]:
     lines, stops, aborts = [], set(), dict[str, bool]()
     for index, move in enumerate(moves):
         name, step = move["backend"], move["step"]
-        lines.append(f"echo {index + 1}: {name} {step}\\n")
+        lines.append(f"shell echo {index + 1}: {name} {step}")
         if step in STATEMENTS:
             aborts[name] = doomed(moves, index)
             lines.append(f"shell {reproducer.tell('send', name, next(messages))}")

@@ -112,6 +112,9 @@ def _coarse(moves: Sequence[Move], helper: str) -> Iterator[list[_Act]]:
         start = min((times[each] for each in shared if each in times), default=index)
         ways.append([[(start, _Act(plain))]])
         if move["step"] == steps.PRE_COMMIT:
+            if move.get("unlisten"):  # in an open transaction a signal waits, as in a slow commit
+                begin = _Act({"backend": move["backend"], "step": steps.BEGIN})
+                ways[-1].append([(index, begin), (start, _Act(plain))])
             # To the queue, a LISTEN that waits for the standby is as one before ApplyListens.
             for step in (steps.COMMIT, *[steps.APPLY_LISTENS] * (not move.get("notify"))):
                 release = (times.get(step, inf), _Act(plain, step, release=True))

@@ -11,6 +11,7 @@ from sim.base.text import grid, plural, printable, some
 from sim.core import lanes, saved
 from sim.core.replay import replay as replay_on_model
 from sim.core.trace import Trace
+from sim.notify.machine import steps
 from sim.notify.protocols.catalog import BUNDLED
 from sim.notify.protocols.protocol import Protocol
 from sim.server.stepping import follow, traces
@@ -78,6 +79,9 @@ def drive(stepper: Stepper, wanted: Plan, lockstep: Protocol | None = None) -> d
             row = rows.setdefault(origin, _row(trace, origin))
             row["expected"] = _positions(move["state"])
             why = follow.follow(run, moves, index)
+            session = run.cast.get(move["backend"])
+            while session and move["next"] == steps.GONE and run.can_step(session) and not why:
+                run.step(session)  # the model ends a session in the step that fails
             row["state"] = _positions(run.state())
             if why:
                 row.setdefault("why", why)

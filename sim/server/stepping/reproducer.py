@@ -98,12 +98,16 @@ def verdict(symptom: Symptom, schedule: Schedule) -> Verdict | None:
         test = f"[ $(grep -c 'too many notifications' {out}) -ge {symptom.refusals} ]"
         return Verdict("the last NOTIFY succeeds", "the last NOTIFY is refused as full", test)
     if name in ("NoTruncatedRead", "NoError", "NoCrash"):
-        wanted = "out of range: overflow" + "|too many notif" * (
-            schedule.max_pages != REAL.max_pages
-        )
-        test = f"cat *.out | grep -Ev '{wanted}' | grep -Eq 'ERROR|FATAL|PANIC|server closed'"
+        test = _errors(schedule)
         return Verdict("nobody gets an unprovoked error", "a session gets an error", test)
     return None
+
+
+def _errors(schedule: Schedule, wanted: str = "ERROR|FATAL|PANIC|server closed") -> str:
+    """A test for any but those that the script provokes."""
+    files = " ".join(f"{each['name']}.out" for each in schedule.backends)
+    provoked = "range: overflow" + "|too many notif" * (schedule.max_pages != REAL.max_pages)
+    return f"grep -Ev '{provoked}' {files} | grep -Eq '{wanted}'"
 
 
 _SOUND_ORDER = {
@@ -162,6 +166,9 @@ def closing(schedule: Schedule, symptom: Symptom, said: Verdict) -> list[str]:
     victim, names = symptom.victim, [each["name"] for each in schedule.backends]
     others = f"for s in {' '.join(name for name in names if name != victim)}; do sh close $s; done"
     lines = [others]
+    # A session that has failed receives nothing either, which proves nothing.
+    unrelated = "" if said.test == _errors(schedule) else "|ERROR|FATAL"
+    failed = _errors(schedule, f"psql: error|not found{unrelated}")
     if symptom.property == "NoTailPin":
         pages = f"; SELECT 'pages=' || round(pg_notification_queue_usage() * {schedule.max_pages});"
         lines.append(tell("run", victim, pages))
@@ -170,7 +177,8 @@ def closing(schedule: Schedule, symptom: Symptom, said: Verdict) -> list[str]:
         f"sh close {victim}",
         *(f'psql -Xqc "DROP DATABASE {name}"' for name in _other_databases(schedule)),
         f'for s in {" ".join(names)}; do sed -E "/^$/d; s/x{{9,}}/x.../; s/^/$s: /" $s.out; done',
-        f'if {said.test}; then echo "BUG: {said.faulty}"; else echo "Sound: {said.sound}"; fi',
+        f'if {failed}; then echo "No verdict: a session has failed"; elif {said.test}; then '
+        f'echo "BUG: {said.faulty}"; else echo "Sound: {said.sound}"; fi',
     ]
 
 

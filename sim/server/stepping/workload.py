@@ -31,7 +31,7 @@ Picker = Callable[[Sequence[Session]], Session]
 #: The default situation. Each of its schedules has sessions of its own, drawn at random.
 EVERYTHING = "anything"
 #: In that situation, a session that keeps asking for the queue's usage, which advances the tail.
-_MONITOR = "monitor"
+_MONITOR = "m"
 _COUNTS = ("notifiers", "listeners")
 
 

@@ -1,0 +1,78 @@
+import json
+
+import pytest
+
+import sim
+from sim.server.stepping import replay
+from sim.server.stepping.traces import trace_of
+from tests.stepping.helpers import (
+    FIRST_LISTEN,
+    FULL_QUEUE,
+    TRACES,
+    TRUNCATED_READ,
+    play,
+    saved,
+)
+
+
+@pytest.mark.parametrize("file", sorted(TRACES.iterdir()), ids=lambda file: file.stem)
+def test_the_model_still_fails_at_real_sizes(file):
+    trace = saved(file.stem)
+    assert replay.plan(trace).symptom.property == trace["property"]
+
+
+def test_a_real_server_loses_the_first_listen(cli, bin_dir):
+    ran = cli("replay", TRACES / f"{FIRST_LISTEN}.json", "--server", bin_dir, "--json")
+    server = json.loads(ran.out)["server"]
+    assert ran.status == 1
+    assert server["followed"] == server["steps"] == len(saved(FIRST_LISTEN)["steps"])
+    assert [(v["property"], v["known"]) for v in server["violations"]] == [("NoLost", "first-listen")]
+    assert all(row["state"] == row["expected"] for row in server["positions"])
+
+
+def test_a_release_cannot_follow_another_designs_race(stepper):
+    plan = replay.plan(saved(TRUNCATED_READ))
+    server = replay.drive(stepper, plan)
+    assert not server["violations"] and server["followed"] < server["steps"]
+    text = " ".join(replay.render(plan.trace, server).split())
+    assert f"It cannot take step {server['followed'] + 1}" in text
+    assert "l1's pos is" in text and "Not confirmed" in text
+
+
+def test_an_error_is_made_to_strike_a_read(stepper):
+    trace = saved("pg19-landed-read-error-NoStranded")
+    server = replay.drive(stepper, replay.plan(trace, protocol=stepper.cluster.build.protocol))
+    assert [each["property"] for each in server["violations"]] == ["NoStranded"]
+    assert server["departure"] is None and not server["errors"]
+
+
+def test_the_full_queue_needs_a_server_that_can_have_a_small_one(stepper):
+    plan = replay.plan(saved(FULL_QUEUE))
+    if stepper.cluster.build.major < 17:
+        with pytest.raises(sim.NoVerdict, match="came with 17"):
+            replay.drive(stepper, plan)
+    else:
+        assert replay.drive(stepper, plan)["violations"][0]["property"] == "QueueRecovers"
+
+
+def test_any_name_reaches_the_server_as_a_name(stepper):
+    text = json.dumps(saved(FIRST_LISTEN))
+    for plain, awkward in (("a", "A'; \\\"é"), ("j1", "$(j) 1"), ("db1", "template0")):
+        text = text.replace(f'"{plain}"', f'"{awkward}"')
+    server = replay.drive(stepper, replay.plan(json.loads(text)))
+    assert [each["property"] for each in server["violations"]] == ["NoLost"]
+
+
+def test_a_damaged_trace_of_a_server_is_refused(stepper):
+    trace = trace_of(play(stepper, "n NOTIFY a"), None)
+    first, *rest = trace["steps"]
+    for change, cause in [
+        ({"start": -4}, "start"),
+        ({"geometry": None}, "max_pages"),
+        ({"steps": [first | {"backend": "x"}, *rest]}, "step 1: unknown backend 'x'"),
+        ({"steps": [first | {"step": "Comit"}, *rest]}, "did you mean 'Commit'"),
+        ({"steps": [first | {"notify": [["a\0", 24]]}, *rest]}, "cannot be a channel"),
+        ({"steps": [first | {"actions": [["DROP TABLE", "a"]]}, *rest]}, "actions"),
+    ]:
+        with pytest.raises(sim.InputError, match=f"t.json: damaged trace: .*{cause}"):
+            replay.plan(trace | change, "t.json")
