@@ -27,10 +27,17 @@ from sim.scenario.repeat import portable
 from sim.server.stepping import replay, traces
 from sim.server.stepping.hunt import BATCH, Case, Kind, Search, Tally, search_batch, shrunk
 from sim.server.stepping.mirror import CONFORMANCE
+from sim.server.stepping.sessions import NO_CRASH, NO_ERROR, NO_HANG
 from sim.server.stepping.stepper import Server, SteppedCluster, stepping
 from sim.server.stepping.workload import EVERYTHING, Cast
 
 EXAMPLES = 1200
+_STATEMENTS = {
+    NO_ERROR: "No session gets an error that it has not provoked.",
+    NO_HANG: "Every statement and every read comes to an end.",
+    NO_CRASH: "No backend crashes, or fails an Assert.",
+    CONFORMANCE: "The server and the model take the same steps, with the same results.",
+}
 _EVERYTHING = "Sessions in two databases listen, unlisten, notify, abort and disconnect at will."
 
 
@@ -151,6 +158,7 @@ def _check(
             :16
         ],
         "properties": {name: "violated" if name in shown else "inconclusive" for name in names},
+        "statements": {name: _STATEMENTS[name] for name in names if name in _STATEMENTS},
         "counterexamples": shown,
         "failures": [
             {

@@ -12,7 +12,7 @@ FIRST_LISTEN = "pg18-first-listen-NoLost"
 TRUNCATED_READ = "direct-steady-NoTruncatedRead"
 STAGED_LISTEN = "pg19-landed-joining-NoLost"
 FULL_QUEUE = "pg18-full-QueueRecovers"
-RETURN_0, RETURN_1 = b"\x31\xc0\xc3", b"\xb8\x01\x00\x00\x00\xc3"
+RETURN_0 = b"\x31\xc0\xc3"
 ILLEGAL, LOOP = b"\x0f\x0b", b"\xeb\xfe"
 
 
@@ -26,11 +26,15 @@ def schedule(text, listening="a"):
     for name, step, *rest in map(str.split, text.split(";")):
         if step == "NOTIFY":
             size, count = (int(each) for each in rest[1:] or (SMALL, 1))
-            moves.append({"backend": name, "step": "PreCommit", "notify": [[rest[0], size]] * count})
+            moves.append(
+                {"backend": name, "step": "PreCommit", "notify": [[rest[0], size]] * count}
+            )
         elif step.isupper():
             moves.append({"backend": name, "step": "PreCommit", step.lower(): rest})
         else:
-            moves.append({"backend": name, "step": step, **dict(zip(["target"], rest, strict=False))})
+            moves.append(
+                {"backend": name, "step": step, **dict(zip(["target"], rest, strict=False))}
+            )
     names = dict.fromkeys([*(each["backend"] for each in moves), *"l" * bool(listening)])
     backends = [
         {"name": name, "database": "db1", "channels": [*listening] if name == "l" else []}

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import psutil
@@ -16,18 +16,20 @@ import sim
 from sim.api import stepping as api
 from sim.server.stepping import binary, tracer
 from sim.server.stepping.hunt import Search, search_batch
-from sim.server.stepping.stepper import Server
 from sim.server.stepping.workload import Cast
 from tests.stepping.helpers import ILLEGAL, RETURN_0, play
 
 
 @pytest.fixture
-def search(stepper):
-    """Batches on a copy of the shared cluster's data, to spare an initdb each."""
-    server = Server(str(stepper.cluster.bin_dir))
+def search(stepper, monkeypatch):
+    """Batches on the shared cluster, to spare an initdb each."""
+    server = stepper.cluster.server
+    monkeypatch.setattr("sim.server.stepping.hunt.stepping", lambda _: nullcontext(stepper))
 
     def run(situation, numbers, **options):
-        return search_batch(Search(server, Cast.of(situation, {}), **{"seed": 1} | options), numbers)
+        return search_batch(
+            Search(server, Cast.of(situation, {}), **{"seed": 1} | options), numbers
+        )
 
     return run
 

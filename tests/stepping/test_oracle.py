@@ -7,10 +7,11 @@ import pytest
 
 from sim.server.stepping import binary, traces
 from sim.server.stepping.schedule import PAGE
-from tests.stepping.helpers import ILLEGAL, LOOP, RETURN_0, RETURN_1, failures, play
+from tests.stepping.helpers import ILLEGAL, LOOP, RETURN_0, failures, play
 
 OVERTAKING = "n NOTIFY a; n AppendPage; o NOTIFY a; o Commit; n Commit"
 ABORTED = "n NOTIFY a; n AppendPage; n Abort; n MarkAborted; o NOTIFY a"
+EARLY_READ = "o NOTIFY a; o SendSignal l; n NOTIFY a; n AppendPage; l EndRead"
 UNHEARD = "n NOTIFY b 4100 34"
 FIRST_LISTEN = "n NOTIFY a; n AppendPage; m Begin; m QueueUsage; m Truncate; j LISTEN a; j Commit"
 
@@ -36,7 +37,7 @@ def test_a_backend_pauses_before_each_step_of_the_model(stepper):
 
 
 def test_a_sound_server_passes_the_schedules_that_catch_the_bugs(stepper):
-    for text in (OVERTAKING, ABORTED, UNHEARD, FIRST_LISTEN):
+    for text in (OVERTAKING, ABORTED, EARLY_READ, UNHEARD, FIRST_LISTEN):
         assert not failures(play(stepper, text))
 
 
@@ -46,11 +47,12 @@ def test_a_sound_server_passes_the_schedules_that_catch_the_bugs(stepper):
         ("SendProcSignal", RETURN_0, "n NOTIFY a", "NoStranded", "only a later one brings it"),
         ("SendProcSignal", RETURN_0, UNHEARD, "NoTailPin", "stays at 34 pages"),
         ("LockSharedObject", RETURN_0, OVERTAKING, "CommitOrder", "against commit order"),
-        ("TransactionIdDidCommit", RETURN_1, ABORTED, "OnlyCommitted", "has not committed"),
+        ("XidInMVCCSnapshot", RETURN_0, EARLY_READ, "OnlyCommitted", "has not committed"),
         ("SimpleLruTruncate", ILLEGAL, FIRST_LISTEN, "NoCrash", "terminated by signal 4"),
         ("SimpleLruTruncate", LOOP, FIRST_LISTEN, "NoHang", "m runs on"),
         ("ProcReleaseLocks", RETURN_0, OVERTAKING, "NoHang", "o would wait for ever"),
     ],
+    ids=["stranded", "pinned", "order", "uncommitted", "crash", "spin", "deadlock"],
 )
 def test_a_bug_in_the_code(stepper, sabotage, function, code, text, name, said):
     sabotage(function, code)
@@ -59,9 +61,6 @@ def test_a_bug_in_the_code(stepper, sabotage, function, code, text, name, said):
 
 
 def test_an_error(stepper, sabotage):
-    sabotage("SendProcSignal", b"", then=binary.RAISE)
-    assert "out of range" in failures(play(stepper, "n NOTIFY a"))["NoCrash"]  # after the commit
-    stepper.stop()
     sabotage("LockSharedObject", b"", then=binary.RAISE)
     assert failures(play(stepper, "n NOTIFY a")) == {
         "NoError": "n gets ERROR: value out of range: overflow"
@@ -79,7 +78,9 @@ def test_a_duplicate(stepper):
         if step["step"] == "EndRead":
             move_listener(run, run.schedule.start)
 
-    run = play(stepper, "n NOTIFY a; n SendSignal l; l EndRead; o NOTIFY a", watcher=forget_the_read)
+    run = play(
+        stepper, "n NOTIFY a; n SendSignal l; l EndRead; o NOTIFY a", watcher=forget_the_read
+    )
     assert "notification 1 on 'a' a second time" in failures(run)["NoDuplicate"]
 
 

@@ -26,7 +26,9 @@ def test_a_real_server_loses_the_first_listen(cli, bin_dir):
     server = json.loads(ran.out)["server"]
     assert ran.status == 1
     assert server["followed"] == server["steps"] == len(saved(FIRST_LISTEN)["steps"])
-    assert [(v["property"], v["known"]) for v in server["violations"]] == [("NoLost", "first-listen")]
+    assert [(v["property"], v["known"]) for v in server["violations"]] == [
+        ("NoLost", "first-listen")
+    ]
     assert all(row["state"] == row["expected"] for row in server["positions"])
 
 

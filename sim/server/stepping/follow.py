@@ -35,8 +35,6 @@ def follow(run: Run, moves: Sequence[Move], index: int) -> str | None:
     if step in _TIMERS:
         woken = any(each.at == steps.WAKE for each in run.cast.values()) or run.wait(GRACE)
         return None if woken else "no timer wakes any backend"
-    if step == steps.GO_IDLE or move.get("target") == move["backend"]:
-        return None  # nothing is called for these, so they went with the step before
     session = run.cast[move["backend"]]
     while not _ready(run, session, move):
         at = session.at or ""

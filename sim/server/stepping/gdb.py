@@ -21,6 +21,7 @@ _BREAKPOINTS = {
     steps.MARK_ABORTED: "ProcArrayEndTransaction",
     steps.RELEASE_WRITER_LOCK: "ProcReleaseLocks",
     steps.APPLY_LISTENS: "AtCommit_Notify",
+    steps.APPEND_COMMITTED: _EXCLUSIVE,
     steps.CHOOSE_TARGETS: _EXCLUSIVE,
     steps.SEND_SIGNAL: "SendProcSignal",
     steps.ADVANCE_TAIL: _LOCK.format(points.TAIL_LOCK // 128),

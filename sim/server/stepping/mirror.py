@@ -16,7 +16,16 @@ from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.protocol import Protocol
 from sim.notify.stage import Cast, Stage
 from sim.server.stepping import points, sql
-from sim.server.stepping.schedule import REAL, STATEMENTS, Move, Schedule, Symptom, bare, place
+from sim.server.stepping.schedule import (
+    REAL,
+    STATEMENTS,
+    Move,
+    Schedule,
+    Symptom,
+    bare,
+    place,
+    unseen,
+)
 from sim.sql.statement import Notification
 
 if TYPE_CHECKING:
@@ -41,6 +50,8 @@ class Mirror:
             queue.queue_usage(filler)
             queue.settle()
             queue.disconnect(filler)
+        #: Not 0 for a design whose entries do not grow with their payloads, and so take no padding.
+        self._origin = queue.head - schedule.start
         moves.populate(queue, schedule.backends)
         queue.on_deliver = lambda b, entry: self.received[b.name].append(self._numbers[entry])
         #: By session, the numbers of its notifications, as `sql.statement` gives them out.
@@ -69,13 +80,14 @@ class Mirror:
             for _ in move.get("undone", {}).get("notify", ()):
                 next(self._counter)
         self.stage.make(self.stage.decode(move))
-        if move["step"] == steps.APPEND_PAGE and (txn := self.queue.backends[name].txn):
+        backend = self.queue.backends.get(name)
+        if backend and (txn := backend.txn):
             self._numbers.update(zip(txn.entries, self._sending[name], strict=False))
-            self._refusals[name] += txn.error == QUEUE_FULL
-        # A server calls nothing for these.
-        for unseen in ({"step": steps.SEND_SIGNAL, "target": name}, {"step": steps.GO_IDLE}):
-            if self.where(name) == unseen["step"] and self.allows(unseen | {"backend": name}):
-                self.stage.make(self.stage.decode(unseen | {"backend": name}))
+            self._refusals[name] += move["step"] == steps.APPEND_PAGE and txn.error == QUEUE_FULL
+        if backend and backend.pc is steps.SEND_SIGNAL and backend in backend.targets:
+            self.make({"backend": name, "step": steps.SEND_SIGNAL, "target": name})
+        elif (following := self.next_move(name)) and unseen(following):
+            self.make(following)
 
     def own(self, made: Move) -> Move:
         """A server's step under the model's name for it."""
@@ -100,9 +112,13 @@ class Mirror:
         return Symptom(name, victim, self.received[victim], missing, self._refusals[victim], delay)
 
     def state(self) -> Move:
-        queue = self.queue
-        slots = {each.name: {"pos": each.pos} for each in queue.listeners}
-        return {"head": queue.head, "tail": queue.tail, "slots": slots, "stopPage": queue.stop_page}
+        queue, origin = self.queue, self._origin
+        return {
+            "head": queue.head - origin,
+            "tail": queue.tail - origin,
+            "slots": {each.name: {"pos": each.pos - origin} for each in queue.listeners},
+            "stopPage": queue.stop_page,
+        }
 
 
 def symptom_under(protocol: Protocol, schedule: Schedule, name: str) -> Symptom | None:

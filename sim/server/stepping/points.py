@@ -172,8 +172,8 @@ class Course:
             return steps.APPEND_PAGE if notifies else EXTRA
         if phase is _Phase.NONE or not notifies or (not self.channels and self._registered()):
             return EXTRA
-        if phase is _Phase.COMMITTED and steps.APPEND_PAGE not in passed:
-            return steps.APPEND_PAGE  # a design that appends after the commit
+        if phase is _Phase.COMMITTED and not passed & {steps.APPEND_PAGE, steps.APPEND_COMMITTED}:
+            return steps.APPEND_COMMITTED
         return EXTRA if steps.CHOOSE_TARGETS in passed else steps.CHOOSE_TARGETS
 
     def _interrupted(self) -> bool:

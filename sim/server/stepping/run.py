@@ -134,7 +134,7 @@ class Run:
         elif session.at == steps.TRUNCATE:
             tail = (session.call.second & 0xFFFFFFFF) * PAGE - self._origin
             self._stop_page = tail // SEGMENT * REAL.segment_pages
-        elif session.at == steps.APPEND_PAGE:
+        elif session.at in (steps.APPEND_PAGE, steps.APPEND_COMMITTED):
             self._all_told = False
         elif session.at == steps.CHOOSE_TARGETS:
             others = (each for each in self.cast.values() if each is not session)

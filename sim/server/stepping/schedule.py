@@ -25,6 +25,9 @@ READS = (
 )  # fmt: skip
 #: A move's `actions`, where UNLISTEN * is all that it does to channels.
 UNLISTEN_ALL = [[statement.UNLISTEN_ALL, ""]]
+_UNSEEN = (
+    steps.GO_IDLE, steps.LOG_PAYLOADS, steps.MARK_COMMITTED, steps.PUBLISH_TAIL, steps.RESET_LATCH,
+)  # fmt: skip
 _ORDER = {step: index for index, step in enumerate(steps.SOURCE)}
 _ARGUMENTS = ("backend", "step", "target", "notify", "listen", "unlisten", "actions", "undone")
 
@@ -54,6 +57,11 @@ class Symptom(NamedTuple):
 
 def bare(step: Move) -> Move:
     return {key: step[key] for key in _ARGUMENTS if step.get(key)}
+
+
+def unseen(move: Move) -> bool:
+    """A server has no pause point for it, and takes it along with the step before."""
+    return move["step"] in _UNSEEN or move.get("target") == move["backend"]
 
 
 def place(position: int) -> str:

@@ -22,7 +22,7 @@ from sim.notify.machine import steps
 from sim.server.cluster import CLIENT, Cluster
 from sim.server.interrupts import uninterrupted
 from sim.server.stepping import points, queue, sql, tracer
-from sim.server.stepping.schedule import REAL, SEGMENT
+from sim.server.stepping.schedule import REAL
 from sim.server.stepping.sessions import NO_CRASH, NO_HANG, PATIENCE, Broken, Client, Session
 
 #: Seconds of CPU between two pause points, after which a backend counts as hanging.
@@ -158,8 +158,7 @@ class Stepper:
             if each["channels"]:
                 self._run_freely(session, "; ".join(sql.listens({"listen": each["channels"]})))
                 session.course.channels = set(each["channels"])
-        head = self.queue.head()
-        return head - head % SEGMENT
+        return self.queue.head() - start
 
     def observer(self, database: str) -> Client:
         """A session that is not traced and never listens."""

@@ -29,6 +29,7 @@ from sim.server.stepping.schedule import (
     Symptom,
     bare,
     on_the_way,
+    unseen,
 )
 from sim.server.stepping.sql import SMALL, Note
 
@@ -148,7 +149,7 @@ class _Attempt:
     def _follow(self, tiny: _Tiny) -> bool:
         mirror, move = self._mirror, tiny.move
         name, step = move["backend"], move["step"]
-        if step == steps.GO_IDLE or move.get("target") == name:
+        if unseen(move):
             return True
         if "notify" in move:
             move = move | {"notify": self._batch(name, move["notify"])}
