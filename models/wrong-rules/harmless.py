@@ -4,15 +4,11 @@ import sim
 from sim.studies.wrong_rules import in_pg19
 
 
-class StartAtTail(sim.IsAdvancing):
-    """A first LISTEN always reads from the tail."""
+class Cautious(sim.IsAdvancing):
+    """Start at the tail; signal only those behind the batch; move only those just before it."""
 
     def start(self, m, backend):
         return m.tail, m.tail != m.head, 0
-
-
-class ComparesWithAfter(sim.IsAdvancing):
-    """A listener past the batch counts as caught up, and only one just before it moves."""
 
     def choose(self, m, interested, batch):
         return super().choose(m, [slot for slot in interested if slot.pos < batch.after], batch)

@@ -47,8 +47,9 @@ def search(
     liveness: bool = True,
     enough: Enough | None = None,
     workers: int = 1,
+    long: bool = False,
 ) -> Search:
-    """Without `liveness`, TLC need not keep the graph, which makes deep searches quicker."""
+    """Without `liveness`, TLC need not keep the graph, and can use several `workers`."""
     config = spec.config(
         "SPECIFICATION Spec",
         "VIEW view",
@@ -56,13 +57,11 @@ def search(
         "PROPERTIES WatchSteps" + (" Terminates" if liveness else ""),
     )
     run = partial(
-        run_tlc,
-        spec.root(),
-        config,
-        library=spec.library,
-        time_limit=time_limit,
-        workers=1 if liveness else workers,
+        run_tlc, spec.root(), config, library=spec.library, time_limit=time_limit, long=long
     )
+    # Only one worker finds the shortest traces, and the same ones each time.
+    if workers > 1 and not liveness and not (first := run(workers=workers)).failures:
+        return first
     if enough:
         first = run()
         if not first.failures:
@@ -70,6 +69,12 @@ def search(
         if any(map(enough, first.found())):
             return replace(first, exhausted=False)
     return run(keep_going=True)
+
+
+def _is_raised(model: Model) -> bool:
+    """Are its bounds above its situation's own, which are chosen to take seconds?"""
+    given = model.situation.bounds
+    return any(getattr(model.bounds, name) > value for name, value in given.items())
 
 
 def survey(
@@ -82,7 +87,21 @@ def survey(
 ) -> Check:
     """`workers` is the number of cores that this model has to itself."""
     spec, mechanism = spec_of(model), model.mechanism
-    result = search(spec, time_limit=time_limit, liveness=liveness, enough=enough, workers=workers)
+    long = _is_raised(model)
+    # Whether the server always comes to rest is then left to a smaller model.
+    small = mechanism.tiny(model) if long and liveness and workers > 1 else model
+    result = search(
+        spec,
+        time_limit=time_limit,
+        liveness=liveness and small is model,
+        enough=enough,
+        workers=workers,
+        long=long,
+    )
+    if small is not model and result.exhausted:
+        rests = search(spec_of(small), time_limit=time_limit)
+        result.failures += [each for each in rests.failures if each.kind == "temporal"]
+        result.problem = rests.problem
     found, problem = result.found(), result.problem
     if found.pop("TypeOK", None):
         problem = "the spec broke its own TypeOK, so its verdicts mean nothing; check the scheme"
@@ -108,6 +127,7 @@ def survey(
         "method": "tlc",
         "engine": "tlc",
         "states": result.states,
+        **({"termination_bounds": small.bounds.stated()} if small is not model else {}),
         **({"overrides": list(spec.overrides)} if spec.overrides else {}),
     }
 

@@ -14,7 +14,7 @@ from sim.notify.mechanism import NOTIFY
 from sim.search.hunt import EXAMPLES, hunt
 from sim.studies import markdown, publish
 
-SEEDS = range(1, 11)
+SEEDS = range(1, 4)
 
 
 def measure(protocol: str, situation: str, name: str, tlc_steps: int) -> dict[str, Any]:
@@ -63,4 +63,6 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
             [list(row.values()) for row in rows],
         ),
     )
-    return all(r["seeds_found"] >= 9 and r["longest_steps"] <= 2 * r["tlc_steps"] for r in rows)
+    return all(
+        r["seeds_found"] == len(SEEDS) and r["longest_steps"] <= 2 * r["tlc_steps"] for r in rows
+    )

@@ -1,7 +1,8 @@
-"""The spec's state graph against the step machine's, for every protocol and situation."""
+"""The spec's state graph against the step machine's."""
 
 from __future__ import annotations
 
+from argparse import ArgumentParser
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from sim.api.searching import run_jobs
 from sim.core.mechanism import Model
 from sim.core.registry import resolve
+from sim.notify.machine.steps import SOURCE
 from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.catalog import BUNDLED
 from sim.notify.situations import SITUATIONS
@@ -16,47 +18,62 @@ from sim.report.summary import bounds_text
 from sim.search import graphs
 from sim.studies import markdown, publish
 
-#: Rules that no bundled protocol reaches with its own parameters at these bounds.
-_VARIANTS = (
-    ("multicast:threshold=0", "steady"),
-    ("skip-ranges:max_ranges=1", "read-error"),
-    ("pg19:when_full=advance-tail,on_abort=signal", "full"),
-    ("pg18:when_full=advance-tail,on_abort=signal", "aborts"),
-)
+#: Every position scheme and every other choice, each in a situation that uses it, and every
+#: situation.
+_SAMPLE = (
+    "pg18/steady", "pg19/joining", "pg19-landed/read-error", "direct/first-listen",
+    "alt1-v19/steady", "alt1/aborts", "alt2/pages", "alt3/databases", "alt3-v19/peers",
+    "hybrid/relisten", "advancing-till/steady", "v23/steady", "v25/steady", "v31/mixed",
+    "single-listener/crowd", "multicast:threshold=1/channels", "bgworker/laggards",
+    "state-machine/in-transaction", "latency-target/aborted-listen", "skip-ranges/newcomers",
+    "out-of-order/aborts", "pg19-short-lock/aborts", "wal/steady", "watermark/databases",
+    "pg19:when_full=advance-tail,on_abort=signal/full", "pg18:on_abort=signal-early/full",
+)  # fmt: skip
 
 
-def models() -> list[Model]:
-    found = [NOTIFY.tiny(NOTIFY.model(p, name, {})) for p in BUNDLED for name in SITUATIONS]
-    return found + [NOTIFY.tiny(NOTIFY.model(resolve(spec), name, {})) for spec, name in _VARIANTS]
+def models(*, every: bool = False) -> list[Model]:
+    pairs = [(resolve(p), s) for p, _, s in (each.partition("/") for each in _SAMPLE)]
+    if every:
+        pairs += [(p, name) for p in BUNDLED for name, s in SITUATIONS.items() if s.exhaustive]
+    return [NOTIFY.tiny(NOTIFY.model(protocol, name, {})) for protocol, name in pairs]
 
 
-def run(folder: Path) -> bool:
-    work = [partial(graphs.compare, model) for model in models()]
+def run(folder: Path, *, every: bool = False) -> bool:
+    work = [partial(graphs.compare, model) for model in models(every=every)]
     return write(folder, run_jobs("state graphs", work, progress=True))
 
 
+def main(argv: list[str]) -> int:
+    parser = ArgumentParser("python -m sim.studies state-graphs", description=__doc__)
+    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
+    parser.add_argument("--all", action="store_true", help="every protocol in every situation")
+    given = parser.parse_args(argv)
+    return 0 if run(given.results, every=given.all) else 1
+
+
 def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
-    cells: dict[str, dict[str, str]] = {}
-    for row in rows:
-        cell = f"{row['states']:,} / {row['transitions']:,}"
-        cells.setdefault(row["protocol"], {})[row["situation"]] = (
-            cell if row["equal"] else f"**differs**: {row['difference']}"
-        )
+    def cells(row: dict[str, Any]) -> list[Any]:
+        verdict = "equal" if row["equal"] else f"**differ**: {row['difference']}"
+        sizes = row["states"], row["transitions"]
+        return [f"`{row['protocol']}`", row["situation"], verdict, *sizes, bounds_text(row)]
+
     equal = sum(row["equal"] for row in rows)
     states, transitions = (sum(row[key] for row in rows) for key in ("states", "transitions"))
-    bounds = {row["situation"]: bounds_text(row) for row in rows}
+    missed = [step for step in SOURCE if all(step not in row["steps"] for row in rows)]
     publish(
         folder,
         "state-graphs",
         rows,
         "The spec's state graphs and the simulator's",
         f"{equal} of {len(rows)} pairs of graphs are equal, with {states:,} states and "
-        f"{transitions:,} transitions in all. A cell gives states / transitions. No "
-        "interleaving is left out.",
-        markdown.table(
-            ["Protocol", *SITUATIONS],
-            [[f"`{name}`", *(each.get(s, "") for s in SITUATIONS)] for name, each in cells.items()],
+        f"{transitions:,} transitions in all. No interleaving is left out.",
+        "By default this is a sample, with every situation and every position scheme at least "
+        "once; `--all` adds every protocol in every situation. "
+        + (
+            f"The steps that none takes: {', '.join(missed)}." if missed else "Every step is taken."
         ),
-        markdown.table(["Situation", "Bounds"], list(bounds.items())),
+        markdown.table(
+            ["Protocol", "Situation", "Graphs", "States", "Transitions", "Bounds"], map(cells, rows)
+        ),
     )
     return equal == len(rows)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sim.api.searching import run_jobs
-from sim.base.files import bundled
+from sim.base.files import bundled, read_json
 from sim.core.mechanism import Check, Model
 from sim.core.recorder import trace_of
 from sim.core.registry import load_plugin
@@ -66,7 +66,7 @@ def _baseline(search: Searcher, situation: str) -> Check:
     return search(NOTIFY.model(PG19, situation, {}, wide=search is _hunt))
 
 
-def first_regression(search: Searcher, protocol: Protocol) -> dict[str, Any]:
+def first_regression(search: Searcher, protocol: Protocol, first: str | None) -> dict[str, Any]:
     """What `--baseline pg19 --fail-fast` finds, with pg19 searched once for all rules."""
 
     def remembering(model: Model, **options: Any) -> Check:
@@ -74,32 +74,31 @@ def first_regression(search: Searcher, protocol: Protocol) -> dict[str, Any]:
         return _baseline(search, model.situation.name) if known else search(model, **options)
 
     wide, undecided = search is _hunt, []
-    for situation in sorted(NOTIFY.situations.values(), key=lambda each: each.exhaustive):
-        if wide or situation.exhaustive:
-            models = [
-                NOTIFY.model(each, situation.name, {}, wide=wide) for each in (protocol, PG19)
-            ]
-            found = judge(remembering, *models, fail_fast=True)
-            if found["regressions"]:
-                return {"situation": situation.name, "regressions": found["regressions"]}
-            undecided += [situation.name] * ("no_verdict" in found)
+    order = sorted(NOTIFY.situations.values(), key=lambda s: (s.name != first, s.exhaustive))
+    for name in (each.name for each in order if wide or each.exhaustive):
+        models = [NOTIFY.model(each, name, {}, wide=wide) for each in (protocol, PG19)]
+        found = judge(remembering, models[0], models[1], fail_fast=True)
+        if found["regressions"]:
+            return {"situation": name, "regressions": found["regressions"]}
+        undecided += [name] * ("no_verdict" in found)
     return {"situation": None, "undecided": undecided}
 
 
-def measure(protocol: Protocol, harmless: bool) -> dict[str, Any]:
-    return {
-        "name": protocol.name,
-        "rule": protocol.rule,
-        "hooks": hooks(protocol),
-        "harmless": harmless,
-        "check": first_regression(explore, protocol),
-        "hunt": first_regression(_hunt, protocol),
+def measure(protocol: Protocol, harmless: bool, earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """The situation that caught the rule in the `earlier` run is tried first, to save time."""
+    found = {
+        key: first_regression(search, protocol, earlier.get(key, {}).get("situation"))
+        for key, search in (("check", explore), ("hunt", _hunt))
     }
+    about = {"name": protocol.name, "rule": protocol.rule, "hooks": hooks(protocol)}
+    return {**about, "harmless": harmless, **found}
 
 
 def run(folder: Path) -> bool:
-    work = [partial(measure, each, False) for each in rules(*WRONG)]
-    work += [partial(measure, each, True) for each in rules("harmless")]
+    saved = folder / "wrong-rules.json"
+    earlier = {row["name"]: row for row in read_json(saved)["rows"]} if saved.exists() else {}
+    work = [partial(measure, each, False, earlier.get(each.name, {})) for each in rules(*WRONG)]
+    work += [partial(measure, each, True, {}) for each in rules("harmless")]
     return write(folder, run_jobs("wrong rules", work, progress=True))
 
 
@@ -136,8 +135,9 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
         f"Of {len(wrong)} wrong changes to `pg19`, `check` catches {checked} and `hunt` {hunted}. "
         f"Of {len(harmless)} harmless changes, they flag {flagged}.",
         "Each change is a Python class in [models/wrong-rules](../models/wrong-rules), so `check` "
-        "searches the step machine. Both commands run with `--baseline pg19 --fail-fast` and "
-        "their default situations, bounds and seed. A cell has the first regression. "
+        "searches the step machine. Both commands are judged as with `--baseline pg19`, at "
+        "their default situations, bounds and seed. A cell has one regression that it finds; there may be others. "
+        ""
         "The default situations were chosen with these changes at hand, so other "
         "changes may fare worse.",
         "## Wrong",

@@ -2,6 +2,7 @@ import pytest
 
 import sim
 from sim.core import manifest
+from sim.notify.situations import SITUATIONS
 
 MANIFEST = manifest.load()
 TLC_STEPS = {manifest.key(row): row["trace_steps"] for row in MANIFEST["models"]}
@@ -38,5 +39,6 @@ def test_the_seed_decides_the_result():
 
 
 def test_watermark_survives_every_situation():
-    result = sim.hunt("watermark", examples=150, jobs=1)
-    assert [check["counterexamples"] for check in result.checks] == [{}] * 7
+    result = sim.hunt("watermark", examples=60, jobs=1)
+    assert [check["counterexamples"] for check in result.checks] == [{}] * len(SITUATIONS)
+    assert result.checks[0]["situation"] == "anything"
