@@ -136,10 +136,9 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
         f"Of {len(harmless)} harmless changes, they flag {flagged}.",
         "Each change is a Python class in [models/wrong-rules](../models/wrong-rules), so `check` "
         "searches the step machine. Both commands are judged as with `--baseline pg19`, at "
-        "their default situations, bounds and seed. A cell has one regression that it finds; there may be others. "
-        ""
-        "The default situations were chosen with these changes at hand, so other "
-        "changes may fare worse.",
+        "their default situations, bounds and seed. A cell has one regression that it finds; "
+        "there may be others. The default situations were chosen with these changes at hand, so "
+        "other changes may fare worse.",
         "## Wrong",
         table(wrong),
         "## Harmless",
