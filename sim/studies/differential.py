@@ -42,9 +42,11 @@ def main(argv: list[str]) -> int:
         common.load_plugins(args)
         cluster = Cluster(args.bin_dir)
         protocol = resolve(args.protocol or cluster.build.protocol)
-        strategy = (crowds if args.crowds else scripts)(small_queue=cluster.build.major >= 17)
+        small = cluster.build.major >= 17
+        strategy = crowds(small_queue=small) if args.crowds else None  # None is the general mix
         if args.no_idle_transactions:
-            strategy = strategy.map(without_idle_transactions)
+            plain = scripts(small_queue=small) if strategy is None else strategy
+            strategy = plain.map(without_idle_transactions)
         with cluster, progress(args.scripts, "scripts") as tick:
             found = compare_scripts(
                 cluster, protocol, count=args.scripts, seed=args.seed, tick=tick, strategy=strategy
