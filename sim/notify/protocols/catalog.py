@@ -87,6 +87,7 @@ LATENCY_TARGET = replace(
     _MAILED,
     name="latency-target",
     rule="Broadcast; a listener reads at most once per target (10 ms).",
+    evidence="matched",
     signals=LatencyTarget(),
 )
 SKIP_RANGES = replace(
