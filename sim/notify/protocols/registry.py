@@ -1,5 +1,0 @@
-"""Use sim.core.registry."""
-
-from sim.core.registry import resolve
-
-__all__ = ["resolve"]
