@@ -115,18 +115,20 @@ def _relocated(data: dict[str, Any], files: dict[str, str], folder: Path, out: P
             return value
         if set(value) == {"file"} and portable(value["file"]) in files:
             return files[portable(value["file"])]
-        return {
-            key: moved(each) if key == "profile" else inlined(each) for key, each in value.items()
-        }
+        return {key: inlined(each) for key, each in value.items()}
 
     def moved(profile: Any) -> Any:
         if isinstance(profile, list):
             return [moved(each) for each in profile]
-        if isinstance(profile, str) and (folder / profile).is_file():
+        if isinstance(profile, str) and os.path.isfile(folder / profile):
             return Path(os.path.relpath(folder / profile, out)).as_posix()
         return profile
 
-    return inlined(data)
+    data = inlined(data)
+    for keys in (data, data.get("sweep") or {}):
+        if "profile" in keys:
+            keys["profile"] = moved(keys["profile"])
+    return data
 
 
 class _Dumper(yaml.SafeDumper):

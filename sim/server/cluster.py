@@ -154,6 +154,8 @@ class Cluster:
         """Make a role with no rights, which that new role may become. False if it exists."""
         from psycopg import Error, sql
 
+        if name == CLIENT or name.startswith("notifysim"):  # ours, now or later
+            return False
         with self._administer("postgres") as admin:
             try:
                 if name not in self._lent:

@@ -212,8 +212,8 @@ class _Watch:
             sample = Sample(keys, self.step, statement.writes, max(used - self.overhead, 1000))
             sample.wait, sample.error = max(0, idle - statement.sleep), error
             if inside and not error:
-                position, xids = client.ask(_WROTE).split()
-                sample.writes |= xids != "0" and [position] != before
+                position, _, xids = client.ask(_WROTE).partition(" ")
+                sample.writes |= xids == "1" and [position] != before
             self.samples.append(sample)
             session.writer = sample if sample.writes else session.writer
         elif statement.kind == kinds.COMMIT:
