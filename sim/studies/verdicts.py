@@ -16,15 +16,17 @@ from sim.base.files import write_atomically
 from sim.base.progress import progress
 from sim.core import manifest
 from sim.core.manifest import FOLDER, key, model_of
-from sim.core.mechanism import Check, Mechanism, mechanisms
+from sim.core.mechanism import Check, Mechanism, Model, mechanisms
 from sim.core.trace import Trace
+from sim.search.explore import explore
 from sim.search.plain import model_files
 from sim.search.survey import survey
 from sim.search.verdicts import violated
 from sim.studies import markdown
 
 _GIVEN = ("protocol", "situation", "changes", "why")
-_FOUND = ("model", "bounds", "states", "properties", "claims", "untested", "reached")
+_ENGINES: dict[str, Callable[[Model], Check]] = {"tlc": survey, "machine": explore}
+_FOUND = ("model", "engine", "bounds", "states", "properties", "claims", "untested", "reached")
 _NARRATION = ("source", "note", "changes", "state", "reading", "sent")
 
 
@@ -41,9 +43,9 @@ def _situations(mechanism: Mechanism) -> list[str]:
     return [name for name, each in mechanism.situations.items() if each.exhaustive]
 
 
-def measure(row: Check) -> tuple[Check, dict[str, Trace]]:
-    """The row as TLC fills it in today, and its counterexamples as bare moves."""
-    check = survey(model_of(row))
+def measure(row: Check, engine: str = "tlc") -> tuple[Check, dict[str, Trace]]:
+    """The row as a search fills it in today, and its counterexamples as bare moves."""
+    check = _ENGINES[engine](model_of(row))
     if "no_verdict" in check:
         raise NoVerdict(f"{key(row)}: {check['no_verdict']}")
     traces = check["counterexamples"] | check["claim_counterexamples"]
@@ -51,6 +53,11 @@ def measure(row: Check) -> tuple[Check, dict[str, Trace]]:
     filled |= {name: check[name] for name in _FOUND}
     filled["trace_steps"] = {name: len(trace["steps"]) for name, trace in traces.items()}
     return filled, {f"{key(row)}/{name}": _bare(trace) for name, trace in traces.items()}
+
+
+def alike(row: Check, expected: Check) -> bool:
+    """Both engines must find the same."""
+    return row | {"engine": ""} == expected | {"engine": ""}
 
 
 def _bare(trace: Trace) -> Trace:
@@ -95,8 +102,8 @@ def _section(mechanism: Mechanism, rows: dict[str, Check]) -> Iterable[str]:
         ["Situation", "Bounds", f"Not tested under `{first[0]['protocol']}`"],
         [[row["situation"], _bounds(row), ", ".join(row["untested"])] for row in first],
     )
-    yield "Distinct states:"
-    yield matrix(lambda row: row["states"])
+    yield "Distinct states; *m* marks a search of the step machine, and the others are TLC's:"
+    yield matrix(lambda row: f"{row['states']:,}" + " *m*" * (row["engine"] == "machine"))
 
 
 def page(expected: dict[str, Any]) -> str:
@@ -106,7 +113,7 @@ def page(expected: dict[str, Any]) -> str:
         for r in expected["variants"]
     ]
     return markdown.page(
-        "TLC's verdicts",
+        "Verdicts of `check`",
         "python -m sim.studies verdicts",
         'A cell names what fails: a **property**, or *refinement or a liveness claim*. "holds" '
         "means that nothing does within the situation's bounds; each situation leaves some "
@@ -154,7 +161,8 @@ def update(found: Iterable[tuple[Check, dict[str, Trace]]]) -> None:
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m sim.studies verdicts", description=__doc__)
-    parser.add_argument("--update", action="store_true", help="accept what TLC finds today")
+    parser.add_argument("--update", action="store_true", help="accept what is found today")
+    parser.add_argument("--engine", choices=_ENGINES, help="(default: each row's own, or TLC)")
     parser.add_argument("--subset", help="check only the models of this subset, such as ci")
     for name in ("model", "protocol", "situation"):
         parser.add_argument(f"--{name}", action="append", help="only these (repeatable)")
@@ -171,10 +179,14 @@ def main(argv: list[str]) -> int:
     for name in ("model", "protocol", "situation"):
         if wanted := getattr(args, name):
             rows = [row for row in rows if row.get(name, "").partition(":")[0] in wanted]
+    work = [
+        partial(measure, row, args.engine or expected.get(key(row), {}).get("engine", "tlc"))
+        for row in rows
+    ]
     with progress(len(rows), "verdicts") as tick:
-        found = run_tasks(call, [partial(measure, row) for row in rows], on_done=tick)
+        found = run_tasks(call, work, on_done=tick)
 
-    changed = [row for row, _ in found if row != expected.get(key(row))]
+    changed = [row for row, _ in found if not alike(row, expected.get(key(row), {}))]
     for row in changed:
         print(f"{key(row)}: now {row['states']:,} states, failing {violated(row) or 'nothing'}")
     print(f"{len(found) - len(changed)} of {len(found)} models are as the manifest expects")

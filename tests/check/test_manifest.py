@@ -21,7 +21,7 @@ RARE = ("Truncate", "DirectAdvancement", "StopsAtRunning", "QueueFull")
 
 @pytest.mark.parametrize("key", MANIFEST["subsets"]["ci"])
 def test_tlc_finds_what_the_manifest_expects(key):
-    assert verdicts.measure(ROWS[key])[0] == ROWS[key]
+    assert verdicts.measure(ROWS[key])[0] == ROWS[key] | {"engine": "tlc"}
 
 
 @pytest.mark.parametrize("fault", MANIFEST["known_faults"], ids=manifest.key)
