@@ -92,7 +92,8 @@ def _measured_section(rows: list[Row]) -> list[str]:
         "## Measured on the build of `wal`",
         "Commit 92d9df8626 beside 8ffd9ac3b2, which has the queue code of 18. Both were built with "
         "`-O0`, and ran with `fsync` on, on a Linux virtual machine with two cores that the Python "
-        "client shared. Nobody listens, since a listener crashes that build under this load. "
+        "client shared, with other work at a lower priority. "
+        "Nobody listens, since a listener crashes that build under this load. "
         f"Each figure is the median and range of {REPEATS} runs of 1 s "
         "([writer-lock.csv](writer-lock.csv)). To measure again, give this study "
         "`--servers PG18_BIN_DIR WAL_BIN_DIR`.",
