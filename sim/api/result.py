@@ -130,15 +130,13 @@ class Result:
         from sim.api.export import export
 
         folder = Path(directory)
-        files = {
-            _file(stem, form): text
-            for stem, trace in self._traces()
-            for form, text in export(trace).items()
-        }
-        files["result.json"] = self.to_json() + "\n"
-        files["result.csv"] = self.to_csv()
-        files["report.html"] = report.html(self.data)
-        earlier = save_files(folder, files, lambda: _saved_traces(folder))
+        files = {"result.json": self.to_json() + "\n", "result.csv": self.to_csv()}
+        try:
+            files["report.html"] = report.html(self.data)
+            for stem, trace in self._traces():
+                files |= {_file(stem, form): text for form, text in export(trace).items()}
+        finally:  # a failure to draw must not cost the result of a long run
+            earlier = save_files(folder, files, lambda: ["report.html", *_saved_traces(folder)])
         _forget_journal(folder / JOURNAL, self.runs)
         return earlier
 

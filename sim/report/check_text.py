@@ -27,7 +27,8 @@ def render(data: Mapping[str, Any]) -> str:
         title = f"{name}{f' ({evidence})' if evidence else ''}, {summary.method(own[0])}{against}"
         parts.append([*wrap(title), *wrap(summary.rule(own[0])), *lines])
     parts += [_explained(checks, listed), *_traces(checks)]
-    parts += map(wrap, [*summary.notes(checks), summary.conclusion(data)])
+    parts.append([line for each in summary.notes(checks) for line in wrap(each, "", "  ")])
+    parts.append(wrap(summary.conclusion(data)))
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
