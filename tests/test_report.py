@@ -116,7 +116,7 @@ def test_lines_that_hide_each_other_are_named(sweep):
     def footnote(measure):
         return " ".join(sweep.plot(measure).get_supxlabel().split())
 
-    assert "These lines coincide in transactions: pg18, pg19." in footnote("transactions")
+    assert "These lines coincide: pg18, pg19." in footnote("transactions")
     assert "coincide" not in footnote("wakeups")
 
 

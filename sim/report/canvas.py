@@ -58,11 +58,15 @@ def plain(value: object, length: int = 40) -> str:
     return clipped(" ".join(str(value).split()), length).replace("$", r"\$")
 
 
-def panels(count: int, columns: int, height: float = 3.8) -> tuple[Chart, list[Axes]]:
+def panels(
+    count: int, columns: int, height: float = 3.8, *, least_width: float = 0
+) -> tuple[Chart, list[Axes]]:
     columns = min(columns, count)
     rows = ceil(count / columns)
     chart = Chart(
-        figsize=(_PANEL * columns, rows * height), layout="constrained", facecolor="white"
+        figsize=(max(least_width, _PANEL * columns), rows * height),
+        layout="constrained",
+        facecolor="white",
     )
     made = [chart.add_subplot(rows, columns, index + 1) for index in range(count)]
     for axes in made:

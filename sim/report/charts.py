@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from math import nan
 from typing import Any
 
@@ -44,7 +45,7 @@ def plot(
         if x or per or names[1:] or not set(names) <= set(latencies):
             raise InputError(f"a capacity search has one chart each of {' and '.join(latencies)}")
         return capacity.chart(data, *names)
-    charts = Charts(data, x)
+    charts = Charts(data, x, least_width=9)
     chosen = [charts.labels.chosen(name, per) for name in names or [*charts.labels.columns][:1]]
     timed = [each.path.startswith(SERIES) for each in chosen]
     if any(timed) and not all(timed):
@@ -96,7 +97,10 @@ def look_of(run: Run) -> Look:
 
 
 class Charts:
-    def __init__(self, data: Mapping[str, Any], x: str | None = None) -> None:
+    def __init__(
+        self, data: Mapping[str, Any], x: str | None = None, least_width: float = 0
+    ) -> None:
+        self._panels = partial(panels, least_width=least_width)
         self.runs: list[Run] = data["runs"]
         self.points = list(grouped(self.runs, point).items())
         self.labels = Labels(data)
@@ -126,8 +130,7 @@ class Charts:
         cells = [(measure, runs) for measure in measures for runs in facets]
         across = len(facets) if facets[1:] else len(measures)
         height = 3.8 if self.x else 1.0 + 0.34 * len(self.safety.standings)
-        chart, made = panels(len(cells), 2 if across in (2, 4) else 3, height)
-        hidden = []
+        chart, made = self._panels(len(cells), 2 if across in (2, 4) else 3, height)
         for axes, (measure, runs) in zip(made, cells, strict=True):
             (self._lines if self.x else self._bars)(axes, measure, runs)
             if self.settings > 1:
@@ -136,13 +139,12 @@ class Charts:
                     for key, value in self._setting(runs[0]).items()
                 )
                 axes.set_title("\n".join(title), fontsize=FONT)
-            hidden += _coinciding(axes, measure.label * bool(cells[1:]))
-        finish(chart, self._legend(self.runs) if self.x else [], [*dict.fromkeys(hidden), *notes])
+        finish(chart, self._legend(self.runs) if self.x else [], [*_hidden(made), *notes])
         return chart
 
     def over_time(self, measures: Sequence[Measure], runs: list[Run], notes: list[str]) -> Chart:
         runs = [run for run in runs if run.get("series")]
-        chart, made = panels(len(measures), 2)
+        chart, made = self._panels(len(measures), 2)
         ends = [run["series"]["time_s"][-1] for run in runs] or [0]
         factor, unit = (1, "s") if max(ends) >= 1 else (1000, "ms")
         # On one clock, a run that is much shorter than the others would be a smear at the left.
@@ -152,7 +154,6 @@ class Charts:
             unit = "% of each run"
             lengths = (f"{number(end * factor)} {'s' if factor == 1 else 'ms'}" for end in ends)
             legend = [(f"{a} ({b})", c) for (a, c), b in zip(legend, lengths, strict=False)]
-        hidden = []
         for axes, measure in zip(made, measures, strict=True):
             seen = []
             for index, run in enumerate(runs):
@@ -166,8 +167,7 @@ class Charts:
             scale(axes, "y", seen, log_from=float("inf"))
             axes.set_xlabel(f"simulated time ({unit})")
             axes.set_ylabel(_axis_label(measure.label, False, 32))
-            hidden += _coinciding(axes, measure.label * bool(measures[1:]))
-        finish(chart, legend, [*hidden, *notes])
+        finish(chart, legend, [*_hidden(made), *notes])
         return chart
 
     def _lines(self, axes: Axes, measure: Measure, runs: list[Run]) -> None:
@@ -256,8 +256,16 @@ class Charts:
         return notes
 
 
-def _coinciding(axes: Axes, panel: str) -> list[str]:
-    """A sentence for each set of protocols whose lines lie on one another."""
+def _hidden(made: Sequence[Axes]) -> Iterator[str]:
+    """Sentences that name the protocols whose lines lie on one another."""
+    for said, own in grouped(range(len(made)), lambda index: _coinciding(made[index])).items():
+        if said:
+            numbers = ", ".join(str(index + 1) for index in own)
+            where = f" in panel{'s' * bool(own[1:])} {numbers}" * (len(own) < len(made))
+            yield f"These lines coincide{where}: {said}."
+
+
+def _coinciding(axes: Axes) -> str:
     to_panel = axes.transScale + axes.transLimits
     groups: list[tuple[Any, list[str]]] = []
     for line in (each for each in axes.lines if not str(each.get_label()).startswith("_")):
@@ -268,8 +276,7 @@ def _coinciding(axes: Axes, panel: str) -> list[str]:
                 break
         else:
             groups.append((path, [name]))
-    where = f" in {plain(panel, 50)}" if panel else ""
-    return [f"These lines coincide{where}: {some(names)}." for _, names in groups if names[1:]]
+    return "; and ".join(some(names) for _, names in groups if names[1:])
 
 
 def _covers(line: Any, points: Any) -> bool:

@@ -100,7 +100,7 @@ class Labels:
         share = column.unit == "share" if column else path.startswith("utilization.")
         if column and column.heading.endswith("/s"):
             said = column.heading.removesuffix("/s").replace("txn", "transactions") + " per second"
-        elif column and leaf not in self.given and not leaf.endswith(("_ms", "_per_s")):
+        elif column and leaf not in self.given and not re.search(r"_(ms|per_s|wakeups)$", leaf):
             said = " ".join(column.heading.split()) + _UNITS.get(column.unit, f" ({column.unit})")
         else:
             share = share and not leaf.endswith("_waiters")
