@@ -13,6 +13,7 @@ from sim.core.registry import resolve
 from sim.server import Cluster, side_by_side
 from sim.server.crowds import crowds, without_idle_transactions
 from sim.server.differential import as_yaml, compare_scripts
+from sim.server.spellings import spellings
 from sim.server.strategies import scripts
 
 
@@ -23,7 +24,13 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--scripts", metavar="N", type=common.positive, default=100)
     parser.add_argument("--seed", metavar="N", type=int, default=1)
     parser.add_argument("--protocol", metavar="NAME", help="the model (default: the version's)")
-    parser.add_argument(
+    aim = parser.add_mutually_exclusive_group()
+    aim.add_argument(
+        "--spellings",
+        action="store_true",
+        help="aim at the SQL reader: what applications and drivers send",
+    )
+    aim.add_argument(
         "--crowds",
         action="store_true",
         help="aim at the channel map: up to 20 listeners, plain SQL",
@@ -44,6 +51,8 @@ def main(argv: list[str]) -> int:
         protocol = resolve(args.protocol or cluster.build.protocol)
         small = cluster.build.major >= 17
         strategy = crowds(small_queue=small) if args.crowds else None  # None is the general mix
+        if args.spellings:
+            strategy = spellings(major=cluster.build.major)
         if args.no_idle_transactions:
             plain = scripts(small_queue=small) if strategy is None else strategy
             strategy = plain.map(without_idle_transactions)
