@@ -15,7 +15,7 @@ WRITE = "BEGIN; INSERT INTO t DEFAULT VALUES; NOTIFY c; COMMIT"
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
-    for name, value in {"ROUGH": 150, "_FINE": 700, "_LAPS": 400}.items():
+    for name, value in {"_ROUGH": 150, "_FINE": 700, "_FINE_OF_A_LOG": 400}.items():
         monkeypatch.setattr(f"sim.notify.capacity.probe.{name}", value)
 
 
@@ -100,7 +100,7 @@ def test_the_search_brackets_any_wall_in_few_runs(wall):
     [
         (["notify-only"], "is a closed loop"),
         (["ping-pong"], "closed loop"),
-        (["truncated-read"], "a script has no clock"),
+        (["queue-stays-full"], "a script has no clock"),
         (["aio-ring"], "for the notify queue"),
         (["notify-only", "--p99", "100"], "--p99: cannot read"),
     ],

@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 
 Probe = dict[str, Any]
 #: Transactions in a run that only has to say which way the wall lies.
-ROUGH = 400
+_ROUGH, _ROUGH_AT_LEAST = 400, 150
 #: And in one that must tell a backlog which gains 3% from one that comes and goes.
 _FINE, _FINE_PER_CLIENT, _FINE_AT_LEAST, _FINE_AT_MOST = 3000, 100, 600, 20_000
-_LAPS = 1600
-#: A fine run is shortened to about so many wakeups. Those with many per transaction vary little.
-_WAKEUPS = 600_000
+_FINE_OF_A_LOG = 1600  # which repeats, and so has no chance in it
+#: A fine run is shortened to about so many wakeups, since those are what takes the time.
+_WAKEUPS = 100_000
 _PERIODS = 12  # of whatever recurs by the clock, so that its phase does not look like growth
 #: A log is behind if it ends with less than this share done, and more than a few short.
 _KEPT_UP, _FEW = 0.98, 10
@@ -74,7 +74,8 @@ class Prober:
         self.workload: Workload = scenario.workload
         self.rate = _rate(self.workload)
         self.violations: dict[str, dict[str, Any]] = {}
-        self._wakeups_each = 1.0  # per transaction, in the last run
+        # Per transaction, in the last run.
+        self._wakeups_each = 1.0 + sum(each.count for each in _groups(self.workload) if each.setup)
         self._done: dict[tuple[float, int, int], Probe] = {}
 
     def __call__(self, speed: float, *, fine: bool) -> Probe:
@@ -88,10 +89,12 @@ class Prober:
         paced = [group for group in _groups(self.workload) if group.rate]
         bursts = max((group.burst * group.count for group in paced if group.burst > 1), default=0)
         if not fine:
-            return max(ROUGH, _PERIODS * bursts)
-        # A log that repeats has no chance in it.
+            affordable = max(_ROUGH_AT_LEAST, _WAKEUPS / 5 / self._wakeups_each)
+            return max(min(_ROUGH, affordable), _PERIODS * bursts)
         wanted = (
-            max(_FINE, _FINE_PER_CLIENT * sum(each.count for each in paced)) if paced else _LAPS
+            max(_FINE, _FINE_PER_CLIENT * sum(each.count for each in paced))
+            if paced
+            else _FINE_OF_A_LOG
         )
         affordable = max(_FINE_AT_LEAST, _WAKEUPS / self._wakeups_each)
         return max(min(wanted, affordable, _FINE_AT_MOST), 5 * _PERIODS * bursts)
@@ -111,10 +114,10 @@ class Prober:
         warmup = min(workload.warmup, duration)
         if workload.traffic:
             lap = workload.traffic.file.header().microseconds * 1000 / speed
-            if fine or lap < duration:
-                laps = max(1, round(duration / lap))
-                # The first lap also makes the connections that stay.
-                warmup, duration = lap if lap < duration else 0, laps * lap
+            # At and just above its own speed a log is seen whole, for what may hold it back.
+            if fine or lap < duration or speed in (workload.speed, 2 * workload.speed):
+                duration = lap * max(1, round(duration / lap))
+                warmup = min(lap, duration) / 4  # so that it starts with its usual backlog
         return round(warmup), max(1, round(duration))
 
     def _whole_laps(self, speed: float, duration: int) -> bool:

@@ -27,7 +27,7 @@ class Search:
         self._probes: dict[float, Probe] = {}
 
     def run(self) -> dict[str, Any]:
-        own = self._try(self.own, fine=False)
+        own = self._probes[self.own] = self.prober(self.own, fine=False)
         held = self._held_back(own)
         if held:
             self.lowest = min(_tidy(self.own * held / self.prober.p99_ms), self.highest)
