@@ -184,7 +184,7 @@ class Backend:
         if len(message.statements) < 2 and not message.goes_on_with(vxid):
             return False
         if record.statement:
-            return message.end is None and record.statement == message.text
+            return message.end is None and record.statement.rstrip() == message.text.rstrip()
         return record.severity != "FATAL"  # it was raised at Sync, by the commit
 
     def _settle(self, following_vxid: str = "") -> None:
@@ -227,7 +227,6 @@ class Backend:
         self._spool.add(BEFORE if before else at, self._number, events.CONNECT, text)
         if end is not None:
             own.emit(end, events.DISCONNECT)
-        counts["uses_of_the_queue"] += own.inferred
         if not own.listened:  # a listener's wakeups use up ids too
             first, last = (each.partition("/")[2] for each in (self._first_vxid, self._last_vxid))
             if first.isdecimal() and last.isdecimal() and int(first) <= int(last):

@@ -153,23 +153,25 @@ class Log:
 
     def _without_repeats(self) -> Iterator[Record]:
         """Files that overlap hold the same traffic twice, or that of two servers."""
-        clock, file = Clock(), self._file
+        clock, before, file = Clock(), self._file, self._file
         firsts: dict[tuple[str, str, str], LogFile] = {}
         last: Record | None = None
+        unchecked = 1
         for record in self._records():
+            if self._file is not file:
+                # Two, since a stderr record is known to be whole only at the line after it.
+                before, file, unchecked = file, self._file, 2
             if record.message.startswith(("statement: ", "execute ", "duration: ", "Async_")):
-                if last is None or self._file is not file:
-                    other = firsts.setdefault(
-                        (record.stamp, record.pid, record.message), self._file
-                    )
+                if unchecked:
+                    unchecked -= 1
+                    other = firsts.setdefault((record.stamp, record.pid, record.message), file)
                     if last and clock.read(last.stamp) > clock.read(record.stamp) + SECOND:
-                        other = file
-                    if other is not self._file:
+                        other = before
+                    if other is not file:
                         raise InputError(
                             f"it covers the same time as {other.name}; give the files of one "
                             "server, in one format, and each once",
-                            self._file.name,
+                            file.name,
                         )
-                    file = self._file
                 last = record
             yield record

@@ -18,6 +18,12 @@ _THRESHOLD = 1000
 def nothing_found(findings: Findings) -> str:
     counts = findings.counts
     cause = f"no LISTEN or NOTIFY commits in the log's {plural(findings.lines, 'line')}"
+    if counts["missed_traffic"]:
+        return f"{cause}. {' '.join(skipped(findings))} Give its log_line_prefix as --prefix"
+    if 2 * (counts["skipped_lines"] + counts["cut_short"]) > findings.lines:
+        return f"{cause}, most of which are not as the server wrote them. " + next(
+            skipped(findings)
+        )
     if counts["unread"] or counts["no_parameters"]:
         return f"{cause}, as far as can be told. " + " ".join(_statements(findings))
     if counts["statement_lines"] or counts["duration_lines"]:

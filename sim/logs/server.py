@@ -18,7 +18,7 @@ from sim.sql import statement as kinds
 #: Beyond so many, the connections that have been idle longest and hold nothing are let go.
 _KEPT = 2000
 _SHORT = 32  # BEGIN, COMMIT and their like, which are half of most logs
-_DURATION = re.compile(r"duration: (\d{1,12}\.\d+) ms(?:  |\Z)")
+_DURATION = re.compile(r"duration: (\d{1,12}\.\d+) ms(?: *\Z|  )")
 _PARAMETER = re.compile(r"\$\d+ = (?:NULL|('(?:[^']++|'')*+'))")
 _AUTHORIZED = re.compile(
     r"user=(.*?) database=(.*?)(?: application_name=.*| SSL enabled.*| GSS \(.*)?\Z", re.DOTALL
@@ -56,7 +56,7 @@ class Server:
                 self._trace(record)
             elif severity == "ERROR" or severity == "FATAL":
                 self._error(record)
-            elif record.message == "there is already a transaction in progress":
+            elif record.message.startswith("there is already a transaction in progress"):
                 self._backend(record).transactions.begins_twice = True
         for backend in self._backends.values():
             backend.inferred_channels()  # one listener's may show that all can be told
@@ -154,7 +154,7 @@ class Server:
         backend.sent(message)
 
     def _trace(self, record: Record) -> None:
-        name, _, argument = record.message.partition("(")
+        name, _, argument = record.message.rstrip().partition("(")
         if name == "ProcessIncomingNotify":
             self.counts["wakeup_lines"] += 1
             self._backend(record).woken()

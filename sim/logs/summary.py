@@ -35,7 +35,7 @@ traffic:
 # Listeners that connected before the log began go here:
 # sessions:
 #   workers: {{count: 20, setup: LISTEN jobs}}
-"""
+{notes}"""
 
 
 def data(findings: Findings, window: Window, clock: Clock) -> dict[str, Any]:
@@ -106,6 +106,12 @@ def scenario(found: dict[str, Any]) -> str:
         f"{plural(found['transactions'], 'transaction')} and "
         f"{plural(found['notifications'], 'notification')}."
     )
+    said = [line for each in found["notes"] for line in wrap(each, "# - ", "#   ")]
+    comments = "\n".join(["", "# What the log cannot show:", *said, ""]) if said else ""
     return _TEMPLATE.format(
-        description=description, traffic=TRAFFIC, database=database, payload=f"{ASSUMED_PAYLOAD}B"
+        description=description,
+        traffic=TRAFFIC,
+        notes=comments,
+        database=database,
+        payload=f"{ASSUMED_PAYLOAD}B",
     )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sim.base.text import grid, plural, roughly, some, wrap
 from sim.report.markup import Section, folded, join, note, prose, table, tag
+from sim.report.safety import Safety
 from sim.report.style import Look, look
 from sim.scenario.repeat import spell
 
@@ -75,9 +76,10 @@ def _gain(entry: Entry, base: Entry) -> str:
 
 
 def _rows(data: Data) -> list[list[str]]:
+    standings = Safety(map(dict, entries(data))).standings
     return [
         [
-            name(each) + " (UNSAFE)" * bool(each["violations"]),
+            f"{name(each)} {standings[each['protocol']].mark}".rstrip(),
             roughly(each["speed"]),
             roughly(each["transactions_per_s"]),
             _gain(each, data["capacities"][0]),
@@ -144,7 +146,7 @@ def _small_print(data: Data) -> list[str]:
         said.append(f"Not matched to recordings of a real build: {some(unmatched)}.")
     if assumed := [" ".join(each.split())[:60] for each in data.get("assumed", ())]:
         said.append(f"Taken to notify nothing: {some(assumed, 3, '; ')}.")
-    return [*said, *data.get("notes", ())]
+    return [*said, *Safety(map(dict, entries(data))).key(), *data.get("notes", ())]
 
 
 def text(data: Data) -> str:

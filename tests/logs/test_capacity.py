@@ -77,7 +77,7 @@ def test_a_log_s_wall_is_where_its_replay_stops_keeping_up(tmp_path):
 @pytest.mark.parametrize("wall", [0.01, 0.97, 1, 4.2, 31_000, 1e7])
 def test_the_search_brackets_any_wall_in_few_runs(wall):
     class Prober:
-        rate, p99_ms, violations, runs = 10.0, 100.0, {}, []  # noqa: RUF012
+        rate, p99_ms, violations, runs = 10.0, 100.0, {}, []
         workload = type("Workload", (), {"speed": 1.0, "traffic": None})
 
         def __call__(self, speed, fine):

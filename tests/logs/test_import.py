@@ -104,6 +104,32 @@ def test_rotated_files_may_be_cut_anywhere_and_come_in_any_order(write, tmp_path
     assert sent(import_logs(files, tmp_path / "parts")) == expected
 
 
+@pytest.mark.parametrize("second", ["00", "09"])
+def test_a_file_given_twice_is_refused(second, write, tmp_path):
+    line = "2026-03-01 10:00:{}.000 UTC [1] LOG:  statement: NOTIFY c, '{}'\n"
+    file = write(line.format("00", "a") + line.format(second, "b"), "a.log")
+    with pytest.raises(sim.InputError, match="covers the same time"):
+        import_logs([file, file], tmp_path)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace("\n", "  \n").encode(),
+        lambda text: text.encode("utf-16"),
+        lambda text: f"Monday's log\n\n{text}".encode("utf-8-sig"),
+    ],
+)
+def test_a_log_as_people_save_it(saved, write, tmp_path):
+    imported = import_logs(write(saved(b"".join(lines("traced")).decode()), "a"), tmp_path)
+    assert imported.data["notifications"] == truth("traced")["notifications"]
+
+
+def test_json_from_a_latin_1_database(write, tmp_path):
+    text = b"".join(lines("statements", "json")).decode().encode("latin-1")
+    assert import_logs(write(text, "a"), tmp_path).data["notifications"] == 266
+
+
 def test_standard_input(cli, monkeypatch, tmp_path):
     data = (HERE / "durations.log.gz").read_bytes()
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(data))))

@@ -16,13 +16,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Final, Literal, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sim.base.errors import InputError
 from sim.base.files import MIB
 from sim.sql.statement import MAX_PAYLOAD
 
-FORMAT = 1
+FORMAT: Final = 1
 CONNECT: Final = "connect"
 BEGIN: Final = "begin"  # of a listener, which gets nothing until it ends
 COMMIT: Final = "commit"  # ends a block, or is a whole transaction
@@ -37,12 +37,6 @@ MAX_TIMES = 10**7
 _CARRIED = 4 * MIB
 
 
-def _encodable(name: str) -> str:
-    name.encode()
-    return name
-
-
-Name = Annotated[str, Field(max_length=255), AfterValidator(_encodable)]
 Bytes = Annotated[int, Field(ge=0, le=MAX_PAYLOAD)]
 Few = Annotated[int, Field(ge=0, le=MAX_TIMES)]
 Times = Annotated[int, Field(ge=1, le=MAX_TIMES)]
@@ -54,22 +48,22 @@ class _Part(BaseModel):
 
 class Header(_Part):
     format: Literal[1]
-    microseconds: Annotated[int, Field(ge=1, le=10**15)]
+    microseconds: Annotated[int, Field(ge=1, le=10**18)]
     transactions: Annotated[int, Field(ge=0)]
     events: Annotated[int, Field(ge=0)]
 
 
 class Details(_Part):
     # Of a connection. One that is not new was made before the log began, or before the window.
-    database: Name | None = None
-    user: Name | None = None
+    database: str | None = None
+    user: str | None = None
     new: bool = False
     lasts: int | None = None  # microseconds, if it is new and ends
     listens: bool = False  # at some time
-    listening: tuple[Name, ...] = ()
+    listening: tuple[str, ...] = ()
     # Of a commit. None is what the log does not tell.
-    notify: tuple[tuple[Name, Bytes | None, Times], ...] = ()
-    actions: tuple[tuple[Literal["LISTEN", "UNLISTEN", "UNLISTEN *"], Name], ...] = ()
+    notify: tuple[tuple[str, Bytes | None, Times], ...] = ()
+    actions: tuple[tuple[Literal["LISTEN", "UNLISTEN", "UNLISTEN *"], str], ...] = ()
     flush: bool | None = False
     # Of a rollback too: its earlier messages, and how many statements read or write tables.
     before: Few = 0
@@ -168,5 +162,7 @@ def _event(line: str) -> Event:
 
 
 def header_line(microseconds: int, transactions: int, events: int) -> str:
-    header = Header(format=1, microseconds=microseconds, transactions=transactions, events=events)
+    header = Header(
+        format=FORMAT, microseconds=microseconds, transactions=transactions, events=events
+    )
     return json.dumps(header.model_dump()) + "\n"
