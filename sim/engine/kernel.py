@@ -9,7 +9,7 @@ As with a latch, a `wake` that comes before the sleep cancels it, and a sleep ma
 reason, so a process checks its condition in a loop. Whatever it does between two yields is
 atomic, and it can lose its core at any yield. The scheduler is fair in Linux's sense: the
 process that has had the least CPU runs first, and a freshly woken one takes the core of one
-that has had clearly more.
+that has had more.
 """
 
 from __future__ import annotations
@@ -46,9 +46,10 @@ class Hardware:
     #: On top of that, once other processes have emptied the core's own caches, and all caches.
     cache_refill: int = 0
     memory_refill: int = 0
-    #: Paid by a process that wakes a sleeping one, and more for each other busy core.
+    #: And the part of a switch under a lock that all cores spin on, which caps their total.
+    switch_lock: int = 0
+    #: Paid by a process that wakes a sleeping one.
     wake_call: int = 0
-    wake_crowding: float = 0
     #: From the wakeup until an idle core starts to work.
     idle_exit: int = 0
     #: On top of that, once the process has slept so long that its core has powered down.
@@ -65,11 +66,6 @@ class Hardware:
             + self.memory_refill * away // _FAR
             for away in range(_FAR + 1)
         ]
-
-    def wake_costs(self) -> list[int]:
-        """By the number of idle cores."""
-        others = (max(0, self.cores - idle - 1) for idle in range(self.cores + 1))
-        return [self.wake_call + round(self.wake_crowding * each) for each in others]
 
 
 class Process:
@@ -113,8 +109,8 @@ class Kernel:
         #: How many errands in a row a core may run within one event, and so ahead of their time.
         self.errands = 0
         self.switch_costs = hardware.switch_costs()
-        self._lead = hardware.timeslice // _PIECES  # that a woken process needs to take a core
-        self._wake_costs = hardware.wake_costs()
+        self.switch_lock_free = 0  # from when
+        self._wake_call = hardware.wake_call
         self._cores = [Core(self, number) for number in self.idle]
         #: The core of the process whose code is running.
         self.core = self._cores[0]
@@ -139,17 +135,17 @@ class Kernel:
             process.vruntime = vruntime = self.least
         elif vruntime > self.most:
             process.vruntime = vruntime = self.most
-        if idle := len(self.idle):
+        if self.idle:
             self._cores[heappop(self.idle)].start(process, delay)
-            return self._wake_costs[idle]
+            return self._wake_call
         if rested:
             self.rested.append(process)
         else:
             heappush(self.ready, (vruntime, self.clock.tie(), process))
         core = self._cores[self.switches % len(self._cores)]  # as good as a random one
-        if core.preemptible and vruntime + self._lead < core.process.vruntime:
+        if core.preemptible and vruntime < core.process.vruntime:
             core.turn_ends, core.preemptible = -1, False
-        return self._wake_costs[0]
+        return self._wake_call
 
     def runnable(self) -> int:
         """How many processes wait for a core."""
@@ -188,6 +184,7 @@ class Core:
         self.idle_time = 0
         self._timeslice = hardware.timeslice
         self._piece = hardware.timeslice // _PIECES
+        self._switch_lock = hardware.switch_lock
         self._protected = hardware.protected
         self._event, self._callbacks = self.clock.event(), [self._run]
         self._due = 0
@@ -256,7 +253,7 @@ class Core:
         """Take the next process from the run queue, or go idle."""
         kernel = self.kernel
         if kernel.rested:
-            if kernel.errands and self.pace == 1:
+            if kernel.errands and self.pace == 1 and not self._switch_lock:
                 now = self._run_errands(now)
             process = kernel.rested.popleft()
         elif kernel.ready:
@@ -271,6 +268,11 @@ class Core:
         kernel.switches = switches = kernel.switches + 1
         away = switches - process.last_switch
         cost = kernel.switch_costs[away if away < _FAR else _FAR]
+        if self._switch_lock:
+            # Booked from the present: a turn booked at a later `now` would hold up earlier ones.
+            turn = max(self.clock.now, kernel.switch_lock_free)
+            kernel.switch_lock_free = turn + self._switch_lock
+            cost += max(0, turn - now) + self._switch_lock
         process.last_switch = switches
         process.used += cost
         process.vruntime += cost

@@ -24,7 +24,6 @@ from sim.notify.timed.fit import ENTRIES, STATEMENT, SWITCH, WAKEUP, Knob, fit, 
 from sim.notify.timed.profile import Error, Profile, load_profile
 
 _SLOW_CLIENT = "ping-pong, slower client"
-_M3_OVER_M2 = 4.05 / 3.5  # GHz
 _CPU = tuple(name for name in NAMES if name not in ("timeslice", "wal_flush"))
 
 
@@ -32,32 +31,21 @@ def _simulate(task: tuple[Figure, Profile]) -> float:
     return simulate(*task)
 
 
-def _fit(
-    start: Profile,
-    knobs: Sequence[Knob],
-    rounds: int,
-    sibling: Callable[[Profile], Profile] | None = None,
-) -> Profile:
-    """A sibling is another machine whose profile follows from this one, and whose rows count."""
-
-    def tasks(factors: Sequence[float]) -> list[tuple[Figure, Profile]]:
-        profile = scaled(start, knobs, factors)
-        machines = {each.name: each for each in (profile, sibling(profile) if sibling else profile)}
-        return [
-            (row, machines[row.machine])
-            for row in figures()
-            if row.machine in machines and row.use == "fit" and row.benchmark != _SLOW_CLIENT
-        ]
-
-    rows = [row for row, _ in tasks([1] * len(knobs))]
+def _fit(start: Profile, knobs: Sequence[Knob], rounds: int) -> Profile:
+    rows = [
+        each
+        for each in figures()
+        if each.machine == start.name and each.use == "fit" and each.benchmark != _SLOW_CLIENT
+    ]
 
     def errors(candidates: list[list[float]]) -> list[list[float]]:
-        values = iter(run_tasks(_simulate, [t for each in candidates for t in tasks(each)]))
+        tasks = [(row, scaled(start, knobs, each)) for each in candidates for row in rows]
+        values = iter(run_tasks(_simulate, tasks))
         return [[log(next(values) / row.value) for row in rows] for _ in candidates]
 
     factors, left = fit(errors, len(knobs), rounds=rounds)
     for row, error in zip(rows, left, strict=True):
-        print(f"{row.machine}: {row.benchmark}, {row.protocol}, {row.x}: {exp(error) - 1:+.0%}")
+        print(f"{start.name}: {row.benchmark}, {row.protocol}, {row.x}: {exp(error) - 1:+.0%}")
     return scaled(start, knobs, factors)
 
 
@@ -66,10 +54,11 @@ def m3_max() -> Profile:
     # collapse is all or nothing, so a search that starts without it has no slope to follow.
     half = {name: cost / 2 for name, cost in Costs().flat().items() if name in _CPU}
     contended = {
-        "signal": 1_100.0, "signal_handler": 2_000, "signal_crowding": 380, "signal_handoff": 560,
-        "context_switch": 250, "wake_call": 250, "idle_exit": 150, "deep_idle_exit": 3_000,
-        "wake_crowding": 150, "lock_queue": 300, "slot_visit": 4, "waiter_visit": 10,
-        "cache_refill": 300, "memory_refill": 1_000, "client_read": 3_000, "Wake": 400,
+        "signal": 1_300.0, "signal_handler": 2_500, "signal_crowding": 330, "signal_handoff": 1_200,
+        "switch_lock": 1_450, "context_switch": 50, "wake_call": 50, "idle_exit": 50,
+        "client": 900, "statement": 1_300, "socket_write": 250, "client_read": 2_700,
+        "lock_queue": 200, "slot_visit": 4.3, "waiter_visit": 10, "cache_refill": 100,
+        "memory_refill": 1_000, "Wake": 400,
     }  # fmt: skip
     start = Profile(
         name="m3-max",
@@ -80,10 +69,10 @@ def m3_max() -> Profile:
         costs=Costs().changed(half | contended),
     )
     knobs = [
-        (*STATEMENT, "client", *SWITCH), ("signal",), ("slot_visit",), ("deep_idle_exit",),
-        ("wake_crowding",), ("signal_crowding",), ("signal_handoff",), ("client_read",),
+        (*STATEMENT, "client"), ("switch_lock",), ("signal", "signal_crowding"), ("slot_visit",),
+        ("signal_handoff",), ("client_read",),
     ]  # fmt: skip
-    profile = _fit(start, knobs, rounds=2, sibling=_as_m2)
+    profile = _fit(start, knobs, rounds=1)
     _client_delay(profile)
     return profile
 
@@ -96,20 +85,15 @@ def _client_delay(profile: Profile) -> None:
     print(f"client_delay for ping-pong-slow-client and groups: {delay * 1e6:.1f}us")
 
 
-def _as_m2(m3: Profile) -> Profile:
-    """Its one row, a convoy on the writer lock, is the only one that isolates `deep_idle_exit`."""
-    slower = {name: cost * _M3_OVER_M2 for name, cost in m3.costs.flat().items() if name in _CPU}
-    return replace(
-        m3,
-        name="m2-air",
-        description="MacBook Air with an M2 under macOS: m3-max with 8 cores and a slower clock",
-        cores=8,
-        costs=m3.costs.changed(slower),
-    )
-
-
 def m2_air() -> Profile:
-    return _as_m2(load_profile(bundled("models", "profiles", "m3-max.yaml")))
+    # One row can say no more than how much slower than its sibling the machine is.
+    start = replace(
+        load_profile(bundled("models", "profiles", "m3-max.yaml")),
+        name="m2-air",
+        description="MacBook Air with an M2 under macOS: m3-max with 8 cores, scaled to one figure",
+        cores=8,
+    )
+    return _fit(start, [_CPU], rounds=2)
 
 
 def i7_4770() -> Profile:
@@ -119,7 +103,7 @@ def i7_4770() -> Profile:
         cores=8,
         slow_cores=4,
     )
-    return _fit(start, [(*STATEMENT, "client", *SWITCH), ("list_compare",), ENTRIES], rounds=4)
+    return _fit(start, [(*STATEMENT, "client", *SWITCH), ("list_compare",), ENTRIES], rounds=3)
 
 
 def linux_2core() -> Profile:
@@ -131,7 +115,7 @@ def linux_2core() -> Profile:
         costs=Costs().changed({"statement": 10_000, "query": 10_000, "wal_flush": 200_000}),
     )
     wakeup = ("signal", *WAKEUP, "context_switch", "wake_call", "cache_refill", "memory_refill")
-    return _fit(start, [("client", "idle_exit"), wakeup], rounds=4)
+    return _fit(start, [("client", "idle_exit"), wakeup], rounds=3)
 
 
 _RECIPES: dict[str, Callable[[], Profile]] = {

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 #: With more targets than this, a lone notifier is taken never to wait for one's signal lock.
 _MANY_TARGETS = 64
+#: Now and then a sender is interrupted in kill(), for so many hand-offs. Senders that the writer
+#: lock spaces evenly then pile up behind it, and the pile can sustain itself.
+_HICCUP_CHANCE, _HICCUP = 1 / 200, 100
 HUNG_UP = "08006"
 
 
@@ -285,9 +288,10 @@ class TimedBackend:
                 cost += turn
                 if m.step(b) and target is not None:
                     process = target.process
-                    cost += call + crowding if alone else target.contended_kill(cost, crowding)
-                    if not process.asleep:
-                        process.debt = process.debt or handler + crowding
+                    kill = call + crowding if alone else target.contended_kill(cost, crowding)
+                    cost += kill
+                    if not process.asleep:  # it waits for its own lock as long as we did
+                        process.debt = process.debt or handler + max(0, kill - call)
                     cost += wake(process, cost)
                     if flagged and flagged[-1] is target.backend:
                         del flagged[-1]
@@ -304,10 +308,12 @@ class TimedBackend:
         world, costs = self.world, self.world.costs
         if self.signal_lock is None:
             self.signal_lock = SpinLock()
-        now, pace, process = world.clock.now + after, world.kernel.core.pace, self.process
+        now, pace = world.clock.now + after, world.kernel.core.pace
         hold = costs.signal + crowding + costs.signal_handoff * self.signal_lock.waiters(now)
+        if world.writer_lock.waiting and world.noise() < _HICCUP_CHANCE:
+            hold += _HICCUP * costs.signal_handoff
         # The target needs the same lock to take the signal, unless that merges with another.
-        taking = 0 if process.debt else world.handler + crowding
+        taking = 0 if self.process.debt else world.handler + crowding
         own = self.signal_lock.pass_through(now, int(hold * pace), taking)
         return int(own / pace)
 

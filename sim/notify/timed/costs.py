@@ -18,8 +18,8 @@ class Costs:
     context_switch: float = 1_000
     cache_refill: float = 2_000
     memory_refill: float = 10_000
+    switch_lock: float = 0
     wake_call: float = 1_000
-    wake_crowding: float = 0
     idle_exit: float = 3_000
     deep_idle_exit: float = 0
     timeslice: float = 3_000_000

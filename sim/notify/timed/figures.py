@@ -97,6 +97,8 @@ _BENCHMARKS = (
     ("ping-pong, slower client", "ping-pong-slow-client", _ping_pong),
     ("ping-pong", "ping-pong", _ping_pong),
     ("64 listeners in groups", "groups", _groups),
+    ("each client repeats a LISTEN", "listen-again", _throughput),
+    ("each client LISTENs and UNLISTENs", "listen-churn", _throughput),
     ("each client LISTENs", "own-channel", _throughput),
     ("NOTIFY only, one listener", "notify-only", _throughput),
     ("NOTIFY only, no listener", "no-listener", _throughput),

@@ -75,7 +75,7 @@ class Profile:
             cache_refill=round(costs.cache_refill),
             memory_refill=round(costs.memory_refill),
             wake_call=round(costs.wake_call),
-            wake_crowding=costs.wake_crowding,
+            switch_lock=round(costs.switch_lock),
             idle_exit=round(costs.idle_exit),
             deep_idle_exit=round(costs.deep_idle_exit),
             timeslice=round(costs.timeslice),

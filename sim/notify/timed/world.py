@@ -79,6 +79,7 @@ class World:
         }
         fsync, standby = scenario.settings.fsync, workload.synchronous_standby
         self.wal = Wal(costs, stream(seed, "wal"), fsync=fsync, standby=standby)
+        self.noise = stream(seed, "signals").random
         self.slru = Slru(scenario.settings.notify_buffers)
         self.cached_bytes = self.slru.buffers // 2 * machine.page_size
 

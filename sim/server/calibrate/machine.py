@@ -13,7 +13,7 @@ from sim.notify.timed.profile import Profile
 from sim.notify.timed.sockets import SEND_BUFFER
 
 #: A fit scales costs, so those that are zero by default need somewhere to start from.
-_STARTS = {"deep_idle_exit": 3_000.0, "wake_crowding": 20}
+_STARTS = {"deep_idle_exit": 3_000.0}
 _SETTLE = 0.1  # seconds for delayed acknowledgements to make more room
 
 

@@ -99,7 +99,7 @@ def stages(cores: int) -> list[Stage]:
             WAKEUP,
             ("cache_refill",),
             ("memory_refill",),
-            ("signal_crowding", "signal_handoff", "wake_crowding"),
+            ("signal_crowding", "signal_handoff"),
         ),
     )
     writes = Stage(
