@@ -55,14 +55,14 @@ class HeavyweightLock(Lock):
 
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)
-        self._queue: deque[Process] = deque()
+        self._waiters: deque[Process] = deque()
 
     def acquire(self, process: Process, queueing: int = 0) -> Work:
         """`queueing` is the CPU time of joining the queue, and again of leaving it."""
         if self.holder is None:
             self._take(process)
             return
-        self._queue.append(process)
+        self._waiters.append(process)
         self._count_waiters(1)
         yield queueing
         while self.holder is not process:
@@ -72,11 +72,11 @@ class HeavyweightLock(Lock):
     def release(self, granting: int = 0, per_waiter: float = 0) -> Work:
         """Passing it on takes `granting` and the wakeup, after a look at every waiter."""
         self._drop()
-        if self._queue:
-            heir = self._queue.popleft()
+        if self._waiters:
+            heir = self._waiters.popleft()
             self._count_waiters(-1)
             self._take(heir)
-            walk = int(per_waiter * len(self._queue))
+            walk = int(per_waiter * len(self._waiters))
             yield walk + granting + heir.wake(walk + granting // 2)
 
 
@@ -86,7 +86,7 @@ class LWLock(Lock):
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)
         self.sharers = 0
-        self._queue: deque[tuple[Process, bool]] = deque()
+        self._waiters: deque[tuple[Process, bool]] = deque()
         self._asleep: set[Process] = set()
         self._retrying = 0  # woken waiters yet to run; until then no more are woken
 
@@ -102,7 +102,7 @@ class LWLock(Lock):
     def acquire(self, process: Process, queueing: int = 0, *, shared: bool = False) -> Work:
         """`queueing` is the CPU time of joining the queue."""
         while not self.try_acquire(process, shared=shared):
-            self._queue.append((process, shared))
+            self._waiters.append((process, shared))
             self._asleep.add(process)
             self._count_waiters(1)
             if queueing:
@@ -118,14 +118,14 @@ class LWLock(Lock):
             self._drop()
         else:
             self.sharers -= 1
-        if not self._queue or self.sharers or self._retrying:
+        if not self._waiters or self.sharers or self._retrying:
             return 0
         # As LWLockWakeup: the first waiter if it is exclusive, or else all the shared ones.
-        if self._queue[0][1]:
-            woken = [process for process, shared in self._queue if shared]
-            self._queue = deque(waiter for waiter in self._queue if not waiter[1])
+        if self._waiters[0][1]:
+            woken = [process for process, shared in self._waiters if shared]
+            self._waiters = deque(waiter for waiter in self._waiters if not waiter[1])
         else:
-            woken = [self._queue.popleft()[0]]
+            woken = [self._waiters.popleft()[0]]
         self._retrying = len(woken)
         self._asleep.difference_update(woken)
         return sum(process.wake() for process in woken)

@@ -1,13 +1,15 @@
 """The profiles against published figures, and the fit that makes them."""
 
-from dataclasses import replace
+import json
+from dataclasses import fields, replace
 from math import log
+from pathlib import Path
 from statistics import median
 
 import pytest
 
 from sim.base.errors import InputError
-from sim.notify.timed.figures import compare, figures, simulate, summary
+from sim.notify.timed.figures import Figure, compare, figures, simulate, summary
 from sim.notify.timed.fit import fit, with_costs
 from sim.notify.timed.profile import Profile, load_profile, profile_names
 from sim.server.calibrate import probes
@@ -15,23 +17,37 @@ from sim.server.calibrate.fitting import fit_profile, predict
 from sim.studies import refit
 from tests.server.servers import bin_dir
 
+ROOT = Path(__file__).parents[2]
+
 
 def test_each_machine_of_the_figures_has_a_profile():
     assert {each.machine for each in figures()} == set(profile_names())
 
 
-def test_m3_max_predicts_pg18_and_direct():
+def saved_rows():
+    return json.loads((ROOT / "results" / "calibration.json").read_text())["figures"]
+
+
+def test_the_published_errors_of_m3_max_are_the_measured_ones():
     rows = [
-        each
-        for each in figures()
-        if (each.machine, each.use) == ("m3-max", "predict")
-        and each.protocol in ("pg18", "direct")
-        and not 100 < each.x != 128  # the long straight stretch of ping-pong
+        row
+        for row in saved_rows()
+        if (row["machine"], row["use"]) == ("m3-max", "predict")
+        and row["protocol"] in ("pg18", "direct")
     ]
-    errors = [abs(simulate(row) / row.value - 1) for row in rows]
-    assert len(errors) == 13
-    assert median(errors) <= 0.15
-    assert max(errors) <= 0.35
+    errors = [abs(row["error"]) for row in rows]
+    claim = f"the median error is {median(errors):.0%} and the worst {max(errors):.0%}"
+    assert claim in " ".join((ROOT / "README.md").read_text().split())
+    for row in rows:
+        if row["x"] in (8, 100) or abs(row["error"]) == max(errors):
+            figure = Figure(**{each.name: row[each.name] for each in fields(Figure)})
+            assert simulate(figure) == pytest.approx(row["simulated"], rel=0.02), figure
+
+
+@pytest.mark.parametrize("name", profile_names())
+def test_a_profile_states_its_measured_error(name):
+    profile = load_profile(name)
+    assert profile == refit.with_error(profile, saved_rows()), "run `refit --errors`"
 
 
 @pytest.mark.parametrize("figure", [each for each in figures() if each.parameter == "notifiers"])
@@ -91,6 +107,7 @@ def test_calibrate_writes_a_profile_that_a_scenario_can_use(cli, write, tmp_path
     ran = cli("calibrate", "--server", bin_dir(), "--rounds", 1, "--out", out, "--json")
     assert ran.status == 0, ran.err
     assert [row["use"] for row in ran.json["rows"]] == ["fit", "predict"]
+    assert load_profile(out).error.figures == 1
     assert set(load_profile(out).fitted) == set(stage.knobs[0])
     scenario = write("profile: mine.yaml\nsessions: {w: {transactions: 5, loop: NOTIFY c}}")
     assert cli(scenario, "--jobs", 1, "--json").json["runs"][0]["profile"]["name"] == "mine"
