@@ -48,6 +48,8 @@ class Cluster:
     here are trusted; a scenario's go through `sim.scenario.harmless` first.
     """
 
+    _parents: tuple[str | Path | None, ...] = (None, "/tmp")  # of its directory; None is TMPDIR
+
     def __init__(self, bin_dir: str | Path) -> None:
         if os.name != "posix":
             raise NoVerdict("a real server needs Unix sockets and signals; on Windows use WSL")
@@ -235,7 +237,7 @@ class Cluster:
 
     def _make_directory(self) -> None:
         # TMPDIR may be too long for a socket's path, or closed to the user we become.
-        for parent in (None, "/tmp"):
+        for parent in self._parents:
             try:
                 self.directory = Path(tempfile.mkdtemp(prefix="notifysim-", dir=parent)).resolve()
             except OSError as error:
