@@ -73,7 +73,8 @@ class Stderr:
                         part = ""
                         continue
                     prefix, match = found
-                new = Record(*prefix.fields(match.groups("")), line[match.end() :].rstrip("\r\n"))
+                new = Record(*prefix.fields(match.groups("")))
+                new.message = line[match.end() :].rstrip("\r\n")
                 new.pid = new.pid or new.session
                 if new.severity in _PARTS:
                     part = _PARTS[new.severity] if record and record.pid == new.pid else ""

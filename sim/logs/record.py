@@ -23,7 +23,7 @@ class Record:
     vxid: str
     xid: str
     severity: str
-    message: str
+    message: str = ""
     detail: str = ""
     context: str = ""
     statement: str = ""

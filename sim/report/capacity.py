@@ -174,7 +174,7 @@ def chart(data: Data, measure: str = "") -> Chart:
     for entry in entries(data):
         probes = [each for each in entry["curve"] if each[measure]]
         own = _REMEDY_LOOKS.get(entry.get("remedy", "")) or look(name(entry))
-        style = stroke(own, bool(entry["violations"])) | {"markersize": 5}
+        style: dict[str, Any] = stroke(own, bool(entry["violations"])) | {"markersize": 5}
         x = [each["speed"] / entry["own_speed"] for each in probes]
         y = [each[measure] for each in probes]
         carried = sum(each["speed"] <= entry["speed"] for each in probes)
@@ -182,7 +182,7 @@ def chart(data: Data, measure: str = "") -> Chart:
         beyond = slice(max(0, carried - 1), carried + 2)
         axes.plot(x[beyond], y[beyond], color=own.colour, linestyle=":", linewidth=1.2)
         if carried:
-            axes.plot(x[carried - 1], y[carried - 1], **style | {"markersize": 11})
+            axes.plot(x[carried - 1], y[carried - 1], **style)[0].set_markersize(11)
         legend.append((plain(name(entry)), style))
         loads += x[: carried + 2]
         latencies += y[: carried + 2]

@@ -18,14 +18,15 @@ from sim.server import Cluster
 from sim.server.shop import TEXT, TRACE, VXID, Shop
 from sim.studies import markdown
 
-_TRACE = {"trace_notify": "on", "log_min_messages": "debug1"}
-_ALL = {"log_statement": "all"}
-_DURATIONS = {"log_min_duration_statement": 0}
+Settings = dict[str, object]
+_TRACE: Settings = {"trace_notify": "on", "log_min_messages": "debug1"}
+_ALL: Settings = {"log_statement": "all"}
+_DURATIONS: Settings = {"log_min_duration_statement": 0}
 RECOMMENDED = "%m [%p] %q%u@%d %v %x "
 
 
 class SetUp(NamedTuple):
-    settings: dict[str, object]
+    settings: Settings
     prefix: str
     shows: tuple[str, ...]
     known: bool = True  # the prefix, so that it needs no --prefix

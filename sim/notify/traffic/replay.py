@@ -132,7 +132,8 @@ class Replay:
         self, client: Replayed, actions: Iterable[tuple[str, str]]
     ) -> tuple[list[Statement], list[str]]:
         """Their statements, and the channels on which they make a difference."""
-        statements, changes, channels = [], [], client.channels
+        statements, channels = [], client.channels
+        changes: list[str] = []
         for kind, channel in actions:
             statements.append(Statement(kind, kind, channel))
             if kind == kinds.UNLISTEN_ALL:
