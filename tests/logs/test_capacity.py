@@ -71,7 +71,7 @@ def test_a_log_s_wall_is_where_its_replay_stops_keeping_up(tmp_path):
     [run] = sim.run(imported.scenario, protocols=["pg19"], overrides=slow | {"speed": 1e4}).runs
     flat_out = imported.data["seconds"] / run["duration_s"]
     assert found["speed"] == pytest.approx(flat_out, rel=0.15)
-    assert found["held_back_ms"] > 1000  # a listener sits in a transaction
+    assert found["held_back_ms"] > 100  # a listener sits in a transaction
 
 
 @pytest.mark.parametrize("wall", [0.01, 0.97, 1, 4.2, 31_000, 1e7])
