@@ -5,6 +5,7 @@ import pytest
 import sim
 from sim.server.stepping import replay
 from sim.server.stepping.traces import trace_of
+from tests.server.servers import ROOT
 from tests.stepping.helpers import (
     FIRST_LISTEN,
     FULL_QUEUE,
@@ -78,3 +79,11 @@ def test_a_damaged_trace_of_a_server_is_refused(stepper):
     ]:
         with pytest.raises(sim.InputError, match=f"t.json: damaged trace: .*{cause}"):
             replay.plan(trace | change, "t.json")
+
+
+def test_holding_the_tail_cures_the_first_listen(no_plugins):
+    sim.load_plugin(ROOT / "examples" / "hold_tail.py")
+    small = {"situations": "first-listen", "bounds": {"batch": 1}, "engine": "machine", "jobs": 1}
+    before, after = sim.check(["pg18", "hold-tail"], **small).checks
+    assert before["properties"]["NoLost"] == "violated"
+    assert set(after["properties"].values()) == {"holds"}

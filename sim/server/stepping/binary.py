@@ -15,11 +15,11 @@ from sim.base.errors import NoVerdict
 from sim.server.stepping import points
 
 #: It starts the postmaster and never returns, so in a backend its code is free for our stubs.
-_SPARE = "PostmasterMain"
+SPARE = "PostmasterMain"
 #: It takes no argument and raises an ERROR.
 RAISE = "float_overflow_error"
 RAISED = "22003"
-_REQUIRED = (*points.FUNCTIONS, _SPARE, RAISE, "MainLWLockArray", "ProcGlobal")
+_REQUIRED = (*points.FUNCTIONS, SPARE, RAISE, "MainLWLockArray", "ProcGlobal")
 _OPTIONAL = (*points.STAGING, "notifyInterruptPending")
 _CALL, _JUMP, _TRAP = 0xE8, 0xE9, b"\xcc"
 
@@ -40,7 +40,7 @@ class Binary:
         function, that leaves no instruction to step over, and the stub of LWLockAcquire lets
         all but the two `locks` pass at full speed.
         """
-        start = self.symbols[_SPARE]
+        start = self.symbols[SPARE]
         code = b""
         patches, traps = {}, {}
         for function, sites in self.calls.items():

@@ -134,6 +134,8 @@ def symptom_under(protocol: Protocol, schedule: Schedule, name: str) -> Symptom 
 
 def differences(model: Move, server: Move) -> list[str]:
     """Between two states of the queue."""
+    if all(model[key] == server[key] for key in ("head", "tail", "slots")):
+        return []
     ours, theirs = _positions(model), _positions(server)
     return [
         f"{name} is {theirs.get(name, 'not set')} on the server "

@@ -59,7 +59,7 @@ class Course:
         self._registered = registered
         self.channels: set[str] = set()  # as its committed statements leave them
         self.has_joined_or_left = True
-        self.in_block = False
+        self.has_aborted = self.in_block = False
         self.reading = False  # from BeginRead to the end of the read's transaction
         self._woken = False
         self._queue: int | None = None  # the SLRU that a read turns to first
@@ -125,6 +125,7 @@ class Course:
                 return steps.APPLY_LISTENS if changes else None
             case "AtAbort_Notify":
                 self._woken = self.reading = self._fused = False
+                self.has_aborted = True
                 if self.can_abort:
                     self._phase = _Phase.ABORTING
                     return steps.ABORT

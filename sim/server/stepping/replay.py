@@ -12,6 +12,7 @@ from sim.core import lanes, saved
 from sim.core.replay import replay as replay_on_model
 from sim.core.trace import Trace
 from sim.notify.machine import steps
+from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.protocols.catalog import BUNDLED
 from sim.notify.protocols.protocol import Protocol
 from sim.server.stepping import follow, traces
@@ -95,9 +96,15 @@ def drive(stepper: Stepper, wanted: Plan, lockstep: Protocol | None = None) -> d
         "followed": departure["number"] - 1 if departure else reached,
         "departure": departure and {k: departure[k] for k in ("number", "backend", "step", "why")},
         "positions": list(rows.values()),
-        "model_shows_it": bool(wanted.symptom or not wanted.protocol or not trace.get("property")),
+        "model_shows_it": bool(wanted.symptom) or not (wanted.protocol and _is_visible(trace)),
         **_outcome(run, trace),
     }
+
+
+def _is_visible(trace: Trace) -> bool:
+    """Clients cannot see a claim fail, or a plugin's invariant."""
+    name = trace.get("property")
+    return name in PROPERTIES or bool(name and traces.is_from_server(trace))
 
 
 def _row(trace: Trace, index: int) -> dict[str, Any]:
@@ -141,7 +148,7 @@ def render(trace: Trace, server: dict[str, Any]) -> str:
     verdict = [f"{each['property']}: {each['message']}." for each in server["violations"]]
     if trace.get("property") in (each["property"] for each in server["violations"]):
         verdict.insert(0, f"Confirmed on {name}.")
-    elif trace.get("property"):
+    elif _is_visible(trace):
         verdict.insert(0, f"Not confirmed: its clients see no violation of {trace['property']}.")
     paragraphs = (said, seen or ["No client received anything."], verdict or ["Nothing fails."])
     return "\n\n".join([*parts, *(lanes.paragraph(" ".join(each)) for each in paragraphs)])

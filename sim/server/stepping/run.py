@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 
 from sim.base.errors import NoVerdict
@@ -127,6 +127,7 @@ class Run:
         if fail:
             move["step"] = steps.ABORT if not self.can_fail_read(session) else steps.READ_ERROR
             move["injected"] = True
+            self._all_told &= move["step"] == steps.ABORT
             self._failing.add(session.name)
             session.course.fails_at(session.at or "")
         elif session.at == steps.SEND_SIGNAL:
@@ -267,7 +268,8 @@ class Run:
             each.ignores = None
         places = ((self.oracle.sessions[name].database, note.channel) for name, note in missing)
         for database, channel in dict.fromkeys(places):
-            self.stepper.observer(database).ask(sql.Note(0, channel, 0).sql)
+            with suppress(Broken):  # such as a full queue; what is missing is the finding
+                self.stepper.observer(database).ask(sql.Note(0, channel, 0).sql)
             self.stepper.settle()
         if self.stepper.has_timers:
             self.wait(GRACE)

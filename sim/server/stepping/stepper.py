@@ -17,6 +17,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from sim.base.errors import NoVerdict
 from sim.notify.machine import steps
 from sim.server.cluster import CLIENT, Cluster
@@ -136,10 +138,13 @@ class Stepper:
         if max_pages != self._max_pages:
             self._start(max_pages)
         for session in self.cast.values():
-            if not session.gone:
+            session.ignores = None
+            if not session.gone and (session.course.channels or session.course.has_aborted):
                 self._run_freely(session, "UNLISTEN *")  # it also spends tryAdvanceTail
-                session.course.channels.clear()
+                session.course.channels, session.course.has_aborted = set(), False
         self.cast = {}
+        if max_pages != REAL.max_pages:
+            self.admin.ask(sql.USAGE)  # or it may still be full
         cast, numbers = {}, defaultdict[str, Iterator[int]](count)
         for each in backends:
             session = self._session(each["database"], next(numbers[each["database"]]))
@@ -180,11 +185,24 @@ class Stepper:
             self._wait_for(moved)
         while True:
             stirred = sum(map(self._wait_for, sessions))
+            if self._receive(sessions) or stirred:
+                continue
+            blocked = [each for each in sessions if each.where == points.BLOCKED]
+            if any(each.call.function != "LockSharedObject" for each in blocked):
+                self._wait_for_background()
             # One that waited for a lock may have passed it on, and gone to sleep, between looks.
-            if not stirred and any(each.where == points.BLOCKED for each in sessions):
-                stirred = sum(map(self._wait_for, sessions))
-            if not self._receive(sessions) and not stirred:
+            if not blocked or not (sum(map(self._wait_for, sessions)) or self._receive(sessions)):
                 return
+
+    def _wait_for_background(self) -> None:
+        """A lock that, say, the WAL writer holds must not count as one of a paused backend's."""
+        traced, deadline = {each.pid for each in self._pool.values()}, time.monotonic() + SPIN
+        for process in psutil.Process(self.cluster.postmaster).children():
+            with suppress(psutil.NoSuchProcess):
+                while process.pid not in traced and process.status() != psutil.STATUS_SLEEPING:
+                    if time.monotonic() > deadline:
+                        return
+                    time.sleep(_SHORTEST_WAIT)
 
     def _wait_for(self, session: Session) -> bool:
         """Until the backend is at rest. False if it was so already."""
@@ -264,8 +282,7 @@ class Stepper:
         return session
 
     def _run_freely(self, session: Session, text: str) -> None:
-        for each in self.cast.values():
-            each.ignores = None
+        session.tracee.set_traps(False)
         session.course.begin({"step": steps.END})
         session.send(text)
         self.settle(session)
@@ -276,6 +293,7 @@ class Stepper:
             time.sleep(0.01)
             self.settle()
         session.expect_no_error(text)
+        session.tracee.set_traps(True)
 
 
 @contextmanager

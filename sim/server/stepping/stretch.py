@@ -17,6 +17,7 @@ from sim.base.errors import InputError
 from sim.core.saved import Saved
 from sim.notify.cast import ROOMY
 from sim.notify.machine import steps
+from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.machine.state import Geometry
 from sim.notify.stage import Stage
 from sim.server.stepping.mirror import Mirror
@@ -33,7 +34,7 @@ from sim.server.stepping.schedule import (
 )
 from sim.server.stepping.sql import SMALL, Note
 
-_UNEVEN_TRIES = 600
+_UNEVEN_TRIES = 300
 _PAGE_READS = (steps.READ_PAGE, steps.READ_ENTRY)
 
 
@@ -77,7 +78,7 @@ def stretch(saved: Saved) -> Stretched:
     scales, starts = _choices(geometry, max_pages if fills else 0)
     even = [attempt([scale] * len(sizes), start) for scale, start in product(scales, starts)]
     found = [each for each in even if each.symptom]
-    if not found and saved.data.get("property"):
+    if not found and saved.data.get("property") in PROPERTIES:
         random = Random(0)
         uneven = (
             attempt(random.choices(scales, k=len(sizes)), random.choice(starts))

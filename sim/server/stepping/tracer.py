@@ -9,7 +9,7 @@ import platform
 import signal
 import struct
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ _KILL_ON_EXIT = 1 << 20  # so that no backend stays stopped if we are killed
 _RSI, _RDI, _RIP, _REGISTERS = 13, 14, 16, 27
 _WALL = 0x40000000
 _AT_ENTRY = 9
+_NO_OPERATION = 0x90
 
 
 class Call(NamedTuple):
@@ -104,12 +105,18 @@ class Tracee(Memory):
         locks = self.number(self.address("MainLWLockArray"))
         self.queue_lock, self.tail_lock = locks + points.QUEUE_LOCK, locks + points.TAIL_LOCK
         patches, self._traps = self.binary.patches((self.queue_lock, self.tail_lock))
+        self._stubs_at = self.binary.symbols[binary.SPARE]
+        self._stubs = patches[self._stubs_at]
         try:
             self._ptrace(_SEIZE, _KILL_ON_EXIT)
+        except OSError as error:
+            self.close()
+            raise _not_permitted(error) from None
+        try:
             for address, code in patches.items():
                 os.pwrite(self._memory, code, self._base + address)
         except OSError as error:
-            self.close()
+            self.kill()
             raise _not_permitted(error) from None
 
     def poll(self) -> Call | None:
@@ -134,6 +141,14 @@ class Tracee(Memory):
             self._registers[_RIP] = self.address(binary.RAISE)
             self._ptrace(_SETREGS, self._registers)
         self._ptrace(_CONT)
+
+    def set_traps(self, armed: bool) -> None:
+        """Without them, the backend runs as if it were not traced, but for signals."""
+        code = bytearray(self._stubs)
+        for after in () if armed else self._traps:
+            code[after - 1 - self._stubs_at] = _NO_OPERATION
+        with suppress(OSError):  # it has gone, which shows at the next poll
+            os.pwrite(self._memory, code, self._base + self._stubs_at)
 
     def asleep(self) -> bool:
         """Waiting for its client, a lock or a signal; not running, stopped or on the disk."""
