@@ -12,7 +12,15 @@ from sim.notify.machine import steps
 from sim.server.stepping import binary, points, sql
 from sim.server.stepping.oracle import Oracle, Transaction
 from sim.server.stepping.schedule import PAGE, REAL, SEGMENT, UNLISTEN_ALL, Move, Schedule, bare
-from sim.server.stepping.sessions import NO_CRASH, NO_HANG, Broken, Delivery, Error, Session
+from sim.server.stepping.sessions import (
+    NO_CRASH,
+    NO_ERROR,
+    NO_HANG,
+    Broken,
+    Delivery,
+    Error,
+    Session,
+)
 from sim.server.stepping.stepper import SPIN, Stepper
 
 #: Seconds to wait for a backend that a timer may wake.
@@ -251,7 +259,7 @@ class Run:
                 raise Broken(NO_CRASH, f"{name} loses its connection, as the server crashes")
             if name not in (each for each, _ in self.errors[:-1]) or not said.startswith("FATAL"):
                 self.oracle.fails(name, heard, self.schedule.max_pages != REAL.max_pages)
-            self.spoiled |= self.cast[name].course.in_block
+            self.spoiled |= NO_ERROR in self.oracle.violations  # it may be in a failed block
         if self.steps:
             self.steps[-1].setdefault("heard", []).append([name, said])
 
