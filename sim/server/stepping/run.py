@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -69,6 +70,8 @@ class Run:
     @contextmanager
     def guarded(self) -> Iterator[None]:
         """A crash or a hang ends the schedule, and is its result."""
+        # Only a blocked SIGCHLD can be waited for. Missing one costs time, nothing else.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         try:
             yield
         except Broken as broken:
@@ -77,6 +80,8 @@ class Run:
             if not self.stepper.crashed():
                 raise
             self._broken(NO_CRASH, "a session cannot connect, as the server crashes")
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def state(self) -> Move:
         return self.stepper.queue.state(self._keys, self._origin) | {"stopPage": self._stop_page}

@@ -301,11 +301,7 @@ def stepping(server: Server) -> Iterator[Stepper]:
     """A stepper on a throw-away cluster."""
     with SteppedCluster(server) as cluster:
         stepper = Stepper(cluster)
-        # Only a blocked SIGCHLD can be waited for. Missing one costs time, nothing else.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         try:
             yield stepper
         finally:
-            with suppress(ChildProcessError):
-                stepper.stop()
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            stepper.stop()

@@ -9,6 +9,7 @@ import platform
 import signal
 import struct
 import sys
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -161,9 +162,10 @@ class Tracee(Memory):
     def kill(self) -> None:
         # Until we have collected its exit status, the number cannot be another process's.
         if self.exit_code is None:
-            os.kill(self.pid, signal.SIGKILL)
-            while os.WIFSTOPPED(os.waitpid(self.pid, _WALL)[1]):
-                pass
+            with suppress(ChildProcessError):  # Ctrl-C came just as we had collected it
+                while not (found := os.waitpid(self.pid, os.WNOHANG | _WALL))[0] or os.WIFSTOPPED(found[1]):
+                    os.kill(self.pid, signal.SIGKILL)
+                    time.sleep(0.001)
             self.exit_code = -signal.SIGKILL
         self.close()
 
