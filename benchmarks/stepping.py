@@ -52,7 +52,8 @@ def steady(bin_dir: str) -> Iterator[Outcome]:
 def lockstep(bin_dir: str) -> Iterator[Outcome]:
     check, seconds = timed(bin_dir, protocol="pg18", examples=5000)
     size = f"{check['schedules']:,} schedules of {check['states']:,} steps in all, {seconds:.0f} s"
-    yield f"pg18 in lockstep: {check['differences'] or 'no difference'} in {size}", not check["differences"]
+    differences = check["differences"]
+    yield f"pg18 in lockstep: {differences or 'no difference'} in {size}", not differences
 
 
 def races(args: argparse.Namespace) -> Iterator[Outcome]:

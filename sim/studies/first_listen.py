@@ -1,4 +1,4 @@
-"""results/first-listen.md: how often a first LISTEN loses a notification with nothing paused."""
+"""results/first-listen.*: a reproducer of the lost first LISTEN, and how often it happens."""
 
 from __future__ import annotations
 
@@ -10,6 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sim.api.export import export
+from sim.base.files import write_atomically
+from sim.core import manifest
 from sim.server import Cluster
 from sim.server.calibrate.timing import pgbench
 from sim.server.cluster import CLIENT
@@ -39,7 +42,7 @@ LOADS = (Load(100), Load(4000), Load(100, 10), Load(4000, 10, other_listener=Tru
 
 
 def _newcomers(cluster: Cluster, running: Callable[[], bool]) -> tuple[int, int]:
-    """Do as the manual says, over and over. Returns how often, and how often a change was missed."""
+    """Do as the manual says, again and again: how often, and how often it missed a change."""
     session, heard = cluster.connect(), set[int]()
     session.add_notify_handler(lambda notification: heard.add(int(notification.payload)))
     rounds = missed = 0
@@ -94,6 +97,9 @@ def main(argv: list[str]) -> int:
     args = parser.parse_args(argv)
     with Cluster(args.bin_dir) as cluster:
         rows = [measure(cluster, load, args.seconds) for load in LOADS]
+    trace = manifest.known_trace({"protocol": "pg18", "situation": "first-listen"}, "NoLost")
+    assert trace
+    write_atomically(args.results / "first-listen.psql", export(trace, ["psql"])["psql"])
     headings = ["Payload (bytes)", "Usage queries/s", "Another listener", "Commits/s"]
     cells = ([("no", "yes")[v] if type(v) is bool else v for v in row.values()] for row in rows)
     publish(
