@@ -30,7 +30,9 @@ def timed(bin_dir: str, **options: Any) -> tuple[dict[str, Any], float]:
 def finds(bin_dir: str, what: str, name: str, known: str | None, limit: int) -> Outcome:
     check, seconds = timed(bin_dir)
     found = next((f for f in check["failures"] if (f["property"], f["known"]) == (name, known)), {})
-    shown = name in check["counterexamples"] and check["counterexamples"][name].get("known") == known
+    shown = (
+        name in check["counterexamples"] and check["counterexamples"][name].get("known") == known
+    )
     where = f"first in schedule {found.get('first')}, in {found.get('schedules', 0)} in all"
     said = f"{what}: {where}; the whole hunt of {check['schedules']} takes {seconds:.0f} s"
     return f"{said} (target: {limit} s)", shown and seconds <= limit
@@ -39,14 +41,20 @@ def finds(bin_dir: str, what: str, name: str, known: str | None, limit: int) -> 
 def repeats(bin_dir: str) -> Iterator[Outcome]:
     (first, seconds), (second, _) = (timed(bin_dir, examples=400, jobs=n) for n in (1, JOBS))
     rate = first["schedules"] / seconds
-    yield f"one cluster: {rate:.1f} schedules/s (target: {SCHEDULES_PER_S})", rate >= SCHEDULES_PER_S
+    yield (
+        f"one cluster: {rate:.1f} schedules/s (target: {SCHEDULES_PER_S})",
+        rate >= SCHEDULES_PER_S,
+    )
     yield f"the same steps with 1 and {JOBS} workers", first["digest"] == second["digest"]
 
 
 def steady(bin_dir: str) -> Iterator[Outcome]:
     check, seconds = timed(bin_dir, situations="steady", examples=10_000)
     alarms = sum(each["schedules"] for each in check["failures"])
-    yield f"steady: {alarms} alarms in {check['schedules']:,} schedules, {seconds:.0f} s", not alarms
+    yield (
+        f"steady: {alarms} alarms in {check['schedules']:,} schedules, {seconds:.0f} s",
+        not alarms,
+    )
 
 
 def lockstep(bin_dir: str) -> Iterator[Outcome]:
@@ -71,7 +79,9 @@ def main() -> int:
     parser.add_argument("--landed", metavar="BIN_DIR")
     parser.add_argument("--only", choices=("repeats", "races", "steady", "lockstep"), nargs="+")
     args = parser.parse_args()
-    parts = {"races": races(args)} | {f.__name__: f(args.bin_dir) for f in (repeats, steady, lockstep)}
+    parts = {"races": races(args)} | {
+        f.__name__: f(args.bin_dir) for f in (repeats, steady, lockstep)
+    }
     missed = 0
     for name in args.only or parts:
         for said, met in parts[name]:

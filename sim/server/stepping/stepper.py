@@ -7,7 +7,6 @@ import re
 import select
 import shutil
 import signal
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -69,6 +68,9 @@ class SteppedCluster(Cluster):
         tracer.check_platform()
         super().__init__(server.bin_dir)
         self.server = server
+        if server.template and os.access(server.template, os.W_OK):
+            # Inside the template's folder, since a worker that is killed cannot remove its own.
+            self._parents = (server.template, *self._parents)
         self.bin_dir = self.build.bin_dir  # `build` may become a copy
 
     @property
@@ -81,16 +83,6 @@ class SteppedCluster(Cluster):
         # The System V segment now goes with its last process, however that ends.
         lines = (self._data / "postmaster.pid").read_text().splitlines()
         tracer.libc().shmctl(int(lines[6].split()[1]), 0, None)
-
-    def _make_directory(self) -> None:
-        """Inside the template's, since a worker that is killed cannot remove its own."""
-        usual, template = tempfile.tempdir, self.server.template
-        try:
-            if template and os.access(template, os.W_OK):
-                tempfile.tempdir = str(template)
-            super()._make_directory()
-        finally:
-            tempfile.tempdir = usual
 
     def _initdb(self) -> None:
         template = self.server.template

@@ -24,6 +24,7 @@ from sim.server.stepping.mirror import Mirror
 from sim.server.stepping.schedule import (
     PAGE,
     REAL,
+    SEGMENT,
     SMALLEST_QUEUE,
     Move,
     Schedule,
@@ -34,7 +35,7 @@ from sim.server.stepping.schedule import (
 )
 from sim.server.stepping.sql import SMALL, Note
 
-_UNEVEN_TRIES = 300
+_UNEVEN_TRIES = 200
 _PAGE_READS = (steps.READ_PAGE, steps.READ_ENTRY)
 
 
@@ -56,7 +57,7 @@ class _Tiny:
     origin: int
     move: Move
     head: int
-    cursor: int
+    cursor: int | None  # None once its read has ended
     appended: int | None  # of the transaction's notifications; None if it was refused
 
 
@@ -69,9 +70,9 @@ def stretch(saved: Saved) -> Stretched:
     fills = geometry.max_pages < ROOMY
     max_pages = max(geometry.max_pages, SMALLEST_QUEUE) if fills else REAL.max_pages
 
-    def attempt(scales: Sequence[float], start: int) -> Stretched:
+    def attempt(scales: Sequence[float], start: int, moves: Sequence[_Tiny] = tiny) -> Stretched:
         schedule = Schedule(saved.data["backends"], start, (), max_pages)
-        return _Attempt(saved, schedule, iter(scales)).take(tiny)
+        return _Attempt(saved, schedule, iter(scales)).take(moves)
 
     if geometry.page_size == PAGE:
         return attempt([1] * len(sizes), 0)
@@ -80,22 +81,39 @@ def stretch(saved: Saved) -> Stretched:
     found = [each for each in even if each.symptom]
     if not found and saved.data.get("property") in PROPERTIES:
         random = Random(0)
-        uneven = (
-            attempt(random.choices(scales, k=len(sizes)), random.choice(starts))
-            for _ in range(_UNEVEN_TRIES)
-        )
-        found = list(islice((each for each in uneven if each.symptom), 5))
+        scales += [REAL.cleanup_delay * PAGE, 0]
+        # A wakeup for lag may need more pages than the race allows. One for a channel needs none.
+        for moves in (tiny, _all_wanted(tiny, saved)):
+            tries = (
+                attempt(random.choices(scales, k=len(sizes)), random.choice(starts), moves)
+                for _ in range(_UNEVEN_TRIES)
+            )
+            if found := list(islice((each for each in tries if each.symptom), 3)):
+                break
     return min(found or even, key=lambda each: (len(each.needless), len(each.schedule.moves)))
+
+
+def _all_wanted(tiny: Sequence[_Tiny], saved: Saved) -> list[_Tiny]:
+    """With every notification on a channel of the victim's."""
+    victim = (b for b in saved.data["backends"] if b["name"] == saved.data.get("victim"))
+    if not (channel := next((c for b in victim for c in b["channels"]), None)):
+        return list(tiny)
+    return [
+        replace(t, move=t.move | {"notify": [[channel, size] for _, size in t.move["notify"]]})
+        if "notify" in t.move
+        else t
+        for t in tiny
+    ]
 
 
 def _choices(geometry: Geometry, max_pages: int) -> tuple[list[float], list[int]]:
     """Bytes for each unit of a notification's size, and places to start at."""
     pages = [0, 1, 2, 3, 4]
-    starts = [0, *(PAGE * (REAL.segment_pages - back) for back in (4, 2, 1, 3, 6, 8))]
+    starts = [0, *(SEGMENT - back * PAGE for back in (4, 2, 1, 3, 6, 8))]
     if max_pages:
         pages, starts = [max_pages // geometry.max_pages, *pages[:3]], starts[:3]
     scales = [each * PAGE / geometry.page_size for each in pages]
-    return scales, [*starts, PAGE * REAL.segment_pages - SMALL]
+    return scales, [*starts, *(SEGMENT - entries * SMALL for entries in (1, 2, 3))]
 
 
 def _survey(stage: Stage, saved: Saved) -> list[_Tiny]:
@@ -108,7 +126,8 @@ def _survey(stage: Stage, saved: Saved) -> list[_Tiny]:
         b = stage.queue.backends.get(move.backend)
         appended = b.txn.appended if b and b.txn and not b.txn.error else None
         step = bare(saved.data["steps"][index])
-        found.append(_Tiny(index, step, stage.queue.head, b.cursor if b else 0, appended))
+        cursor = b.cursor if b and b.pc in steps.MID_READ else None
+        found.append(_Tiny(index, step, stage.queue.head, cursor, appended))
     return found
 
 
@@ -181,8 +200,9 @@ class _Attempt:
         if step == ahead == steps.APPEND_PAGE and b.txn:
             return tiny.appended is None or b.txn.appended < self._batches[name][tiny.appended]
         if step in _PAGE_READS and ahead in _PAGE_READS:
-            reached = self._real_heads[bisect_right(self._heads, tiny.cursor) - 1]
-            return not tiny.cursor or b.cursor < reached
+            if tiny.cursor is None:
+                return True
+            return b.cursor < self._real_heads[bisect_right(self._heads, tiny.cursor) - 1]
         return False
 
     def _committing(self, name: str) -> bool:

@@ -9,7 +9,6 @@ import platform
 import signal
 import struct
 import sys
-import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -163,9 +162,11 @@ class Tracee(Memory):
         # Until we have collected its exit status, the number cannot be another process's.
         if self.exit_code is None:
             with suppress(ChildProcessError):  # Ctrl-C came just as we had collected it
-                while not (found := os.waitpid(self.pid, os.WNOHANG | _WALL))[0] or os.WIFSTOPPED(found[1]):
+                changed, status = os.waitpid(self.pid, os.WNOHANG | _WALL)
+                if not changed or os.WIFSTOPPED(status):
                     os.kill(self.pid, signal.SIGKILL)
-                    time.sleep(0.001)
+                    while os.WIFSTOPPED(os.waitpid(self.pid, _WALL)[1]):
+                        pass
             self.exit_code = -signal.SIGKILL
         self.close()
 
