@@ -26,7 +26,7 @@ from sim.sql.statement import ENTRY_HEADER
 _REAL = Geometry()
 _SMALLEST_QUEUE = 64  # the least max_notify_queue_pages
 _CANDIDATES = 12
-_MOST_SCRIPTS = 600
+_MOST_SCRIPTS = 2000
 
 
 def script_for(trace: Trace) -> tuple[dict[str, Any], str] | None:
@@ -40,7 +40,9 @@ def script_for(trace: Trace) -> tuple[dict[str, Any], str] | None:
     if not situation or not situation.exhaustive or trace.get("model", "notify") != "notify":
         return None
     protocol = resolve(trace["protocol"])
-    model = named("notify").model(protocol, situation.name, {})
+    # Whole statements may need a settled listener where interleaved steps do not.
+    lonely = "listeners" in situation.counts and situation.bounds.get("listeners") == 0
+    model = named("notify").model(protocol, situation.name, {"listeners": 1} if lonely else {})
     scales = [0, _REAL.cleanup_delay // model.bounds.cleanup_delay or 1]
     if name == "QueueRecovers":
         scales = [_SMALLEST_QUEUE // model.bounds.max_pages]
