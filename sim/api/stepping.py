@@ -13,7 +13,7 @@ from os import PathLike, fspath
 from typing import Any
 
 from sim.api.result import Result
-from sim.api.searching import Situations, _check_time_limit, run_jobs
+from sim.api.searching import Situations, check_effort, run_jobs
 from sim.base import plugins
 from sim.base.errors import InputError
 from sim.base.text import plural
@@ -32,6 +32,7 @@ from sim.server.stepping.stepper import Server, SteppedCluster, stepping
 from sim.server.stepping.workload import EVERYTHING, Cast
 
 EXAMPLES = 1200
+_MOST_EXAMPLES = 1_000_000
 _STATEMENTS = {
     NO_ERROR: "No session gets an error that it has not provoked.",
     NO_HANG: "Every statement and every read comes to an end.",
@@ -61,7 +62,9 @@ def hunt_server(
     With a `protocol`, its model takes every step too, and any difference is a violation of
     Conformance. `settings` are for the server, such as one that turns a patch on.
     """
-    _check_time_limit(time_limit)
+    check_effort(seed, examples, time_limit)
+    if examples > _MOST_EXAMPLES:
+        raise InputError(f"a server takes at most {_MOST_EXAMPLES:,} examples; use more seeds")
     model = _notify_protocol(protocol)
     given = [situations] if isinstance(situations, str | PathLike) else list(situations)
     wanted_in = [fspath(each) for each in given] or [EVERYTHING]

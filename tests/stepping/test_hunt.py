@@ -151,6 +151,7 @@ def test_another_platform_has_no_verdict(cli, monkeypatch):
     ("flags", "cause"),
     [
         (["--server", ".", "--entries", "3"], "--entries bounds a model"),
+        (["--server", ".", "--examples", "2000000"], "at most 1,000,000"),
         (["--server", ".", "--baseline", "pg18"], "use --protocol"),
         (["--server", ".", "pg18", "pg19"], "one protocol at a time"),
         (["--server", ".", "--situation", "stedy"], "did you mean 'steady'"),
