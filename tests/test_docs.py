@@ -14,9 +14,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def commands(page):
-    """Each line of each ```sh block, and the status that it says it exits with."""
+    """Each command of each ```sh block, and the status that it says it exits with."""
     for block in re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.M | re.S):
-        for line in block.replace("\\\n", " ").splitlines():
+        joined = block.replace("\\\n", " ")
+        for line in re.findall(r"^[^\n]*<<'END'\n.*?^END$|^[^\n]+", joined, re.M | re.S):
             # `make` would run these very tests; .ci/run calls it instead.
             if line.strip() and not line.startswith(("#", "make", ". .venv")):
                 status = re.search(r"# exits (\d)", line)

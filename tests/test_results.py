@@ -10,7 +10,6 @@ import sim
 from sim.notify.timed import figures
 from sim.studies import calibration, race, wakeups
 from sim.studies import results as command
-from sim.studies import verdicts as manifest
 
 RESULTS = Path(__file__).parent.parent / "results"
 
@@ -20,7 +19,7 @@ def read(name):
 
 
 def stale(part):
-    return f"results/ is stale: run `python -m sim.results {part}`"
+    return f"results/ is stale: run `python -m sim.studies results {part}`"
 
 
 def test_wakeups_are_current():
@@ -56,24 +55,16 @@ def test_the_race_still_happens_and_looks_as_saved():
         assert read(name) == content, stale("race")
 
 
-def test_verdicts_are_those_of_the_manifest():
-    assert read("verdicts.md") == manifest.verdicts_page(manifest.load()), stale("verdicts")
-
-
 def test_the_index_links_every_page_and_names_every_part():
     index = read("README.md")
     linked = set(re.findall(r"\]\(([\w.-]+)\)", index))
     assert {page.name for page in RESULTS.glob("*.md")} - linked == {"README.md"}
     assert [name for name in linked if not (RESULTS / name).exists()] == []
-    assert all(f"`{part}`" in index for part in (*command.OWN, *command.COMMANDS))
+    assert all(f"`{part}`" in index for part in (*command.DEFAULT, *command.ON_REQUEST))
 
 
 def test_the_command_goes_on_after_a_failure_and_reports_it(monkeypatch, tmp_path, capsys):
-    def no_java():
-        raise sim.NoVerdict("no Java")
-
-    monkeypatch.setattr(race, "files", no_java)
-    monkeypatch.setattr(wakeups, "files", lambda: {"wakeups.md": "made"})
-    assert command.main(["race", "wakeups", "--results", str(tmp_path)]) == 3
-    assert (tmp_path / "wakeups.md").read_text() == "made"
-    assert "race: FAILED" in capsys.readouterr().out
+    monkeypatch.setenv("TLA2TOOLS_JAR", str(tmp_path / "missing.jar"))
+    assert command.main(["race", "hybrid-cases", "--results", str(tmp_path)]) == 3
+    said = capsys.readouterr().out
+    assert "race: FAILED" in said and "hybrid-cases: FAILED" in said

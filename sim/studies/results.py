@@ -10,7 +10,10 @@ import time
 from sim.base.errors import unknown
 
 # Verdicts come first, because the charts mark protocols by them.
-DEFAULT = ("verdicts", "wakeups", "calibration", "race", "state-graphs", "hunts", "hybrid-cases")
+DEFAULT = (
+    "verdicts", "wakeups", "calibration", "race", "watermark", "writer-lock", "advancing-till",
+    "hybrid-cases", "state-graphs", "hunts", "wrong-rules",
+)  # fmt: skip
 ON_REQUEST = ("deep-bounds",)
 
 

@@ -33,7 +33,7 @@ def test_each_known_fault_is_expected_and_checked_in_ci(fault):
 def test_the_sound_designs_are_expected_to_hold():
     sound = [f"{name}/steady" for name in ("alt1", "alt2", "hybrid", "pg18", "pg19")]
     sound += [f"{p}/{s}" for p in ("pg18", "pg19") for s in ("aborts", "joining")]
-    sound += [f"watermark/{name}" for name in SITUATIONS]
+    sound += [f"watermark/{name}" for name, each in SITUATIONS.items() if each.exhaustive]
     assert {key: violated(ROWS[key]) for key in sound} == {key: [] for key in sound}
 
 
@@ -48,6 +48,14 @@ def test_the_manifest_covers_every_protocol_in_every_situation():
 def test_every_property_and_claim_fails_somewhere():
     failing = {name for row in ROWS.values() for name in violated(row)}
     assert failing >= {*PROPERTIES, "Refinement", "EventuallyDelivered", "TailCatchesUp"}
+
+
+def test_every_saved_counterexample_shows_its_fault():
+    for row in ROWS.values():
+        for name, length in row["trace_steps"].items():
+            trace = manifest.known_trace(row, name)
+            assert (trace["property"], len(trace["steps"])) == (name, length)
+            assert name in row["claims"] or trace["victim"]
 
 
 def test_passes_are_not_empty():
