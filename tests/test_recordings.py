@@ -122,9 +122,9 @@ def test_a_script_hangs_a_build_only_by_signalling_state_machine_in_a_transactio
         ("reconnect_changes_slot_order", "multicast", "multicast:laggards=all", "wakeups"),
         ("listen_after_being_passed", "skip-ranges", "skip-ranges:max_ranges=6", "received"),
         ("seven_unwanted_batches", "skip-ranges", "alt1", "queue_usage"),
-        # ("behind_an_aborted_batch", "v25", "v23", "wakeups"),
-        # ("behind_an_aborted_batch", "v23", "v25", "wakeups"),
-        # ("listen_then_unlisten_star", "v31", "v31:targets=by-channel", "received"),
+        ("behind_an_aborted_batch", "v25", "v23", "wakeups"),
+        ("behind_an_aborted_batch", "v23", "v25", "wakeups"),
+        ("listen_then_unlisten_star", "v31", "v31:targets=by-channel", "received"),
     ],
 )
 def test_a_wrong_model_is_caught(name, build, wrong, field):

@@ -180,7 +180,6 @@ V23 = replace(
     name="v23",
     rule="Move a sleeper's pos from the start of the batch; wake any behind it.",
     source=f"{_THREAD}, patch v23",
-    evidence="reconstructed",
     positions=WakeBehind(),
     signals=WakeupPending(reset_on_register=True),
     channel_lookup="hash",
