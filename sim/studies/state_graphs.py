@@ -68,10 +68,9 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
         f"{equal} of {len(rows)} pairs of graphs are equal, with {states:,} states and "
         f"{transitions:,} transitions in all. No interleaving is left out.",
         "By default this is a sample, with every situation and every position scheme at least "
-        "once; `--all` adds every protocol in every situation. "
-        + (
-            f"The steps that none takes: {', '.join(missed)}." if missed else "Every step is taken."
-        ),
+        "once; `--all` adds every protocol in every situation. The tests compare more, for the "
+        "queue's usage and the example plugins. "
+        + (f"The steps not taken here: {', '.join(missed)}." if missed else "Every step is taken."),
         markdown.table(
             ["Protocol", "Situation", "Graphs", "States", "Transitions", "Bounds"], map(cells, rows)
         ),
