@@ -1,22 +1,25 @@
-# Made by `python -m sim.studies refit` from the fit rows of models/figures.csv.
+# Made by `python -m sim.studies refit` from the fit rows of figures.csv.
 format: 1
 description: "A small Linux virtual machine, with the slow client of its ping-pong figures"
 cores: 2
 slow_cores: 0
 socket_buffer: 212992B
+tcp_buffer: 4100000B
 fitted:
-  context_switch: 2.07us
-  cache_refill: 4.14us
-  memory_refill: 20.7us
-  wake_call: 2.07us
+  context_switch: 2.08us
+  cache_refill: 4.17us
+  memory_refill: 20.8us
+  wake_call: 2.08us
   idle_exit: 16.1us
-  signal: 2.07us
-  signal_handler: 2.07us
+  signal: 2.08us
+  signal_handler: 2.08us
   client: 16.1us
-  Wake: 3.11us
-  TakeSnapshot: 414ns
-  ReadPage: 414ns
+  Wake: 3.13us
+  TakeSnapshot: 417ns
+  ReadPage: 417ns
 assumed:
+  switch_lock: 0ns
+  deep_idle_exit: 0ns
   timeslice: 3ms
   signal_crowding: 20ns
   signal_handoff: 200ns
@@ -31,12 +34,14 @@ assumed:
   query: 10us
   wal_write: 10us
   wal_flush: 200us
+  wal_read: 20us
   lock_queue: 1us
   notification: 200ns
   entry: 30ns
   delivery: 100ns
   byte: 0.1ns
   slot_visit: 4ns
+  waiter_visit: 10ns
   list_compare: 3ns
   hash_lookup: 30ns
   channel_change: 200ns
@@ -46,9 +51,12 @@ assumed:
   TakeWriterLock: 300ns
   AppendPage: 200ns
   Abort: 5us
+  MarkAborted: 200ns
+  LogPayloads: 500ns
   Commit: 700ns
   ReleaseWriterLock: 300ns
   ApplyListens: 100ns
+  AppendCommitted: 200ns
   ChooseTargets: 100ns
   SendSignal: 20ns
   AdvanceTail: 200ns

@@ -1,60 +1,68 @@
-# Made by `python -m sim.studies refit` from the fit rows of models/figures.csv.
+# Made by `python -m sim.studies refit` from the fit rows of figures.csv.
 format: 1
 description: "MacBook Air with an M2 under macOS: m3-max with 8 cores, scaled to one figure"
 cores: 8
 slow_cores: 4
 socket_buffer: 8192B
+tcp_buffer: 4100000B
 fitted:
-  context_switch: 607ns
-  cache_refill: 473ns
-  memory_refill: 1.58us
-  wake_call: 607ns
-  idle_exit: 607ns
-  signal: 1.86us
-  signal_handler: 3.16us
-  signal_crowding: 666ns
-  signal_handoff: 893ns
-  client: 2.29us
-  client_read: 6.12us
-  client_entry: 158ns
-  python_client: 23.7us
-  python_client_read: 4.73us
-  python_client_entry: 1.58us
-  socket_write: 762ns
-  connect: 1.58ms
-  statement: 3.05us
-  query: 23.7us
-  wal_write: 7.89us
-  lock_queue: 499ns
-  notification: 158ns
-  entry: 23.7ns
-  delivery: 78.9ns
-  byte: 0.0789ns
-  slot_visit: 6.8ns
-  list_compare: 2.37ns
-  hash_lookup: 23.7ns
-  channel_change: 158ns
-  slru_miss: 7.89us
-  Register: 158ns
-  StageListen: 158ns
-  TakeWriterLock: 237ns
-  AppendPage: 158ns
-  Abort: 3.94us
-  Commit: 552ns
-  ReleaseWriterLock: 237ns
-  ApplyListens: 78.9ns
-  ChooseTargets: 78.9ns
-  SendSignal: 15.8ns
-  AdvanceTail: 158ns
-  Truncate: 39.4us
-  Wake: 631ns
-  BeginRead: 39.4ns
-  TakeSnapshot: 158ns
-  ReadPage: 158ns
-  ReadEntry: 39.4ns
-  RewindPos: 39.4ns
-  EndRead: 39.4ns
-  GoIdle: 15.8ns
+  context_switch: 60.7ns
+  cache_refill: 121ns
+  memory_refill: 1.21us
+  switch_lock: 1.76us
+  wake_call: 60.7ns
+  idle_exit: 60.7ns
+  deep_idle_exit: 0ns
+  signal: 1.58us
+  signal_handler: 3.03us
+  signal_crowding: 401ns
+  signal_handoff: 1.46us
+  client: 1.09us
+  client_read: 3.28us
+  client_entry: 121ns
+  python_client: 18.2us
+  python_client_read: 3.64us
+  python_client_entry: 1.21us
+  socket_write: 303ns
+  connect: 1.21ms
+  statement: 1.58us
+  query: 18.2us
+  wal_write: 6.07us
+  wal_read: 12.1us
+  lock_queue: 243ns
+  notification: 121ns
+  entry: 18.2ns
+  delivery: 60.7ns
+  byte: 0.0607ns
+  slot_visit: 5.22ns
+  waiter_visit: 12.1ns
+  list_compare: 1.82ns
+  hash_lookup: 18.2ns
+  channel_change: 121ns
+  slru_miss: 6.07us
+  Register: 121ns
+  StageListen: 121ns
+  TakeWriterLock: 182ns
+  AppendPage: 121ns
+  Abort: 3.03us
+  MarkAborted: 121ns
+  LogPayloads: 303ns
+  Commit: 425ns
+  ReleaseWriterLock: 182ns
+  ApplyListens: 60.7ns
+  AppendCommitted: 121ns
+  ChooseTargets: 60.7ns
+  SendSignal: 12.1ns
+  AdvanceTail: 121ns
+  Truncate: 30.3us
+  Wake: 486ns
+  BeginRead: 30.3ns
+  TakeSnapshot: 121ns
+  ReadPage: 121ns
+  ReadEntry: 30.3ns
+  RewindPos: 30.3ns
+  EndRead: 30.3ns
+  GoIdle: 12.1ns
 assumed:
   timeslice: 3ms
   wal_flush: 1ms

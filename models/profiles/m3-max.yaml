@@ -1,27 +1,29 @@
-# Made by `python -m sim.studies refit` from the fit rows of models/figures.csv.
+# Made by `python -m sim.studies refit` from the fit rows of figures.csv.
 format: 1
 description: "MacBook Pro with an M3 Max under macOS; 16 cores assumed, 12 of them fast"
 cores: 16
 slow_cores: 4
 socket_buffer: 8192B
+tcp_buffer: 4100000B
 fitted:
-  context_switch: 385ns
-  wake_call: 385ns
-  idle_exit: 385ns
-  signal: 1.18us
-  signal_crowding: 422ns
-  signal_handoff: 566ns
-  client: 1.45us
-  client_read: 3.88us
-  socket_write: 483ns
-  statement: 1.93us
-  lock_queue: 316ns
-  slot_visit: 4.31ns
+  switch_lock: 1.45us
+  signal: 1.3us
+  signal_crowding: 330ns
+  signal_handoff: 1.2us
+  client: 900ns
+  client_read: 2.7us
+  socket_write: 250ns
+  statement: 1.3us
+  slot_visit: 4.3ns
 assumed:
-  cache_refill: 300ns
+  context_switch: 50ns
+  cache_refill: 100ns
   memory_refill: 1us
+  wake_call: 50ns
+  idle_exit: 50ns
+  deep_idle_exit: 0ns
   timeslice: 3ms
-  signal_handler: 2us
+  signal_handler: 2.5us
   client_entry: 100ns
   python_client: 15us
   python_client_read: 3us
@@ -30,10 +32,13 @@ assumed:
   query: 15us
   wal_write: 5us
   wal_flush: 1ms
+  wal_read: 10us
+  lock_queue: 200ns
   notification: 100ns
   entry: 15ns
   delivery: 50ns
   byte: 0.05ns
+  waiter_visit: 10ns
   list_compare: 1.5ns
   hash_lookup: 15ns
   channel_change: 100ns
@@ -43,9 +48,12 @@ assumed:
   TakeWriterLock: 150ns
   AppendPage: 100ns
   Abort: 2.5us
+  MarkAborted: 100ns
+  LogPayloads: 250ns
   Commit: 350ns
   ReleaseWriterLock: 150ns
   ApplyListens: 50ns
+  AppendCommitted: 100ns
   ChooseTargets: 50ns
   SendSignal: 10ns
   AdvanceTail: 100ns

@@ -54,7 +54,7 @@ def m3_max() -> Profile:
     # collapse is all or nothing, so a search that starts without it has no slope to follow.
     half = {name: cost / 2 for name, cost in Costs().flat().items() if name in _CPU}
     contended = {
-        "signal": 1_300.0, "signal_handler": 2_500, "signal_crowding": 330, "signal_handoff": 1_200,
+        "signal": 1_300.0, "signal_handler": 2_500, "signal_crowding": 330, "signal_handoff": 650,
         "switch_lock": 1_450, "context_switch": 50, "wake_call": 50, "idle_exit": 50,
         "client": 900, "statement": 1_300, "socket_write": 250, "client_read": 2_700,
         "lock_queue": 200, "slot_visit": 4.3, "waiter_visit": 10, "cache_refill": 100,
@@ -103,7 +103,7 @@ def i7_4770() -> Profile:
         cores=8,
         slow_cores=4,
     )
-    return _fit(start, [(*STATEMENT, "client", *SWITCH), ("list_compare",), ENTRIES], rounds=3)
+    return _fit(start, [(*STATEMENT, "client", *SWITCH), ("list_compare",), ENTRIES], rounds=4)
 
 
 def linux_2core() -> Profile:

@@ -288,10 +288,9 @@ class TimedBackend:
                 cost += turn
                 if m.step(b) and target is not None:
                     process = target.process
-                    kill = call + crowding if alone else target.contended_kill(cost, crowding)
-                    cost += kill
-                    if not process.asleep:  # it waits for its own lock as long as we did
-                        process.debt = process.debt or handler + max(0, kill - call)
+                    cost += call + crowding if alone else target.contended_kill(cost, crowding)
+                    if not process.asleep:
+                        process.debt = process.debt or handler + crowding
                     cost += wake(process, cost)
                     if flagged and flagged[-1] is target.backend:
                         del flagged[-1]

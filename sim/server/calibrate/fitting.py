@@ -14,7 +14,7 @@ from sim.notify.timed.run import run_workload
 from sim.scenario import Scenario, load
 from sim.server.calibrate.probes import Probe, Stage
 
-ROUNDS = 3
+ROUNDS = 2
 
 
 @lru_cache(maxsize=32)

@@ -33,7 +33,7 @@ class Probe:
     #: Run by the Python clients of --server, not by pgbench.
     python: bool = False
     #: Transactions to simulate, chosen so that each probe takes about as long.
-    length: int = 400
+    length: int = 200
 
     def scenario(self) -> dict[str, Any]:
         sessions: dict[str, Any] = {
@@ -77,7 +77,7 @@ def stages(cores: int) -> list[Stage]:
             Probe("NOTIFY, 1 client", 1, _NOTIFY),
             Probe(f"LISTEN again, {busy} clients", busy, "LISTEN c;"),
             Probe(f"NOTIFY, {busy} clients", busy, _NOTIFY),
-            Probe(f"NOTIFY, {busy + 28} clients", busy + 28, _NOTIFY, length=600),
+            Probe(f"NOTIFY, {busy + 28} clients", busy + 28, _NOTIFY, length=250),
         ),
         (
             (*STATEMENT, "client", "context_switch", "wake_call"),
