@@ -53,7 +53,11 @@ class Exploration:
 
 
 def explore(
-    model: Model, *, time_limit: float | None = None, enough: Enough | None = None
+    model: Model,
+    *,
+    time_limit: float | None = None,
+    enough: Enough | None = None,
+    most_states: int = MOST_STATES,
 ) -> Check:
     machine, mechanism = model.machine(), model.mechanism
     search = Exploration(machine)
@@ -74,8 +78,8 @@ def explore(
                     stopped = stopped or bool(enough and enough(name))
             if time.monotonic() > deadline:
                 problem = too_late(time_limit)
-            elif target >= MOST_STATES:
-                problem = f"over the limit of {MOST_STATES:,} states; lower the bounds"
+            elif target >= most_states:
+                problem = f"over the limit of {most_states:,} states; lower the bounds"
             if stopped or problem:
                 break
     if not (stopped or problem) and _has_cycle(len(search.numbers), sources, targets):

@@ -24,8 +24,13 @@ from sim.search.survey import survey
 from sim.search.verdicts import violated
 from sim.studies import markdown
 
+#: So that the table can be remade in under an hour. A larger model stays inconclusive in it.
+MOST_STATES = 170_000
 _GIVEN = ("protocol", "situation", "changes", "why")
-_ENGINES: dict[str, Callable[[Model], Check]] = {"tlc": survey, "machine": explore}
+_ENGINES: dict[str, Callable[[Model], Check]] = {
+    "tlc": survey,
+    "machine": partial(explore, most_states=MOST_STATES),
+}
 _FOUND = ("model", "engine", "bounds", "states", "properties", "claims", "untested", "reached")
 _NARRATION = ("source", "note", "changes", "state", "reading", "sent")
 
@@ -46,7 +51,7 @@ def _situations(mechanism: Mechanism) -> list[str]:
 def measure(row: Check, engine: str = "tlc") -> tuple[Check, dict[str, Trace]]:
     """The row as a search fills it in today, and its counterexamples as bare moves."""
     check = _ENGINES[engine](model_of(row))
-    if "no_verdict" in check:
+    if "no_verdict" in check and not (engine == "machine" and check["states"] > MOST_STATES):
         raise NoVerdict(f"{key(row)}: {check['no_verdict']}")
     traces = check["counterexamples"] | check["claim_counterexamples"]
     filled = {name: row[name] for name in _GIVEN if name in row}
@@ -78,7 +83,8 @@ def _cell(row: Check) -> str:
         (f"**{name}**" if name in row["properties"] else f"*{name}*") + " ✓" * (name in builds)
         for name in violated(row)
     ]
-    return "<br>".join(names) or "holds"
+    unfinished = ["inconclusive"] * ("inconclusive" in row["properties"].values())
+    return "<br>".join(names + unfinished) or "holds"
 
 
 def _bounds(row: Check) -> str:
@@ -117,7 +123,8 @@ def page(expected: dict[str, Any]) -> str:
         "python -m sim.studies verdicts",
         'A cell names what fails: a **property**, or *refinement or a liveness claim*. "holds" '
         "means that nothing does within the situation's bounds; each situation leaves some "
-        "properties untested. ✓ marks a counterexample that a real build has "
+        f'properties untested. "inconclusive" is a search cut off at {MOST_STATES:,} states. '
+        "✓ marks a counterexample that a real build has "
         "[repeated](confirmed.md).",
         *(part for each in mechanisms().values() for part in _section(each, rows)),
         "## Variants",
