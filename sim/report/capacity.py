@@ -179,13 +179,13 @@ def chart(data: Data, measure: str = "") -> Chart:
         y = [each[measure] for each in probes]
         carried = sum(each["speed"] <= entry["speed"] for each in probes)
         axes.plot(x[:carried], y[:carried], **style)
-        beyond = slice(max(0, carried - 1), carried + 2)
+        beyond = slice(max(0, carried - 1), carried + 1)
         axes.plot(x[beyond], y[beyond], color=own.colour, linestyle=":", linewidth=1.2)
         if carried:
             axes.plot(x[carried - 1], y[carried - 1], **style)[0].set_markersize(11)
         legend.append((plain(name(entry)), style))
-        loads += x[: carried + 2]
-        latencies += y[: carried + 2]
+        loads += x[: carried + 1]
+        latencies += y[: carried + 1]
     if measure == "delivery_p99_ms":
         axes.axhline(data["p99_ms"], color="#4a5058", linewidth=1)
         place = axes.get_yaxis_transform()
