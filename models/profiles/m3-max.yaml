@@ -6,15 +6,15 @@ slow_cores: 4
 socket_buffer: 8192B
 tcp_buffer: 4100000B
 fitted:
-  switch_lock: 1.45us
+  switch_lock: 1.47us
   signal: 1.3us
-  signal_crowding: 330ns
-  signal_handoff: 1.2us
-  client: 900ns
-  client_read: 2.7us
-  socket_write: 250ns
-  statement: 1.3us
-  slot_visit: 4.3ns
+  signal_crowding: 331ns
+  signal_handoff: 515ns
+  client: 620ns
+  client_read: 4.69us
+  socket_write: 172ns
+  statement: 895ns
+  slot_visit: 4.18ns
 assumed:
   context_switch: 50ns
   cache_refill: 100ns

@@ -12,10 +12,10 @@ sessions:
       \set g :client_id / :size
       LISTEN group_:g
     on_notify: NOTIFY answers
-    client_delay: 40us        # as in ping-pong-slow-client
+    client_delay: 38us        # as in ping-pong-slow-client
   pinger:
     setup: LISTEN answers
     start: NOTIFY group_0
     on_notify: NOTIFY group_0
     on_notify_every: 4        # the size of a group
-    client_delay: 40us
+    client_delay: 38us
