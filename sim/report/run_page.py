@@ -234,7 +234,7 @@ class _Page:
         if not (checks := [c for each in self.safety.standings.values() for c in each.checks]):
             return Markup()
         said = (
-            "TLC has tried every schedule of each design, in these situations and within small "
+            "A check has tried every schedule of each design, in these situations and within small "
             f"bounds. A design is unsafe if it breaks a property where {self.safety.baseline}, "
             "which is in use today, keeps it."
         )
