@@ -10,27 +10,22 @@ from operator import call
 from pathlib import Path
 from typing import Any
 
+from sim.api.searching import ENGINES
 from sim.base.errors import NoVerdict
 from sim.base.executor import run_tasks
 from sim.base.files import write_atomically
 from sim.base.progress import progress
 from sim.core import manifest
 from sim.core.manifest import FOLDER, key, model_of
-from sim.core.mechanism import Check, Mechanism, Model, mechanisms
+from sim.core.mechanism import Check, Mechanism, mechanisms
 from sim.core.trace import Trace
-from sim.search.explore import explore
+from sim.search.explore import MOST_STATES, explore
 from sim.search.plain import model_files
 from sim.search.survey import survey
 from sim.search.verdicts import violated
 from sim.studies import markdown
 
-#: So that the table can be remade in under an hour. A larger model stays inconclusive in it.
-MOST_STATES = 170_000
 _GIVEN = ("protocol", "situation", "changes", "why")
-_ENGINES: dict[str, Callable[[Model], Check]] = {
-    "tlc": survey,
-    "machine": partial(explore, most_states=MOST_STATES),
-}
 _FOUND = ("model", "engine", "bounds", "states", "properties", "claims", "untested", "reached")
 _NARRATION = ("source", "note", "changes", "state", "reading", "sent")
 
@@ -48,10 +43,13 @@ def _situations(mechanism: Mechanism) -> list[str]:
     return [name for name, each in mechanism.situations.items() if each.exhaustive]
 
 
-def measure(row: Check, engine: str = "tlc") -> tuple[Check, dict[str, Trace]]:
+def measure(
+    row: Check, engine: str = "tlc", most_states: int = MOST_STATES
+) -> tuple[Check, dict[str, Trace]]:
     """The row as a search fills it in today, and its counterexamples as bare moves."""
-    check = _ENGINES[engine](model_of(row))
-    if "no_verdict" in check and not (engine == "machine" and check["states"] > MOST_STATES):
+    model = model_of(row)
+    check = survey(model) if engine == "tlc" else explore(model, most_states=most_states)
+    if "no_verdict" in check and not (engine == "machine" and check["states"] > most_states):
         raise NoVerdict(f"{key(row)}: {check['no_verdict']}")
     traces = check["counterexamples"] | check["claim_counterexamples"]
     filled = {name: row[name] for name in _GIVEN if name in row}
@@ -77,14 +75,17 @@ def plain_files() -> dict[Path, str]:
     return {FOLDER / name: text for model in models for name, text in model_files(model).items()}
 
 
+def _cut_off(row: Check) -> bool:
+    return "inconclusive" in row.get("properties", {}).values()
+
+
 def _cell(row: Check) -> str:
     builds = manifest.confirmed(row)
     names = [
         (f"**{name}**" if name in row["properties"] else f"*{name}*") + " ✓" * (name in builds)
         for name in violated(row)
     ]
-    unfinished = ["inconclusive"] * ("inconclusive" in row["properties"].values())
-    return "<br>".join(names + unfinished) or "holds"
+    return "<br>".join(names + ["inconclusive"] * _cut_off(row)) or "holds"
 
 
 def _bounds(row: Check) -> str:
@@ -123,7 +124,7 @@ def page(expected: dict[str, Any]) -> str:
         "python -m sim.studies verdicts",
         'A cell names what fails: a **property**, or *refinement or a liveness claim*. "holds" '
         "means that nothing does within the situation's bounds; each situation leaves some "
-        f'properties untested. "inconclusive" is a search cut off at {MOST_STATES:,} states. '
+        'properties untested. "inconclusive" is a search cut off at the states shown below. '
         "✓ marks a counterexample that a real build has "
         "[repeated](confirmed.md).",
         *(part for each in mechanisms().values() for part in _section(each, rows)),
@@ -169,7 +170,8 @@ def update(found: Iterable[tuple[Check, dict[str, Trace]]]) -> None:
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m sim.studies verdicts", description=__doc__)
     parser.add_argument("--update", action="store_true", help="accept what is found today")
-    parser.add_argument("--engine", choices=_ENGINES, help="(default: each row's own, or TLC)")
+    parser.add_argument("--engine", choices=ENGINES, help="(default: each row's own, or TLC)")
+    parser.add_argument("--whole", action="store_true", help="finish searches that were cut off")
     parser.add_argument("--subset", help="check only the models of this subset, such as ci")
     for name in ("model", "protocol", "situation"):
         parser.add_argument(f"--{name}", action="append", help="only these (repeatable)")
@@ -186,10 +188,11 @@ def main(argv: list[str]) -> int:
     for name in ("model", "protocol", "situation"):
         if wanted := getattr(args, name):
             rows = [row for row in rows if row.get(name, "").partition(":")[0] in wanted]
-    work = [
-        partial(measure, row, args.engine or expected.get(key(row), {}).get("engine", "tlc"))
-        for row in rows
-    ]
+    work = []
+    for row in rows:
+        last = expected.get(key(row), {})
+        most = last["states"] - 1 if _cut_off(last) and not args.whole else MOST_STATES
+        work.append(partial(measure, row, args.engine or last.get("engine", "tlc"), most))
     with progress(len(rows), "verdicts") as tick:
         found = run_tasks(call, work, on_done=tick)
 
