@@ -75,7 +75,8 @@ def first_regression(search: Searcher, protocol: Protocol, first: str | None) ->
 
     wide, undecided = search is _hunt, []
     order = sorted(NOTIFY.situations.values(), key=lambda s: (s.name != first, s.exhaustive))
-    for name in (each.name for each in order if wide or each.exhaustive):
+    names = [each.name for each in order if each.exhaustive != wide or each.name == first]
+    for name in names:
         models = [NOTIFY.model(each, name, {}, wide=wide) for each in (protocol, PG19)]
         found = judge(remembering, models[0], models[1], fail_fast=True)
         if found["regressions"]:
@@ -139,6 +140,8 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
         "their default situations, bounds and seed. A cell has one regression that it finds; "
         "there may be others. The default situations were chosen with these changes at hand, so "
         "other changes may fare worse.",
+        "To save time, `hunt` is given only `anything`, or else the situation that its cell names. "
+        "By default it tries all situations.",
         "## Wrong",
         table(wrong),
         "## Harmless",
