@@ -128,13 +128,16 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
     harmless = [row for row in rows if row["harmless"]]
     checked, hunted = (sum(bool(r[key]["situation"]) for r in wrong) for key in ("check", "hunt"))
     flagged = sum(any(cell(r[key]) != "nothing" for key in ("check", "hunt")) for r in harmless)
+    measured = {row["name"] for row in rows}
+    missing = [f"`{p.name}`" for p in rules(*WRONG, "harmless") if p.name not in measured]
     publish(
         folder,
         "wrong-rules",
         rows,
         "Wrong rules, and what catches them",
         f"Of {len(wrong)} wrong changes to `pg19`, `check` catches {checked} and `hunt` {hunted}. "
-        f"Of {len(harmless)} harmless changes, they flag {flagged}.",
+        + (f"Of {len(harmless)} harmless changes, they flag {flagged}. " if harmless else "")
+        + (f"Not measured yet: {', '.join(missing)}." if missing else ""),
         "Each change is a Python class in [models/wrong-rules](../models/wrong-rules), so `check` "
         "searches the step machine. Both commands are judged as with `--baseline pg19`, at "
         "their default situations, bounds and seed. A cell has one regression that it finds; "
@@ -144,7 +147,6 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
         "By default it tries all situations.",
         "## Wrong",
         table(wrong),
-        "## Harmless",
-        table(harmless),
+        *(("## Harmless", table(harmless)) if harmless else ()),
     )
-    return checked == len(wrong) and hunted >= 0.9 * len(wrong) and not flagged
+    return checked == len(wrong) and hunted >= 0.9 * len(wrong) and not (flagged or missing)
