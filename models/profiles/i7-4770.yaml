@@ -1,9 +1,11 @@
-# Made by `python -m sim.studies refit` from the fit rows of models/figures.csv.
+# Made by `python -m sim.studies refit` from the fit rows of figures.csv.
 format: 1
 description: "Core i7-4770; its 4 second threads count as slow cores"
 cores: 8
 slow_cores: 4
 socket_buffer: 212992B
+tcp_buffer: 4100000B
+error: {figures: 9, median: 0.02, worst: 1.8}
 fitted:
   context_switch: 6.73us
   wake_call: 6.73us
@@ -19,6 +21,8 @@ fitted:
 assumed:
   cache_refill: 2us
   memory_refill: 10us
+  switch_lock: 0ns
+  deep_idle_exit: 0ns
   timeslice: 3ms
   signal: 1us
   signal_handler: 1us
@@ -32,10 +36,12 @@ assumed:
   query: 30us
   wal_write: 10us
   wal_flush: 1ms
+  wal_read: 20us
   lock_queue: 1us
   notification: 200ns
   byte: 0.1ns
   slot_visit: 4ns
+  waiter_visit: 10ns
   channel_change: 200ns
   slru_miss: 10us
   Register: 200ns
@@ -43,9 +49,12 @@ assumed:
   TakeWriterLock: 300ns
   AppendPage: 200ns
   Abort: 5us
+  MarkAborted: 200ns
+  LogPayloads: 500ns
   Commit: 700ns
   ReleaseWriterLock: 300ns
   ApplyListens: 100ns
+  AppendCommitted: 200ns
   ChooseTargets: 100ns
   SendSignal: 20ns
   AdvanceTail: 200ns

@@ -5,6 +5,7 @@ cores: 2
 slow_cores: 0
 socket_buffer: 212992B
 tcp_buffer: 4100000B
+error: {figures: 19, median: 0.06, worst: 2.4}
 fitted:
   context_switch: 2.08us
   cache_refill: 4.17us

@@ -5,6 +5,7 @@ cores: 8
 slow_cores: 4
 socket_buffer: 8192B
 tcp_buffer: 4100000B
+error: {figures: 1, median: 0.25, worst: 1.3}
 fitted:
   context_switch: 59.8ns
   cache_refill: 120ns

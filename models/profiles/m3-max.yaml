@@ -5,6 +5,7 @@ cores: 16
 slow_cores: 4
 socket_buffer: 8192B
 tcp_buffer: 4100000B
+error: {figures: 77, median: 0.1, worst: 3.2}
 fitted:
   switch_lock: 1.47us
   signal: 1.3us

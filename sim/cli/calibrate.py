@@ -18,7 +18,7 @@ from sim.cli import common
 
 _DESCRIPTION = """\
 Time small workloads on a throw-away server and fit a cost profile to them.
-It takes about two minutes, during which the machine should be otherwise idle."""
+It takes a few minutes, during which the machine should be otherwise idle."""
 _EPILOG = """\
 example:
   notifysim calibrate --server /usr/lib/postgresql/18/bin --out mine.yaml

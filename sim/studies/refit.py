@@ -18,13 +18,12 @@ from typing import Any
 
 from sim.base.executor import run_tasks
 from sim.base.files import bundled, read_text, write_atomically
-from sim.notify.timed.costs import NAMES, Costs
+from sim.notify.timed.costs import ON_CPU, Costs
 from sim.notify.timed.figures import Figure, figures, simulate
 from sim.notify.timed.fit import ENTRIES, STATEMENT, SWITCH, WAKEUP, Knob, fit, scaled
 from sim.notify.timed.profile import Error, Profile, load_profile
 
 _SLOW_CLIENT = "ping-pong, slower client"
-_CPU = tuple(name for name in NAMES if name not in ("timeslice", "wal_flush"))
 
 
 def _simulate(task: tuple[Figure, Profile]) -> float:
@@ -52,7 +51,7 @@ def _fit(start: Profile, knobs: Sequence[Knob], rounds: int) -> Profile:
 def m3_max() -> Profile:
     # It starts from half of the default costs, and from a kernel whose signals contend: the
     # collapse is all or nothing, so a search that starts without it has no slope to follow.
-    half = {name: cost / 2 for name, cost in Costs().flat().items() if name in _CPU}
+    half = {name: cost / 2 for name, cost in Costs().flat().items() if name in ON_CPU}
     contended = {
         "signal": 1_300.0, "signal_handler": 2_500, "signal_crowding": 330, "signal_handoff": 650,
         "switch_lock": 1_450, "context_switch": 50, "wake_call": 50, "idle_exit": 50,
@@ -93,7 +92,7 @@ def m2_air() -> Profile:
         description="MacBook Air with an M2 under macOS: m3-max with 8 cores, scaled to one figure",
         cores=8,
     )
-    return _fit(start, [_CPU], rounds=2)
+    return _fit(start, [ON_CPU], rounds=2)
 
 
 def i7_4770() -> Profile:

@@ -45,8 +45,8 @@ def cautions(run: Run, measured: Measurement) -> list[str]:
     said = [f"{each}, {remedy}" for each in said]
     if items[steps.REGISTER] > _CHURN * items["statement"] > 0:
         said.append(
-            "Sessions start and stop listening often. On many cores the model has been several "
-            "times too fast for such churn, so take its rate as an upper bound."
+            "Sessions start and stop listening often. The model has been nearly twice too fast "
+            "for such churn, so take its rate as an upper bound."
         )
     return said
 

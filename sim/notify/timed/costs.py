@@ -95,3 +95,4 @@ class Costs:
 
 _PLAIN = [each.name for each in fields(Costs) if each.name != "step"]
 NAMES = tuple(Costs().flat())
+ON_CPU = tuple(name for name in NAMES if name not in ("timeslice", "wal_flush"))

@@ -8,13 +8,14 @@ from functools import lru_cache
 from math import log
 
 from sim.base.executor import run_tasks
+from sim.notify.timed.costs import ON_CPU
 from sim.notify.timed.fit import fit, scaled
 from sim.notify.timed.profile import Profile
 from sim.notify.timed.run import run_workload
 from sim.scenario import Scenario, load
 from sim.server.calibrate.probes import Probe, Stage
 
-ROUNDS = 2
+ROUNDS = 3
 
 
 @lru_cache(maxsize=32)
@@ -44,10 +45,18 @@ def fit_profile(
     protocol: str,
     tick: Callable[[], object] = lambda: None,
 ) -> Profile:
+    profile = _at_pace(profile, stages[0].probes[0], rates, protocol)
     for stage in stages:
         profile = _fit_stage(profile, stage, rates, protocol)
         tick()
     return profile
+
+
+def _at_pace(start: Profile, probe: Probe, rates: Mapping[Probe, float], protocol: str) -> Profile:
+    """All CPU costs by one factor, so that a slow machine's fit does not start far from its end."""
+    factor = predict(probe, start, protocol, rates[probe]) / rates[probe]
+    costs = start.costs.flat()
+    return replace(start, costs=start.costs.changed({n: costs[n] * factor for n in ON_CPU}))
 
 
 def _fit_stage(
