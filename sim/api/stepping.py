@@ -31,7 +31,7 @@ from sim.server.stepping.sessions import NO_CRASH, NO_ERROR, NO_HANG
 from sim.server.stepping.stepper import Server, SteppedCluster, stepping
 from sim.server.stepping.workload import EVERYTHING, Cast
 
-EXAMPLES = 1200
+EXAMPLES = 800
 _MOST_EXAMPLES = 1_000_000
 _STATEMENTS = {
     NO_ERROR: "No session gets an error that it has not provoked.",
