@@ -18,7 +18,8 @@ from sim.notify.protocols.protocol import Protocol
 from sim.server.stepping import follow, traces
 from sim.server.stepping.mirror import Lockstep, differences, symptom_under
 from sim.server.stepping.run import Run
-from sim.server.stepping.schedule import REAL, Move, Schedule, Symptom, place
+from sim.server.stepping.schedule import PAGE, REAL, Move, Schedule, Symptom, place
+from sim.server.stepping.sessions import Session
 from sim.server.stepping.stepper import Stepper
 from sim.server.stepping.stretch import stretch
 
@@ -86,6 +87,8 @@ def drive(stepper: Stepper, wanted: Plan, lockstep: Protocol | None = None) -> d
             row["state"] = _positions(run.state())
             if why:
                 row.setdefault("why", why)
+        if wanted.protocol and wanted.symptom and wanted.symptom.property == "NoTailPin":
+            _look_for_pin(run, run.cast[wanted.symptom.victim])
         run.judge()
     departure = next((row for row in rows.values() if "why" in row), None)
     total = len(trace["steps"])
@@ -99,6 +102,31 @@ def drive(stepper: Stepper, wanted: Plan, lockstep: Protocol | None = None) -> d
         "model_shows_it": bool(wanted.symptom) or not (wanted.protocol and _is_visible(trace)),
         **_outcome(run, trace),
     }
+
+
+def _look_for_pin(run: Run, victim: Session) -> None:
+    """The trace ends as the last batch is announced. A notifier that it overtook may yet help."""
+    appends = [each for each in run.steps if each["step"] == steps.APPEND_PAGE]
+    last = run.steps[-1]
+    if (
+        last["step"] != steps.CHOOSE_TARGETS
+        or not appends
+        or appends[-1]["backend"] != last["backend"]
+    ):
+        return
+    asleep, notifier = victim.where == steps.IDLE, run.cast[last["backend"]]
+    while run.can_step(notifier):
+        run.step(notifier)
+    state = run.state()
+    behind = (
+        state["head"] // PAGE
+        - state["slots"].get(victim.name, {"pos": state["head"]})["pos"] // PAGE
+    )
+    untold = asleep and victim.where == steps.IDLE and not victim.course.in_block
+    # A signal may still be on its way, and the query for the usage needs NotifyQueueTailLock.
+    busy = any(each.at in (steps.SEND_SIGNAL, steps.TRUNCATE) for each in run.cast.values())
+    if untold and not busy and behind >= run.pinned_at:
+        run.check_usage(f"{victim.name} sleeps")
 
 
 def _is_visible(trace: Trace) -> bool:

@@ -198,9 +198,18 @@ class Run:
             if not woken:
                 break
             self.finish()
-        self._check_tail()
+        if self._all_told and self.steps[-1]["state"]["head"] >= self.pinned_at * PAGE:
+            self.check_usage("All listeners sleep")
         if missing := self.oracle.missing():
             self._probe(missing)
+
+    def check_usage(self, why: str) -> None:
+        """For a time at which nothing should hold the tail far behind."""
+        usage = float(self.stepper.admin.ask(sql.USAGE)[0][0])
+        if (pages := round(usage * self.schedule.max_pages)) >= self.pinned_at:
+            self.oracle.report(
+                "NoTailPin", "", f"{why}, and the queue's usage stays at {pages} pages"
+            )
 
     def _quiet(self) -> bool:
         sessions = (each for each in self.cast.values() if not each.gone)
@@ -267,13 +276,6 @@ class Run:
             self.spoiled |= NO_ERROR in self.oracle.violations  # it may be in a failed block
         if self.steps:
             self.steps[-1].setdefault("heard", []).append([name, said])
-
-    def _check_tail(self) -> None:
-        if self._all_told and self.steps[-1]["state"]["head"] >= self.pinned_at * PAGE:
-            usage = float(self.stepper.admin.ask(sql.USAGE)[0][0])
-            if (pages := round(usage * self.schedule.max_pages)) >= self.pinned_at:
-                said = f"All listeners sleep, and the queue's usage stays at {pages} pages"
-                self.oracle.report("NoTailPin", "", said)
 
     def _probe(self, missing: list[tuple[str, sql.Note]]) -> None:
         """One more notification tells a lost one from one that nobody was woken for."""
