@@ -12,9 +12,9 @@ from sim.base.errors import unknown
 # Verdicts come first, because the charts mark protocols by them.
 DEFAULT = (
     "verdicts", "wakeups", "calibration", "race", "watermark", "writer-lock", "advancing-till",
-    "hybrid-cases", "state-graphs", "hunts", "wrong-rules",
+    "hybrid-cases", "state-graphs", "hunts",
 )  # fmt: skip
-ON_REQUEST = ("deep-bounds",)
+ON_REQUEST = ("deep-bounds", "wrong-rules")
 
 
 def main(argv: list[str]) -> int:
