@@ -160,11 +160,11 @@ def _cases(
         own, pointless = [], []
         for name in chosen or [each.name for each in every if wide or each.exhaustive]:
             try:
-                models = [
+                model, *other = [
                     replace(mechanism.model(each, name, bounds, wide=wide), reduced=reduced)
                     for each in filter(None, (protocol, before))
                 ]
-                own.append(_Case(name, *models))
+                own.append(_Case(name, model, other[0] if other else None))
             except Pointless as error:
                 pointless.append(error)
         if pointless and (chosen or not own):

@@ -75,7 +75,8 @@ class Snapshots:
     def _of(self, thing: Any) -> Snapshot:
         last, size = self._last.get(thing), len(getattr(thing, "__dict__", ()))
         if last is None or last.size != size:
-            found = _slots(type(thing)) or sorted(vars(thing))
+            kind: type = type(thing)
+            found = _slots(kind) or sorted(vars(thing))
             names = tuple(name for name in found if name not in self._fixed)
             nothing = (object(),) * len(names)
             last = Snapshot(size, names, attrgetter(*names), nothing, nothing, 0)

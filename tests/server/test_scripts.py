@@ -55,11 +55,11 @@ def test_the_server_repeats_its_recording(cluster, path):
 
 
 def test_generated_scripts_agree(cluster):
-    campaign = compare_scripts(cluster, own_model(cluster), count=16, seed=1, shrink_seconds=10)
+    campaign = compare_scripts(cluster, own_model(cluster), count=25, seed=1, shrink_seconds=10)
     bad = campaign.disagreement
     assert not bad, f"{as_yaml(bad.scenario)}\n{side_by_side(bad.server_run, bad.model_run)}"
-    assert len(campaign.agreed) == 16
-    assert campaign.seen["deliveries"] > 25 and campaign.seen["needless wakeups"] > 5
+    assert len(campaign.agreed) == 25
+    assert campaign.seen["deliveries"] > 25 and campaign.seen["needless wakeups"] > 25
 
 
 def test_generated_scripts_catch_a_wrong_model(cluster, write):

@@ -71,7 +71,7 @@ class Cast:
             may = [
                 e for e in ("begin", "abort", "mix", "disconnect") if random.random() < versatile
             ]
-            more = {"notify": channels} if random.random() < versatile else {}
+            more: dict[str, Any] = {"notify": channels} if random.random() < versatile else {}
             if own.get("listening") and random.random() < 0.3:
                 more |= {"listen": channels, "unlisten": channels}
             database = "db2" if random.random() < abroad else "db1"
