@@ -58,7 +58,7 @@ class Clock:
         elif until > self.now:
             # Before all that is due at `until`. Unlike run(until), this leaves no event behind.
             stop, reached = self.event(), list[simpy.Event]()
-            stop.callbacks = [reached.append]  # type: ignore[list-item]
+            stop.callbacks = [reached.append]
             self.env.schedule(stop, simpy.events.URGENT, until - self.env.now)
             step = self.env.step
             while not reached:
