@@ -99,8 +99,8 @@ class Safety:
         standings = self.standings.values()
         causes = ["violated a property in these runs"] * any(each.seen for each in standings)
         if any(each.found for each in standings):
-            causes.append(f"TLC finds it breaking a property where {self.baseline} keeps it")
+            causes.append(f"check finds it breaking a property where {self.baseline} keeps it")
         lines = [f"{UNSAFE} Unsafe: {', or '.join(causes)}."] if causes else []
         if any(each.mark == UNCHECKED for each in standings):
-            lines.append(f"{UNCHECKED} No verdict from TLC is on record.")
+            lines.append(f"{UNCHECKED} No verdict of check is on record.")
         return lines
