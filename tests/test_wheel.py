@@ -20,7 +20,9 @@ def test_the_wheel_runs_away_from_the_checkout(tmp_path):
         command = [sys.executable, *arguments]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
-    assert str(tmp_path) in python("-c", "import sim.files; print(sim.files.bundled('specs'))")
+    assert str(tmp_path) in python(
+        "-c", "from sim.base import files; print(files.bundled('specs'))"
+    )
     point = ("--set", "sessions.idle.count=3", "--protocol", "pg19", "--out", "out")
     assert json.loads(python("-m", "sim", "ping-pong", *point, "--json"))["runs"][0]["totals"]
     assert (tmp_path / "out" / "report.html").stat().st_size > 1000

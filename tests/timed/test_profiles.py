@@ -88,8 +88,10 @@ def test_calibration_recovers_the_costs_of_a_simulated_machine():
     truth = with_costs(start, {"query": 70_000, "wal_flush": 300_000})
     (stage,) = (each for each in probes.stages(2) if ("wal_flush",) in each.knobs)
     stage = replace(stage, probes=stage.probes[:2], knobs=stage.knobs[:2])
-    rates = {probe: predict(probe, truth, "pg18", 5000) for probe in stage.probes}
-    costs = fit_profile(start, [stage], rates, "pg18").costs
+    first = probes.stages(2)[0]  # its first probe sets the pace of all CPU costs
+    stages = [replace(first, probes=first.probes[:1], knobs=first.knobs[:1]), stage]
+    rates = {probe: predict(probe, truth, "pg18", 5000) for each in stages for probe in each.probes}
+    costs = fit_profile(start, stages, rates, "pg18").costs
     assert (costs.query, costs.wal_flush) == pytest.approx((70_000, 300_000), rel=0.15)
 
 
