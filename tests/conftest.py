@@ -1,4 +1,5 @@
 import json
+import signal
 import textwrap
 from typing import NamedTuple
 
@@ -9,6 +10,13 @@ from sim.cli import main
 from sim.core.table import TableMachine
 
 TableMachine.checked = True
+
+# Under nohup or in a shell's background these are ignored, and so would be by the commands that
+# the tests interrupt. A handler, unlike that, is not inherited.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 class Ran(NamedTuple):

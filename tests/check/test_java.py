@@ -26,11 +26,7 @@ def eventually(find):
 @pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGHUP])
 def test_java_listens_on_loopback_alone_and_dies_with_us(tmp_path, death):
     command = [sys.executable, "-m", "sim", "check", "csn", "--situation", "mixed", "--xids", "9"]
-    with subprocess.Popen(
-        command,
-        env=os.environ | {"TMPDIR": str(tmp_path)},
-        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # even under nohup
-    ) as ours:
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}) as ours:
         try:
 
             def listening():
