@@ -32,7 +32,7 @@ def test_a_pass_states_its_bounds(cli):
     ran = cli("check", "PG19", *TINY)
     assert ran.status == 0
     assert "within the bounds shown" in ran.out
-    assert "deleted no page" in ran.out
+    assert ["NoTruncatedRead", "not", "tested"] in [line.split() for line in ran.out.splitlines()]
     assert ["entries", "1"] in [line.split() for line in ran.out.splitlines()]
 
 
