@@ -60,7 +60,7 @@ def test_every_saved_counterexample_shows_its_fault():
 
 def test_passes_are_not_empty():
     reached = {name for row in ROWS.values() for name in row["reached"]}
-    for_plugins = {steps.MARK_COMMITTED, steps.PUBLISH_TAIL}  # test_designs.py takes these
+    for_plugins = {steps.MARK_COMMITTED, steps.PUBLISH_TAIL}  # test_old_bugs.py takes these
     assert reached >= {*steps.SOURCE, *RARE} - for_plugins
     for name in ("alt1", "alt2", "hybrid", "pg19", "watermark"):
         assert set(ROWS[f"{name}/steady"]["reached"]) >= set(RARE) - {"QueueFull"}

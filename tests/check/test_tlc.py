@@ -63,7 +63,7 @@ def test_the_survey_agrees_with_the_temporal_formulas(protocol, situation, claim
 
 @pytest.mark.parametrize("protocol", ["direct", "pg19-short-lock"])
 def test_the_reduction_changes_no_verdict(protocol):
-    model = NOTIFY.model(sim.protocol(protocol), "aborts", {"entries": 2})
+    model = NOTIFY.model(sim.protocol(protocol), "aborts", {"entries": 2, "channels": 2})
     reduced, full = survey(model), survey(replace(model, reduced=False))
     assert reduced["states"] < full["states"]
     assert verdicts(reduced) == verdicts(full)
