@@ -38,7 +38,7 @@ class Clock:
 
     def schedule(self, event: simpy.Event, at: int, callback: Callable[[Any], object]) -> None:
         """The callback must first set `now` to `at`."""
-        event.callbacks = [callback]
+        event.callbacks = [callback]  # type: ignore[list-item]
         self.env.schedule(event, self.tie(), at - self.env.now)
 
     def call_later(self, delay: int, action: Callable[[], object]) -> None:
