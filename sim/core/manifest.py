@@ -41,7 +41,7 @@ def confirmed(row: Check) -> dict[str, str]:
 
 def known(mechanism: Mechanism) -> list[Check]:
     """A row, shaped like a check, for each of its protocols in each default situation."""
-    rows = (row for row in load()["models"] if row.get("model", "notify") == mechanism.name)
+    rows = (row for row in load()["models"] if row["model"] == mechanism.name)
     return [row | {"confirmed": confirmed(row)} for row in rows]
 
 
