@@ -19,10 +19,10 @@ from sim.notify.timed.batcher import Batcher
 from sim.notify.timed.batches import BATCHER
 from sim.notify.timed.client import DEPTH_BITS, Client, ClientGroup, tag_of
 from sim.notify.timed.costs import ANY_STEP
+from sim.notify.timed.replay import Replay
 from sim.notify.timed.schema import Group
 from sim.notify.timed.storage import Slru, Wal
 from sim.notify.timed.thread import Thread
-from sim.notify.traffic.replay import Replay
 from sim.sql.connection import TERMINATED
 from sim.sql.statement import Notification, Statement
 

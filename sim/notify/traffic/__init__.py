@@ -1,1 +1,1 @@
-"""Traffic that was imported from a server's log: its file, its keys and its replay."""
+"""Traffic that was imported from a server's log: its file, and its keys in a scenario."""

@@ -14,7 +14,7 @@ from sim.sql import statement as kinds
 from sim.sql.statement import Statement
 
 if TYPE_CHECKING:
-    from sim.notify.traffic.replay import Replay
+    from sim.notify.timed.replay import Replay
 
 _BEGIN = Statement(kinds.BEGIN, "BEGIN")
 _COMMIT = Statement(kinds.COMMIT, "COMMIT")

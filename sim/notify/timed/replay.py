@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 from sim.engine.kernel import Kernel
 from sim.notify.timed.client import ClientGroup
+from sim.notify.timed.replayed import Job, Replayed
 from sim.notify.traffic import events
-from sim.notify.traffic.client import Job, Replayed
 from sim.notify.traffic.events import UNKNOWN_CHANNEL, Details, Event
 from sim.notify.traffic.keys import GROUPS
 from sim.scenario.fields import MAX_SESSIONS
