@@ -26,4 +26,29 @@ class ReverseOrder(sim.ByChannel):
         return super().interested(m, database, txn)[::-1]
 
 
+class WakesSooner(sim.IsAdvancing):
+    """Every sleeper that cannot be moved past the batch is woken, however near it is."""
+
+    def pass_over(self, slot, batch):
+        super().pass_over(slot, batch)
+        return not slot.is_advancing and slot.pos < batch.before
+
+
+class NeverGoesBack(sim.IsAdvancing):
+    """EndRead keeps the greater of two positions, and a read starts no lower than the tail."""
+
+    def resume(self, m, slot):
+        return max(slot.pos, m.tail)
+
+    def end_read(self, slot, cursor):
+        super().end_read(slot, max(slot.pos, cursor))
+
+
+class NoSecondSignal(sim.WakeupPending):
+    """A target whose interrupt flag is still set gets no system call."""
+
+    def send(self, m, target, cause):
+        return not target.interrupt and super().send(m, target, cause)
+
+
 globals().update(in_pg19(globals()))

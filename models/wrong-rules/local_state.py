@@ -44,4 +44,19 @@ class NoSignalInTransaction(sim.WakeupPending):
         )
 
 
+class PublishesNextEntry(sim.IsAdvancing):
+    """EndRead steps over the running transaction's entry at which the read stopped."""
+
+    def end_read(self, slot, cursor):
+        super().end_read(slot, min(cursor + 1, slot.limit))
+
+
+class NoSignalWhileCommitting(sim.WakeupPending):
+    """No signal is sent to another backend that is committing, as if it would read anyway."""
+
+    def send(self, m, target, cause):
+        busy = target.txn is not None and target.pc != "SendSignal"
+        return not busy and super().send(m, target, cause)
+
+
 globals().update(in_pg19(globals()))

@@ -344,4 +344,163 @@ class TailNeverMoves(sim.IsAdvancing):
         return m.tail
 
 
+class StartOnNextPage(sim.IsAdvancing):
+    """A first LISTEN's start is rounded up to a page, but not past the head."""
+
+    def start(self, m, backend):
+        pos = min(m.head, -(-super().start(m, backend)[0] // m.page_size) * m.page_size)
+        return pos, pos != m.head, 0
+
+
+class CatchUpIfFar(sim.IsAdvancing):
+    """A first LISTEN reads up to the head only if it is a cleanup delay behind."""
+
+    def start(self, m, backend):
+        pos = super().start(m, backend)[0]
+        return pos, pos < m.horizon(m.head), 0
+
+
+class CatchUpOnlyAtTail(sim.IsAdvancing):
+    """A first LISTEN that takes over another listener's position does not read up to the head."""
+
+    def start(self, m, backend):
+        pos, behind, visited = super().start(m, backend)
+        return pos, behind and pos == m.tail, visited
+
+
+class StartAtHeadIfAnyoneIs(sim.IsAdvancing):
+    """A first LISTEN starts at the head if a listener of any database stands there."""
+
+    def start(self, m, backend):
+        if any(slot.pos == m.head and slot is not backend for slot in m.listeners):
+            return m.head, False, 0
+        return super().start(m, backend)
+
+
+class RegistersAsAdvancing(sim.IsAdvancing):
+    """Registering sets isAdvancing, which only a catch-up clears."""
+
+    def register(self, slot, pos):
+        super().register(slot, pos)
+        slot.is_advancing = True
+
+
+class FarBehindIsAwake(sim.IsAdvancing):
+    """An interested listener that is far behind is left to the second loop."""
+
+    def choose(self, m, interested, batch):
+        return super().choose(m, [s for s in interested if not batch.far_behind(s.pos)], batch)
+
+
+class InsideBatchIsAwake(sim.IsAdvancing):
+    """A listener that stands inside the batch is taken to be reading it."""
+
+    def choose(self, m, interested, batch):
+        outside = [s for s in interested if not batch.before < s.pos < batch.after]
+        return super().choose(m, outside, batch)
+
+
+class OnePendingWakesAll(sim.IsAdvancing):
+    """Nobody is signalled if the last interested listener has been."""
+
+    def choose(self, m, interested, batch):
+        pending = interested and interested[-1].wakeup_pending
+        return [] if pending else super().choose(m, interested, batch)
+
+
+class OtherDatabasesToHead(sim.IsAdvancing):
+    """A sleeper in another database than the notifier's is moved to the head."""
+
+    def pass_over_all(self, m, others, batch):
+        for slot in others:
+            if slot.database != m.choosing.database and not slot.is_advancing:
+                slot.pos = batch.head
+        return super().pass_over_all(m, others, batch)
+
+
+class LaggardsOfOwnDatabase(sim.IsAdvancing):
+    """Only laggards in the notifier's database are woken."""
+
+    def pass_over_all(self, m, others, batch):
+        found = super().pass_over_all(m, others, batch)
+        return [slot for slot in found if slot.database == m.choosing.database]
+
+
+class LaggardsOfOtherDatabases(sim.IsAdvancing):
+    """Only laggards in other databases are woken, as up to version 18."""
+
+    def pass_over_all(self, m, others, batch):
+        found = super().pass_over_all(m, others, batch)
+        return [slot for slot in found if slot.database != m.choosing.database]
+
+
+class FollowsTheLeader(sim.IsAdvancing):
+    """A sleeper is moved up to the furthest other sleeper that was passed over."""
+
+    def pass_over_all(self, m, others, batch):
+        found = super().pass_over_all(m, others, batch)
+        asleep = [slot for slot in others if not slot.is_advancing]
+        for slot in asleep:
+            slot.pos = max(each.pos for each in asleep)
+        return found
+
+
+class MovesFromTail(sim.IsAdvancing):
+    """A sleeper at the tail is moved past the batch, so that it holds nothing."""
+
+    def pass_over_all(self, m, others, batch):
+        for slot in others:
+            if slot.pos == m.tail and not slot.is_advancing:
+                slot.pos = max(slot.pos, batch.after)
+        return super().pass_over_all(m, others, batch)
+
+
+class MovesByLength(sim.IsAdvancing):
+    """A slot inside the batch is moved on by the batch's whole length."""
+
+    def pass_over(self, slot, batch):
+        if not slot.is_advancing and batch.before <= slot.pos < batch.after:
+            slot.pos += batch.after - batch.before
+        return super().pass_over(slot, batch)
+
+
+class MovesOneAtATime(sim.IsAdvancing):
+    """A slot is moved by one position, and then counts as passed over."""
+
+    def pass_over(self, slot, batch):
+        if not slot.is_advancing and slot.pos == batch.before:
+            slot.pos += 1
+            return False
+        return super().pass_over(slot, batch)
+
+
+class EndReadClearsInterrupt(sim.IsAdvancing):
+    """The interrupt flag and wakeupPending are cleared after the read, not before it."""
+
+    def end_read(self, slot, cursor):
+        super().end_read(slot, cursor)
+        slot.interrupt = slot.wakeup_pending = False
+
+
+class TwoHoldersAtMost(sim.IsAdvancing):
+    """AdvanceTail looks at two slots."""
+
+    def holders(self, m):
+        return m.listeners[:2]
+
+
+class LaggardsHoldNothing(sim.IsAdvancing):
+    """AdvanceTail overlooks slots that are more than a cleanup delay behind."""
+
+    def holders(self, m):
+        return [slot for slot in m.listeners if slot.pos >= m.horizon(m.head) - m.page_size]
+
+
+class FurthestHolds(sim.IsAdvancing):
+    """AdvanceTail takes the greatest position, not the least."""
+
+    def holders(self, m):
+        return sorted(m.listeners, key=lambda slot: slot.pos)[-1:]
+
+
 globals().update(in_pg19(globals()))

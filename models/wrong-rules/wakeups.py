@@ -234,4 +234,55 @@ def _listeners(m, database, notifications):
     return [b for b in m.listeners if any(b in m.channel_map.get(key, ()) for key in keys)]
 
 
+class SecondMatchCancels(sim.ByChannel):
+    """The mark on a listener is flipped for each of its channels, not set."""
+
+    def interested(self, m, database, txn):
+        channels = {each.channel for each in txn.notify}
+        found = super().interested(m, database, txn)
+        return [slot for slot in found if len(channels & (slot.channels | slot.staged)) % 2]
+
+
+class RepeatEndsTheList(sim.ByChannel):
+    """The loop that lists a transaction's channels breaks, not continues, at a repeat."""
+
+    def interested(self, m, database, txn):
+        channels = []
+        for each in txn.notify:
+            if each.channel in channels:
+                break
+            channels.append(each.channel)
+        found = super().interested(m, database, txn)
+        return [slot for slot in found if (slot.channels | slot.staged) & {*channels}]
+
+
+class ListeningCommitSignalsNobody(sim.ByChannel):
+    """A transaction that also LISTENs takes the branch that signals nobody."""
+
+    def interested(self, m, database, txn):
+        return [] if txn.listen else super().interested(m, database, txn)
+
+
+class ResetSetsPending(sim.WakeupPending):
+    """A new slot starts with wakeupPending set, which only a catch-up clears."""
+
+    def reset(self, slot):
+        slot.wakeup_pending = True
+
+
+class LastLaggardOnly(sim.Laggards):
+    """Each laggard takes the place of the one before."""
+
+    def choose(self, m, others, batch):
+        return super().choose(m, others, batch)[-1:]
+
+
+class LaggardsAtPageTurn(sim.Laggards):
+    """Laggards are looked for only if the batch has turned a page."""
+
+    def choose(self, m, others, batch):
+        found = super().choose(m, others, batch)
+        return found if batch.before // m.page_size != batch.after // m.page_size else []
+
+
 globals().update(in_pg19(globals()))

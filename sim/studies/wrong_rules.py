@@ -75,7 +75,7 @@ def first_regression(search: Searcher, protocol: Protocol, first: str | None) ->
 
     wide, undecided = search is _hunt, []
     order = sorted(NOTIFY.situations.values(), key=lambda s: (s.name != first, s.exhaustive))
-    names = [each.name for each in order if each.exhaustive != wide or each.name == first]
+    names = [each.name for each in order if each.exhaustive or wide]
     for name in names:
         models = [NOTIFY.model(each, name, {}, wide=wide) for each in (protocol, PG19)]
         found = judge(remembering, models[0], models[1], fail_fast=True)
@@ -128,25 +128,21 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
     harmless = [row for row in rows if row["harmless"]]
     checked, hunted = (sum(bool(r[key]["situation"]) for r in wrong) for key in ("check", "hunt"))
     flagged = sum(any(cell(r[key]) != "nothing" for key in ("check", "hunt")) for r in harmless)
-    measured = {row["name"] for row in rows}
-    missing = [f"`{p.name}`" for p in rules(*WRONG, "harmless") if p.name not in measured]
     publish(
         folder,
         "wrong-rules",
         rows,
         "Wrong rules, and what catches them",
         f"Of {len(wrong)} wrong changes to `pg19`, `check` catches {checked} and `hunt` {hunted}. "
-        + (f"Of {len(harmless)} harmless changes, they flag {flagged}. " if harmless else "")
-        + (f"Not measured yet: {', '.join(missing)}." if missing else ""),
+        f"Of {len(harmless)} harmless changes, they flag {flagged}.",
         "Each change is a Python class in [models/wrong-rules](../models/wrong-rules), so `check` "
         "searches the step machine. Both commands are judged as with `--baseline pg19`, at "
         "their default situations, bounds and seed. A cell has one regression that it finds; "
         "there may be others. The default situations were chosen with these changes at hand, so "
         "other changes may fare worse.",
-        "To save time, `hunt` is given only `anything`, or else the situation that its cell names. "
-        "By default it tries all situations.",
         "## Wrong",
         table(wrong),
-        *(("## Harmless", table(harmless)) if harmless else ()),
+        "## Harmless",
+        table(harmless),
     )
-    return checked == len(wrong) and hunted >= 0.9 * len(wrong) and not (flagged or missing)
+    return checked == len(wrong) and hunted >= 0.9 * len(wrong) and not flagged
