@@ -27,6 +27,8 @@ _REAL = Geometry()
 _SMALLEST_QUEUE = 64  # the least max_notify_queue_pages
 _CANDIDATES = 12
 _MOST_SCRIPTS = 2000
+#: SQL that YAML reads as it stands.
+_PLAIN = re.compile(r"(?a)(BEGIN|COMMIT|ROLLBACK|(UN)?LISTEN|NOTIFY|SELECT)[\w ,;'()|*]*(?<! )")
 
 
 def script_for(trace: Trace) -> tuple[dict[str, Any], str] | None:
@@ -161,7 +163,9 @@ def _notify(channel: str, serial: int, pages: int) -> str:
 
 
 def as_yaml(scenario: dict[str, Any]) -> str:
-    """The statements are our own and need no quoting; the rest is JSON, which YAML reads."""
-    lines = [f"{key}: {json.dumps(value)}" for key, value in scenario.items() if key != "script"]
-    script = [f"  - {who}: {sql}" for step in scenario["script"] for who, sql in step.items()]
+    """A scenario file, one step a line. Values are JSON, which YAML reads."""
+    quote = json.JSONEncoder(ensure_ascii=False).encode
+    lines = [f"{key}: {quote(value)}" for key, value in scenario.items() if key != "script"]
+    steps = (pair for step in scenario["script"] for pair in step.items())
+    script = [f"  - {who}: {sql if _PLAIN.fullmatch(sql) else quote(sql)}" for who, sql in steps]
     return "\n".join([*lines, "script:", *script, ""])

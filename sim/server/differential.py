@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from sim.base.errors import NoVerdict
 from sim.base.forward import forward
 from sim.notify.protocols.tuning import tuned
 from sim.notify.script import run_script
+from sim.notify.statements import as_yaml
 from sim.scenario import load
 from sim.server import Cluster, differences, run_on_server
 from sim.server.spellings import spellings
@@ -128,14 +128,6 @@ def _what_happened(data: dict[str, Any], run: dict[str, Any]) -> Counter[str]:
     seen["queue usages above zero"] = sum(value > 0 for _, value in run["queue_usage"])
     seen["scripts with several databases"] = int("databases" in data)
     return seen
-
-
-def as_yaml(data: dict[str, Any]) -> str:
-    """A scenario file, one step a line."""
-    lines = [f"{key}: {json.dumps(value)}" for key, value in data.items() if key != "script"]
-    quote = json.JSONEncoder(ensure_ascii=False).encode
-    steps = (pair for step in data["script"] for pair in step.items())
-    return "\n".join([*lines, "script:", *(f"  - {n}: {quote(sql)}" for n, sql in steps)])
 
 
 if __name__ == "__main__":

@@ -10,9 +10,10 @@ from sim.base.progress import progress
 from sim.base.text import plural, wrap
 from sim.cli import common
 from sim.core.registry import resolve
+from sim.notify.statements import as_yaml
 from sim.server import Cluster, side_by_side
 from sim.server.crowds import crowds, without_idle_transactions
-from sim.server.differential import as_yaml, compare_scripts
+from sim.server.differential import compare_scripts
 from sim.server.spellings import spellings
 from sim.server.strategies import scripts
 
