@@ -11,6 +11,8 @@ from copy import deepcopy
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from sim.base.text import some
+from sim.core.bounds import Bounds
+from sim.core.design import Design
 
 #: The values whose changes a trace shows, as JSON.
 Frame = dict[str, Any]
@@ -101,10 +103,18 @@ class Machine(ABC):
 
     def save(self) -> Any:
         """The state, for `load` on this machine to go back to any number of times."""
-        return deepcopy(vars(self), {id(self): self})
+        return deepcopy(vars(self), self._shared())
 
     def load(self, saved: Any) -> None:
-        vars(self).update(deepcopy(saved, {id(self): self}))
+        vars(self).update(deepcopy(saved, self._shared()))
+
+    def _shared(self) -> dict[int, Any]:
+        """What no move changes, as deepcopy's memo."""
+        return {id(each): each for each in (self, *self.constants())}
+
+    def constants(self) -> Iterable[object]:
+        """The objects that `save` need not copy."""
+        return (each for each in vars(self).values() if isinstance(each, Design | Bounds))
 
     def events(self, move: Move) -> Iterable[str]:
         """What the move just made counts as, in a check's `reached`."""

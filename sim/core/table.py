@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from sim.core.machine import Machine, Move
@@ -45,6 +45,9 @@ class TableMachine(Machine):
         for name in self.processes:
             for step, args in self.options(name).items():
                 yield from (Move(name, step, arg) for arg in args)
+
+    def constants(self) -> Iterable[object]:
+        return *super().constants(), self.processes, self._steps
 
     def header(self, acted: Sequence[str], complete: bool) -> dict[str, Any]:
         cast = [{"name": each} for each in self.processes if each in acted]

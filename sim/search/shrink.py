@@ -3,19 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import product
 from typing import TypeVar
 
 from sim.core.machine import Machine, Move
 from sim.core.mechanism import Model
 
 Case = TypeVar("Case")
+Change = TypeVar("Change")
+Failing = tuple[Model, list[Move]]
 
 
-def descend(case: Case, simpler: Callable[[Case], Iterable[Case | None]]) -> Case:
-    """Take the first simpler case that still fails, until there is none."""
-    while (better := next((each for each in simpler(case) if each is not None), None)) is not None:
-        case = better
-    return case
+def descend(
+    case: Case,
+    simpler: Callable[[Case], Iterable[Change]],
+    attempt: Callable[[Case, Change], Case | None],
+) -> Case:
+    """Take simpler cases that still fail, until `attempt` finds none.
+
+    Each round goes on from the last change that helped: those before it have just failed to.
+    """
+    start = 0
+    while True:
+        changes = list(simpler(case))
+        for turn in range(start, start + len(changes)):
+            start = turn % len(changes)
+            if (better := attempt(case, changes[start])) is not None:
+                case = better
+                break
+        else:
+            return case
 
 
 def attempt(model: Model, wanted: Iterable[Move], name: str) -> list[Move] | None:
@@ -30,27 +47,28 @@ def attempt(model: Model, wanted: Iterable[Move], name: str) -> list[Move] | Non
         if not machine.allows(each):
             move = machine.next_move(each.backend) if each.step in machine.INTERNAL else None
         if move:
-            machine.make(move)
+            machine.take(move)
             made.append(move)
             if name in machine.violations:
                 return made
     return None
 
 
-def shrink(model: Model, made: list[Move], name: str) -> tuple[Model, list[Move]]:
+def shrink(model: Model, made: list[Move], name: str) -> Failing:
     machine = model.machine()
 
     def size(moves: list[Move]) -> tuple[int, int]:
         return len(moves), sum(1 for move in moves for _ in machine.lighter(move))
 
-    def simpler(case: tuple[Model, list[Move]]) -> Iterator[tuple[Model, list[Move]]]:
+    def simpler(case: Failing) -> Iterator[tuple[Model, Sequence[Move]]]:
         current, best = case
-        for smaller in current.mechanism.smaller(current):
-            for wanted in _shorter(machine, best):
-                if (found := attempt(smaller, wanted, name)) and size(found) < size(best):
-                    yield smaller, found
+        return product(current.mechanism.smaller(current), _shorter(machine, best))
 
-    return descend((model, attempt(model, made, name) or made), simpler)
+    def fails(case: Failing, change: tuple[Model, Sequence[Move]]) -> Failing | None:
+        found = attempt(*change, name)
+        return (change[0], found) if found and size(found) < size(case[1]) else None
+
+    return descend((model, attempt(model, made, name) or made), simpler, fails)
 
 
 def _shorter(machine: Machine, made: Sequence[Move]) -> Iterator[Sequence[Move]]:

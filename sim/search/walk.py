@@ -46,8 +46,8 @@ class Walk:
                 break
             alike = list(kinds.values())[which % len(kinds)]
             made.append(alike[how % len(alike)])
-            machine.make(made[-1])
+            machine.take(made[-1])
         while move := machine.next_move():
             made.append(move)
-            machine.make(move)
+            machine.take(move)
         return Played(self.model, machine, made)

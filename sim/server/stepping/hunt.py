@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from random import Random
 from typing import NamedTuple
@@ -147,21 +147,15 @@ def search_batch(search: Search, numbers: range) -> Tally:
 def shrunk(search: Search, case: Case) -> Case:
     """A simpler case of the same kind, as a fresh server has run it, if one will."""
     with stepping(search.server) as stepper:
-        bench, turn = _Bench(search, stepper), 0
+        bench = _Bench(search, stepper)
 
-        def simpler(best: Case) -> Iterator[Case]:
-            # Go on from the last change that helped: those before it have just failed to.
-            nonlocal turn
-            options = list(shrink.simpler(best.schedule))
-            for _ in options:
-                if bench.spent > _SHRINK_BUDGET or time.time() > search.deadline:
-                    return
-                found = bench.attempt(options[turn % len(options)], case.kind)
-                if found and found.order() < best.order():
-                    yield found
-                turn += 1
+        def fails(best: Case, schedule: Schedule) -> Case | None:
+            if bench.spent > _SHRINK_BUDGET or time.time() > search.deadline:
+                return None
+            found = bench.attempt(schedule, case.kind)
+            return found if found and found.order() < best.order() else None
 
-        best = descend(case, simpler)
+        best = descend(case, lambda best: shrink.simpler(best.schedule), fails)
         stepper.has_timers = stepper.has_timers or None  # wait for one again, to be sure
         best = bench.repeated(best)
         return best if best.repeats else bench.repeated(case)

@@ -64,13 +64,13 @@ def script(title: str, protocol: Protocol, schedule: Schedule, symptom: Symptom)
             return race if bool(_play(PG18, schedule, acts, name, False)) == in_releases else None
         return None
 
-    def simpler(race: _Race) -> Iterator[_Race | None]:
+    def simpler(race: _Race) -> Iterator[tuple[Schedule, list[_Act]]]:
         for act in race.acts:
-            yield attempt(race.schedule, [each for each in race.acts if each.move is not act.move])
+            yield race.schedule, [each for each in race.acts if each.move is not act.move]
         active = {each.move["backend"] for each in race.acts}
         for gone in (each for each in race.schedule.backends if each["name"] not in active):
             rest = [each for each in race.schedule.backends if each is not gone]
-            yield attempt(replace(race.schedule, backends=rest), race.acts)
+            yield replace(race.schedule, backends=rest), race.acts
 
     helper = next(
         f"m{n or ''}"
@@ -85,7 +85,7 @@ def script(title: str, protocol: Protocol, schedule: Schedule, symptom: Symptom)
         for acts in islice(_coarse(each.moves, helper), _MOST_TRIES)
     )
     race = next(filter(None, tries), None)
-    return race and _text(title, descend(race, simpler))
+    return race and _text(title, descend(race, simpler, lambda _, each: attempt(*each)))
 
 
 def _small(move: Move) -> Move:
