@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check
+# pip compiles nothing, so Python must be free to cache what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint results
+.PHONY: run test test-long lint results
 
 run: .venv/.base  ## Set up, and compare five protocols on scenario.yaml
 	$(BIN)/python -m sim scenario.yaml
@@ -11,13 +13,16 @@ test: .venv/.dev  ## Set up, and run the tests
 	if [ "$$CI" = true ]; then tools/install-test-programs.sh; fi
 	$(BIN)/python -m pytest -n 2 --dist worksteal
 
+test-long: .venv/.dev  ## The tests that are long searches
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m long
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-results: .venv/.dev  ## Remake results/
+results: test-long  ## Remake results/
 	$(BIN)/python -m sim.studies results
 
 .venv/.base: pyproject.toml

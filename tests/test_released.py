@@ -111,5 +111,6 @@ def test_a_scenario_and_its_profile_give_the_same_counts():
 @pytest.mark.parametrize(("name", "verdict"), [("eager", "violated"), ("patient", "holds")])
 def test_the_example_plugins(name, verdict):
     (protocol,) = sim.load_plugin(OLD / "plugins" / f"{name}.py")
-    (check,) = sim.check(protocol, situations="steady", bounds={"entries": 2}).checks
+    bounds = {"entries": 2, "batch": 1}
+    (check,) = sim.check(protocol, situations="steady", bounds=bounds).checks
     assert (check["engine"], check["properties"]["NoLost"]) == ("tlc", verdict)

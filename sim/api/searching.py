@@ -32,6 +32,7 @@ from sim.search.verdicts import violated
 
 Named = str | Design
 Situations = str | PathLike[str] | Iterable[str | PathLike[str]]
+_Job = Callable[[], Check]
 
 TIME_LIMIT = 600.0
 ENGINES = ("tlc", "machine")
@@ -55,8 +56,9 @@ def check(
 
     `bounds` changes a situation's own, as in {"listeners": 2, "entries": 4}. `time_limit` is in
     seconds for each model. `reduce=False` also tries interleavings that cannot matter. With a
-    `baseline`, only what fails where that does not counts. `engine` is "tlc" or "machine"; by
-    default it is TLC wherever a protocol's rules are in TLA+.
+    `baseline`, only what fails where that does not counts, and the default situations are followed
+    by a hunt past their bounds, which is listed only if it finds more. `engine` is "tlc" or
+    "machine"; by default it is TLC wherever a protocol's rules are in TLA+.
     """
     _check_time_limit(time_limit)
     if engine not in (None, *ENGINES):
@@ -75,15 +77,41 @@ def check(
     if scheduler is None and any(in_tla):
         toolchain()  # fetch once, not in every worker
     workers = 1 if scheduler else max(1, (jobs or local_cores()) // len(cases))
-    searches: list[Searcher] = [
-        partial(agreed_survey, time_limit=time_limit, workers=workers)
-        if tla
-        else partial(explore, time_limit=time_limit)
-        for tla in in_tla
-    ]
+    by_tlc = partial(agreed_survey, time_limit=time_limit, workers=workers)
+    by_machine = partial(explore, time_limit=time_limit)
     flags = [*_flags(bounds), *["--no-reduction"] * (not reduce)]
     flags += ["--engine", engine] if engine else []
-    return _run("check", cases, searches, flags, fail_fast, jobs, scheduler, progress)
+    work = [
+        _job("check", by_tlc if tla else by_machine, case, flags, fail_fast)
+        for case, tla in zip(cases, in_tla, strict=True)
+    ]
+    if baseline is not None and not _listed(situations) and not bounds:
+        work += _closing_hunts(listed, baseline, time_limit, fail_fast)
+    data = _run("check", work, fail_fast, jobs, scheduler, progress)
+    _fold_empty_hunts(data["checks"])
+    return Result(data)
+
+
+def _closing_hunts(
+    protocols: Iterable[Named], baseline: Named, time_limit: float | None, fail_fast: bool
+) -> list[_Job]:
+    """Small bounds miss some wrong rules that a walk past them finds in seconds."""
+    search = partial(hunting.hunt, time_limit=time_limit)
+    cases = _cases(protocols, (), {}, baseline, wide=True)
+    endless = (case for case in cases if not case.model.situation.exhaustive)
+    return [_job("hunt", search, case, [], fail_fast) for case in endless]
+
+
+def _fold_empty_hunts(checks: list[Check]) -> None:
+    """A hunt that finds no regression has no verdict to list, so it becomes a note."""
+    for found in [each for each in checks if "schedules" in each]:
+        found["engine"] = "machine"
+        if not (found["regressions"] or found.get("no_verdict")):
+            checks.remove(found)
+            checks[-1].setdefault("notes", []).append(
+                f"A hunt of {found['protocol']} past these bounds, in {found['situation']}, found "
+                f"no regression in {found['schedules']:,} schedules."
+            )
 
 
 def hunt(
@@ -109,7 +137,8 @@ def hunt(
     flags = ["--seed", str(seed), *_flags(bounds)]
     if examples != hunting.EXAMPLES:
         flags += ["--examples", str(examples)]
-    return _run("hunt", cases, [search] * len(cases), flags, fail_fast, jobs, scheduler, progress)
+    work = [_job("hunt", search, case, flags, fail_fast) for case in cases]
+    return Result(_run("hunt", work, fail_fast, jobs, scheduler, progress))
 
 
 def write_tla(
@@ -217,24 +246,23 @@ def _search(search: Searcher, case: _Case, command: str, fail_fast: bool) -> Che
     return found | about | {"command": command}
 
 
+def _job(command: str, search: Searcher, case: _Case, flags: list[str], fail_fast: bool) -> _Job:
+    words = [command, case.model.protocol.spec, "--situation", case.situation, *flags]
+    words += ["--baseline", case.baseline.protocol.spec] if case.baseline else []
+    words += [word for file in plugins.loaded for word in ("--plugin", str(file))]
+    line = shlex.join(["python", "-m", "sim", *portable(words)])
+    return partial(_search, search, case, line, fail_fast)
+
+
 def _run(
     command: str,
-    cases: Sequence[_Case],
-    searches: Sequence[Searcher],
-    flags: list[str],
+    work: Sequence[_Job],
     fail_fast: bool,
     jobs: int | None,
     scheduler: str | None,
     progress: bool,
-) -> Result:
-    files = [word for file in plugins.loaded for word in ("--plugin", str(file))]
-    work = []
-    for case, search in zip(cases, searches, strict=True):
-        words = [command, case.model.protocol.spec, "--situation", case.situation, *flags]
-        words += ["--baseline", case.baseline.protocol.spec] if case.baseline else []
-        line = shlex.join(["python", "-m", "sim", *portable([*words, *files])])
-        work.append(partial(_search, search, case, line, fail_fast))
+) -> dict[str, Any]:
     until = (lambda each: each.get("regressions", violated(each))) if fail_fast else None
     checks = run_jobs(command, work, jobs, scheduler, progress, until)
     skipped = {"skipped": len(work) - len(checks)} if len(checks) < len(work) else {}
-    return Result({"format": 1, "checks": checks, **skipped})
+    return {"format": 1, "checks": checks, **skipped}

@@ -137,7 +137,9 @@ def _role(name: str, part: Part, bounds: Bounds) -> Role:
 
 
 def _batches(channels: Sequence[str], sizes: Sequence[int], most: int) -> tuple[Batch, ...]:
-    """Every batch of one or two. A longer one repeats one, or goes round three channels or more."""
+    """Every batch of one or two. A longer one repeats one or, with three channels or more, goes
+    round them, or repeats one before it ends on the next.
+    """
     notes = list(product(channels, sizes))
     found = [
         each for length in range(1, min(most, 2) + 1) for each in product(notes, repeat=length)
@@ -145,8 +147,8 @@ def _batches(channels: Sequence[str], sizes: Sequence[int], most: int) -> tuple[
     for length in range(3, most + 1):
         found += [(each,) * length for each in notes]
         for first in range(len(channels) if len(channels) > 2 else 0):
-            turns = range(first, first + length)
-            found.append(tuple((channels[i % len(channels)], sizes[0]) for i in turns))
+            for turns in (range(first, first + length), [first] * (length - 1) + [first + 1]):
+                found.append(tuple((channels[i % len(channels)], sizes[0]) for i in turns))
     return tuple(found)
 
 

@@ -64,9 +64,14 @@ class _Notify(Mechanism):
         return Model(self, protocol, found.within(changes, wide=wide).under(protocol), found)
 
     def tiny(self, model: Model) -> Model:
-        """With users' names as the spec has them."""
+        """With users' names as the spec has them, and no bound that the user has lowered undone."""
         found = model.situation
-        bounds = found.within(found.tiny or {"entries": 2, "batch": 1}).under(model.protocol)
+        tiny, own = dict(found.tiny or {"entries": 2, "batch": 1}), found.within({}).stated()
+        for name in ("notifiers", "listeners", "entries", "batch", "channels", "commands"):
+            if (given := getattr(model.bounds, name)) < own[name]:
+                tiny[name] = min(given, tiny.get(name, given))
+        # The situation's event may need more than tiny bounds leave.
+        bounds = replace(found, needs=()).within(tiny).under(model.protocol)
         groups = tuple(each.renamed() for each in found.groups)
         return replace(model, bounds=bounds, situation=replace(found, groups=groups))
 

@@ -22,7 +22,7 @@ _FEW = 3  # checks whose verdicts fit a phone as words
 def title(checks: Sequence[Check]) -> str:
     names = list(dict.fromkeys(map(subject, checks)))
     whom = ", ".join(names) if 0 < len(names) <= 4 else f"{len(names)} protocols"
-    what = "Hunt for faults in" if any(map(summary.hunted, checks)) else "Model check of"
+    what = "Hunt for faults in" if all(map(summary.hunted, checks)) else "Model check of"
     return f"{what} {whom}" + (f" against {each}" if (each := summary.baseline(checks)) else "")
 
 

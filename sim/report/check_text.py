@@ -17,7 +17,8 @@ _MOST_TRACES = 4
 def render(data: Mapping[str, Any]) -> str:
     checks = data["checks"]
     parts, listed = [], []
-    for name, own in summary.grouped(checks, summary.subject).items():
+    searches = summary.grouped(checks, lambda each: (summary.subject(each), summary.hunted(each)))
+    for (name, _), own in searches.items():
         lines = [] if summary.baseline(own) else _matrix(own)
         if not lines or max(map(len, lines)) > WIDTH:
             lines = list(_list(own))

@@ -154,6 +154,12 @@ def notes(checks: Sequence[Check]) -> list[str]:
         for each in checks
         if each.get("overrides")
     ]
+    said += [
+        f"That the server comes to rest in {each['situation']} is shown only within smaller "
+        f"bounds: {bounds_text({'bounds': each['termination_bounds']})}."
+        for each in checks
+        if "termination_bounds" in each
+    ]
     said += [note for each in checks for note in each.get("notes", ())]
     said += [
         f"No verdict for {subject(each)} in {each['situation']}: {each['no_verdict']}."

@@ -89,7 +89,7 @@ def survey(
     spec, mechanism = spec_of(model), model.mechanism
     long = _is_raised(model)
     # Whether the server always comes to rest is then left to a smaller model.
-    small = mechanism.tiny(model) if long and liveness and workers > 1 else model
+    small = mechanism.tiny(model) if long and liveness else model
     result = search(
         spec,
         time_limit=time_limit,

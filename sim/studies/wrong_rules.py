@@ -24,6 +24,7 @@ from sim.search.verdicts import Enough, verdicts
 from sim.studies import markdown, publish
 
 WRONG = ("positions", "wakeups", "local_state")
+_CLOSING = "anything"
 
 
 def in_pg19(namespace: Mapping[str, Any]) -> dict[str, Protocol]:
@@ -91,6 +92,8 @@ def measure(protocol: Protocol, harmless: bool, earlier: Mapping[str, Any]) -> d
         key: first_regression(search, protocol, earlier.get(key, {}).get("situation"))
         for key, search in (("check", explore), ("hunt", _hunt))
     }
+    if not found["check"]["situation"] and found["hunt"]["situation"] == _CLOSING:
+        found["check"] = found["hunt"]  # the same hunt, with which `check --baseline` ends
     about = {"name": protocol.name, "rule": protocol.rule, "hooks": hooks(protocol)}
     return {**about, "harmless": harmless, **found}
 
@@ -98,8 +101,8 @@ def measure(protocol: Protocol, harmless: bool, earlier: Mapping[str, Any]) -> d
 def run(folder: Path) -> bool:
     saved = folder / "wrong-rules.json"
     earlier = {row["name"]: row for row in read_json(saved)["rows"]} if saved.exists() else {}
-    work = [partial(measure, each, False, earlier.get(each.name, {})) for each in rules(*WRONG)]
-    work += [partial(measure, each, True, {}) for each in rules("harmless")]
+    work = [partial(measure, each, True, {}) for each in rules("harmless")]  # the longest first
+    work += [partial(measure, each, False, earlier.get(each.name, {})) for each in rules(*WRONG)]
     return write(folder, run_jobs("wrong rules", work, progress=True))
 
 
@@ -127,6 +130,7 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
     wrong = [row for row in rows if not row["harmless"]]
     harmless = [row for row in rows if row["harmless"]]
     checked, hunted = (sum(bool(r[key]["situation"]) for r in wrong) for key in ("check", "hunt"))
+    late = sum(r["check"]["situation"] == _CLOSING for r in wrong)
     flagged = sum(any(cell(r[key]) != "nothing" for key in ("check", "hunt")) for r in harmless)
     publish(
         folder,
@@ -134,12 +138,14 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
         rows,
         "Wrong rules, and what catches them",
         f"Of {len(wrong)} wrong changes to `pg19`, `check` catches {checked} and `hunt` {hunted}. "
-        f"Of {len(harmless)} harmless changes, they flag {flagged}.",
+        f"Of {len(harmless)} harmless changes, they flag {flagged}. "
+        f"Of what `check` catches, {late} pass every exhaustive situation, and show only in the "
+        f"hunt of `{_CLOSING}` with which it ends.",
         "Each change is a Python class in [models/wrong-rules](../models/wrong-rules), so `check` "
         "searches the step machine. Both commands are judged as with `--baseline pg19`, at "
         "their default situations, bounds and seed. A cell has one regression that it finds; "
-        "there may be others. The default situations were chosen with these changes at hand, so "
-        "other changes may fare worse.",
+        "there may be others. The default situations were chosen with most of these changes at "
+        "hand, so other changes may fare worse.",
         "## Wrong",
         table(wrong),
         "## Harmless",

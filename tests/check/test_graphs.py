@@ -11,19 +11,19 @@ from sim.notify.mechanism import NOTIFY
 from sim.search import graphs, tlc
 
 
-def tiny(protocol, situation="steady"):
-    return NOTIFY.tiny(NOTIFY.model(sim.protocol(protocol), situation, {}))
+def tiny(protocol, situation="steady", **bounds):
+    return NOTIFY.tiny(NOTIFY.model(sim.protocol(protocol), situation, bounds))
 
 
 @pytest.mark.parametrize(
     ("protocol", "situation"),
     [
-        ("pg18", "steady"),
+        pytest.param("pg18", "steady", marks=pytest.mark.long),
         ("pg19", "joining"),
-        ("alt1", "aborts"),
+        pytest.param("alt1", "aborts", marks=pytest.mark.long),
         ("alt3", "databases"),
         ("watermark", "read-error"),
-        ("hybrid", "relisten"),
+        pytest.param("hybrid", "relisten", marks=pytest.mark.long),
     ],
 )
 def test_graphs_are_equal(protocol, situation):
@@ -39,7 +39,7 @@ def test_graphs_are_equal_when_a_listener_asks_for_the_queue_usage():
 
 
 def test_one_changed_rule_in_the_machine_is_caught():
-    model = tiny("alt1")
+    model = tiny("alt1", notifiers=1)
     changed = replace(model, protocol=sim.derive("alt1", wake_by_pos=False))
     assert "ChooseTargets" in graphs.compare(model, changed)["difference"]
 
@@ -52,7 +52,7 @@ def test_one_changed_rule_in_the_spec_is_caught(monkeypatch, tmp_path):
     assert rule in module.read_text()
     module.write_text(module.read_text().replace(rule, "!.donePos = @"))
     monkeypatch.setattr(tlc, "LIBRARY", (tmp_path / "specs", tmp_path / "models/tlc"))
-    assert "EndRead" in graphs.compare(tiny("alt2"))["difference"]
+    assert "EndRead" in graphs.compare(tiny("alt2", notifiers=1))["difference"]
 
 
 def test_an_empty_exploration_is_not_equality():

@@ -9,6 +9,7 @@ from sim.core.mechanism import named
 from sim.notify.machine import steps
 from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.situations import SITUATIONS
+from sim.search.explore import explore
 from sim.search.verdicts import violated
 from sim.studies import verdicts
 
@@ -17,17 +18,29 @@ ROWS = {manifest.key(row): row for row in MANIFEST["models"] + MANIFEST["variant
 ROOT = Path(__file__).resolve().parents[2]
 #: Events whose absence would make a pass empty, beside each step of the machine.
 RARE = ("Truncate", "DirectAdvancement", "StopsAtRunning", "QueueFull")
+#: Between them, a lost notification, a pinned tail and a pass.
+QUICK = ("pg18/first-listen", "pg19-landed/joining", "alt1-v20/steady", "watermark/read-error")
 
 
-@pytest.mark.parametrize("key", MANIFEST["subsets"]["ci"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        pytest.param(k, marks=[pytest.mark.long] * (k not in QUICK))
+        for k in MANIFEST["subsets"]["ci"]
+    ],
+)
 def test_tlc_finds_what_the_manifest_expects(key):
     assert verdicts.measure(ROWS[key])[0] == ROWS[key] | {"engine": "tlc"}
 
 
 @pytest.mark.parametrize("fault", MANIFEST["known_faults"], ids=manifest.key)
-def test_each_known_fault_is_expected_and_checked_in_ci(fault):
+def test_each_known_fault_is_expected_and_found_in_as_few_steps(fault):
     assert manifest.key(fault) in MANIFEST["subsets"]["ci"]
-    assert set(fault["fails"]) <= set(violated(ROWS[manifest.key(fault)]))
+    row, missing = ROWS[manifest.key(fault)], set(fault["fails"])
+    assert missing <= set(violated(row))
+    found = explore(manifest.model_of(row), enough=lambda n: missing.discard(n) or not missing)
+    for name in fault["fails"]:
+        assert len(found["counterexamples"][name]["steps"]) == row["trace_steps"][name]
 
 
 def test_the_sound_designs_are_expected_to_hold():

@@ -39,7 +39,11 @@ def recorded(protocol, **more):
     return record.recorded(lambda m: drive(scenario, m), sim.protocol(protocol), geometry)
 
 
-@pytest.mark.parametrize("protocol", ["pg18", "pg19", "alt3", "skip-ranges", "watermark"])
+@pytest.mark.parametrize(
+    "protocol",
+    ["pg18", "pg19", "watermark"]
+    + [pytest.param(each, marks=pytest.mark.long) for each in ("alt3", "skip-ranges")],
+)
 def test_a_timed_run_is_a_behaviour_of_the_spec(protocol):
     trace = recorded(protocol)
     assert {"QueueUsage", "AdvanceTail", "SendSignal"} <= {step["step"] for step in trace["steps"]}

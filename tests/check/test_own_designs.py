@@ -15,7 +15,7 @@ from sim.notify.mechanism import NOTIFY
 from sim.search import graphs, sany
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-SMALL = ("--situation", "steady", "--entries", "2")
+SMALL = ("--situation", "steady", "--entries", "2", "--batch", "1")
 pytestmark = pytest.mark.usefixtures("no_plugins")
 
 
@@ -32,6 +32,7 @@ def test_a_derived_protocol_can_be_checked_and_its_trace_replayed(cli):
     assert sim.replay(trace).violations[0]["property"] == "CommitOrder"
 
 
+@pytest.mark.long
 def test_the_tutorial_s_fix_equals_its_module():
     (patient,) = sim.load_plugin(EXAMPLES / "patient.py")
     assert patient.evidence == "model only"

@@ -80,6 +80,7 @@ def test_what_a_plugin_keeps_on_the_machine_is_part_of_the_state(write):
         ("caught-up-by-page", "pages", "NoLost"),
         ("start-in-any-database", "newcomers", "NoLost"),
         ("two-channels-at-most", "channels", "NoLost"),
+        ("repeat-ends-the-list", "channels", "NoLost"),
         ("skips-second-listen", "aborted-listen", "NoLost"),
         ("listen-beats-unlisten", "mixed", "OnlyCommitted"),
         ("transactions-hold-nothing", "in-transaction", "NoTruncatedRead"),

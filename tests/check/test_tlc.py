@@ -8,12 +8,14 @@ import pytest
 import sim
 from sim.core.manifest import FOLDER
 from sim.notify.mechanism import NOTIFY
-from sim.report.summary import verdicts
+from sim.report.summary import notes, verdicts
 from sim.search import tla, toolchain
+from sim.search.explore import explore
 from sim.search.survey import spec_of, survey
 from sim.search.tlc import read_output, run_tlc
 
 TINY = ("--situation", "steady", "--entries", "1")
+CLAIMS = "EventuallyDelivered TailCatchesUp Refinement"
 
 
 def test_one_violation_hides_no_other_and_each_replays(cli):
@@ -48,7 +50,7 @@ def test_a_committed_config_runs_in_plain_tlc():
     [
         ("pg19", "read-error", "EventuallyDelivered", "violated"),
         ("alt1-v20", "steady", "TailCatchesUp", "violated"),
-        ("watermark", "read-error", "EventuallyDelivered TailCatchesUp Refinement", "holds"),
+        pytest.param("watermark", "read-error", CLAIMS, "holds", marks=pytest.mark.long),
     ],
 )
 def test_the_survey_agrees_with_the_temporal_formulas(protocol, situation, claim, expected):
@@ -61,13 +63,30 @@ def test_the_survey_agrees_with_the_temporal_formulas(protocol, situation, claim
     assert {survey(model)["claims"][name] for name in claim.split()} == {expected}
 
 
-@pytest.mark.parametrize("protocol", ["direct", "pg19-short-lock"])
-def test_the_reduction_changes_no_verdict(protocol):
-    model = NOTIFY.model(sim.protocol(protocol), "aborts", {"entries": 2, "channels": 2})
+@pytest.mark.parametrize(
+    ("protocol", "bounds"),
+    [
+        ("pg19-short-lock", {"batch": 1}),
+        pytest.param("direct", {"channels": 2}, marks=pytest.mark.long),
+        pytest.param("pg19-short-lock", {"channels": 2}, marks=pytest.mark.long),
+    ],
+)
+def test_the_reduction_changes_no_verdict(protocol, bounds):
+    model = NOTIFY.model(sim.protocol(protocol), "aborts", {"entries": 2, **bounds})
     reduced, full = survey(model), survey(replace(model, reduced=False))
     assert reduced["states"] < full["states"]
     assert verdicts(reduced) == verdicts(full)
     assert "violated" in verdicts(full).values()
+
+
+@pytest.mark.parametrize("protocol", ["pg19", "alt1-v19"])
+def test_several_workers_find_what_one_does(protocol):
+    model = NOTIFY.model(sim.protocol(protocol), "joining", {"entries": 3, "notifiers": 1})
+    several, one = survey(model, workers=2), explore(model)
+    for key in ("states", "properties", "claims", "untested", "reached"):
+        assert several[key] == one[key]
+    assert several["termination_bounds"]["entries"] < 3
+    assert "only within" in " ".join(notes([several]))
 
 
 def test_a_time_limit_is_inconclusive(cli):
