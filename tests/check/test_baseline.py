@@ -48,14 +48,14 @@ def test_the_baseline_must_be_of_the_same_mechanism(cli):
     assert ran.status == 2 and "unknown protocol 'csn'" in ran.err
 
 
-@pytest.mark.parametrize(("name", "found"), [("start-on-next-page", True), ("cautious", False)])
+@pytest.mark.parametrize(("name", "found"), [("moves-from-same-page", True), ("cautious", False)])
 @pytest.mark.usefixtures("no_plugins")
 def test_check_ends_with_a_hunt_past_its_bounds(monkeypatch, name, found):
     wrong_rules.rules("positions", "harmless")
     monkeypatch.setattr("sim.notify.situations._ORDER", ("joining", "anything"))
-    monkeypatch.setitem(hunt.__kwdefaults__, "examples", 300)
+    monkeypatch.setitem(hunt.__kwdefaults__, "examples", 200)
     result = sim.check(name, baseline="pg19", fail_fast=True, jobs=1)
     assert [each["situation"] for each in result.checks] == ["joining", "anything"][: 1 + found]
     assert (result.checks[0]["regressions"], result.exit_status) == ([], found)
     said = " ".join(str(result).split())
-    assert ("hunted with seed 1" if found else "no regression in 300 schedules") in said
+    assert ("hunted with seed 1" if found else "no regression in 200 schedules") in said

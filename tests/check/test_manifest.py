@@ -20,15 +20,10 @@ ROOT = Path(__file__).resolve().parents[2]
 RARE = ("Truncate", "DirectAdvancement", "StopsAtRunning", "QueueFull")
 #: Between them, a lost notification, a pinned tail and a pass.
 QUICK = ("pg18/first-listen", "pg19-landed/joining", "alt1-v20/steady", "watermark/read-error")
+REST = [key for key in MANIFEST["subsets"]["ci"] if key not in QUICK]
 
 
-@pytest.mark.parametrize(
-    "key",
-    [
-        pytest.param(k, marks=[pytest.mark.long] * (k not in QUICK))
-        for k in MANIFEST["subsets"]["ci"]
-    ],
-)
+@pytest.mark.parametrize("key", [*QUICK, *(pytest.param(k, marks=pytest.mark.long) for k in REST)])
 def test_tlc_finds_what_the_manifest_expects(key):
     assert verdicts.measure(ROWS[key])[0] == ROWS[key] | {"engine": "tlc"}
 

@@ -79,7 +79,7 @@ def test_the_reduction_changes_no_verdict(protocol, bounds):
     assert "violated" in verdicts(full).values()
 
 
-@pytest.mark.parametrize("protocol", ["pg19", "alt1-v19"])
+@pytest.mark.parametrize("protocol", ["pg19", pytest.param("alt1-v19", marks=pytest.mark.long)])
 def test_several_workers_find_what_one_does(protocol):
     model = NOTIFY.model(sim.protocol(protocol), "joining", {"entries": 3, "notifiers": 1})
     several, one = survey(model, workers=2), explore(model)
