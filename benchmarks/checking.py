@@ -3,8 +3,8 @@
     git worktree add ../released 6f6e64b
     python benchmarks/checking.py ../released
 
-Both run with one job, and the time is CPU time, Java's included. Exits 1 if a verdict differs, or
-if the larger model does not take a third of the time or less.
+Both may use all cores, so the machine should be idle. Exits 1 if a verdict differs, or if the last
+model takes over a third of the other's wall time.
 """
 
 from __future__ import annotations
@@ -12,10 +12,10 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 from sim.base.text import grid
@@ -24,19 +24,19 @@ TARGET = 3
 #: The first is mostly Java's start. The target is for the last.
 MODELS = (
     "direct --situation steady",
-    "pg18 --situation steady --listeners 2 --channels 1 --entries 2",
+    "pg18 --situation steady --listeners 2 --channels 1",
     "pg18 --situation steady --notifiers 3",
 )
 
 
 def timed(checkout: Path, model: str) -> tuple[float, dict[str, Any]]:
-    command = [sys.executable, "-m", "sim", "check", *model.split(), "--jobs", "1", "--json"]
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    command = [sys.executable, "-m", "sim", "check", *model.split(), "--json"]
+    before = perf_counter()
     environment = os.environ | {"PYTHONPATH": str(checkout)}
     ran = subprocess.run(
         command, cwd=checkout, env=environment, stdout=subprocess.PIPE, check=False
     )
-    seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    seconds = perf_counter() - before
     return seconds, json.loads(ran.stdout)["checks"][0]
 
 

@@ -7,7 +7,7 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from os import PathLike, fspath
 from typing import Any
@@ -25,11 +25,20 @@ from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.protocol import Protocol
 from sim.scenario.repeat import portable
 from sim.server.stepping import replay, traces
-from sim.server.stepping.hunt import BATCH, Case, Kind, Search, Tally, search_batch, shrunk
+from sim.server.stepping.casts import EVERYTHING, Cast
+from sim.server.stepping.hunt import (
+    BATCH,
+    Case,
+    Kind,
+    Search,
+    Tally,
+    search_batch,
+    shrunk,
+    try_races,
+)
 from sim.server.stepping.mirror import CONFORMANCE
 from sim.server.stepping.sessions import NO_CRASH, NO_ERROR, NO_HANG
 from sim.server.stepping.stepper import Server, SteppedCluster, stepping
-from sim.server.stepping.workload import EVERYTHING, Cast
 
 EXAMPLES = 800
 _MOST_EXAMPLES = 1_000_000
@@ -76,7 +85,7 @@ def hunt_server(
         server = Server(str(template.bin_dir), server.settings, template.directory)
         searches = [Search(server, c, seed, model, deadline, fail_fast) for c in chosen.values()]
         tallies = _search(searches, batches, jobs, scheduler, progress)
-        wanted = [(i, case) for i, each in enumerate(tallies) for case in _to_show(each)]
+        wanted = [(i, case) for i, each in enumerate(tallies) for case in _to_show(each.all())]
         work = [partial(shrunk, searches[index], case) for index, case in wanted]
         cases = run_jobs("shrink", work, jobs, scheduler, progress and bool(work))
 
@@ -103,8 +112,24 @@ def _notify_protocol(protocol: str | Protocol | None) -> Protocol | None:
     return found
 
 
-def _numbered(index: int, search: Search, numbers: range) -> tuple[int, Tally]:
-    return index, search_batch(search, numbers)
+@dataclass
+class _Tallies:
+    """Of one situation: its batches of random schedules, and the bundled races if it has those."""
+
+    random: list[Tally] = field(default_factory=list)
+    races: list[Tally] = field(default_factory=list)
+
+    def all(self) -> list[Tally]:
+        return self.random + self.races
+
+    def first(self, kind: Kind) -> int | None:
+        return min((each.first[kind] for each in self.random if kind in each.first), default=None)
+
+
+def _numbered(index: int, search: Search, numbers: range | None) -> tuple[int, bool, Tally]:
+    if numbers is None:
+        return index, False, try_races(search)
+    return index, True, search_batch(search, numbers)
 
 
 def _search(
@@ -113,13 +138,19 @@ def _search(
     jobs: int | None,
     scheduler: str | None,
     progress: bool,
-) -> list[list[Tally]]:
-    """By search, its batches' tallies."""
+) -> list[_Tallies]:
     work = [partial(_numbered, i, each, b) for b in batches for i, each in enumerate(searches)]
+    work += [
+        partial(_numbered, index, each, None)
+        for index, each in enumerate(searches)
+        if each.cast == Cast(EVERYTHING) and len(batches[0]) == BATCH
+    ]
     label = f"batches of {len(batches[0])} schedules"
-    until = (lambda done: done[1].failures) if searches[0].fail_fast else None
-    done = run_jobs(label, work, jobs, scheduler, progress, until)
-    return [[tally for i, tally in done if i == index] for index in range(len(searches))]
+    until = (lambda done: done[2].failures) if searches[0].fail_fast else None
+    found = [_Tallies() for _ in searches]
+    for index, random, tally in run_jobs(label, work, jobs, scheduler, progress, until):
+        (found[index].random if random else found[index].races).append(tally)
+    return found
 
 
 def _to_show(tallies: Iterable[Tally]) -> list[Case]:
@@ -130,13 +161,18 @@ def _to_show(tallies: Iterable[Tally]) -> list[Case]:
 
 
 def _check(
-    search: Search, tallies: list[Tally], cases: list[Case], names: Iterable[str], examples: int
+    search: Search, found: _Tallies, cases: list[Case], names: Iterable[str], examples: int
 ) -> Check:
     shown = {case.kind.property: case.trace for case in cases}
-    failures = sum((each.failures for each in tallies), Counter[Kind]())
-    schedules = sum(each.schedules for each in tallies)
+    tallies = found.all()
+    at_random, in_races = (
+        sum((each.failures for each in some), Counter[Kind]())
+        for some in (found.random, found.races)
+    )
+    schedules, races = (sum(e.schedules for e in some) for some in (found.random, found.races))
+    kinds = list(at_random + in_races)
     late = any(each.timed_out for each in tallies)
-    notes = [_failures(kind, count, schedules) for kind, count in failures.items()]
+    notes = [_failures(kind, at_random[kind], schedules, in_races[kind], races) for kind in kinds]
     notes += [
         f"The schedule shown for {case.kind.property} did not fail again on a fresh server: it "
         "hangs on a timer, or on what earlier schedules left behind."
@@ -156,6 +192,7 @@ def _check(
         "bounds": dict(search.cast.counts),
         "seed": search.seed,
         "schedules": schedules,
+        "races": races,
         "states": sum(each.steps for each in tallies),
         "digest": hashlib.sha256("".join(each.digest for each in tallies).encode()).hexdigest()[
             :16
@@ -167,10 +204,11 @@ def _check(
             {
                 "property": kind.property,
                 "known": kind.known,
-                "schedules": count,
-                "first": min(each.first[kind] for each in tallies if kind in each.first),
+                "schedules": at_random[kind],
+                "first": found.first(kind),
+                "races": in_races[kind],
             }
-            for kind, count in failures.items()
+            for kind in kinds
         ],
         "notes": notes,
     }
@@ -184,8 +222,9 @@ def _check(
     return check
 
 
-def _failures(kind: Kind, count: int, schedules: int) -> str:
-    said = f"{kind.property} fails in {count:,} of {plural(schedules, 'schedule')}"
+def _failures(kind: Kind, count: int, schedules: int, in_races: int, races: int) -> str:
+    said = f"{kind.property} fails in {count:,} of {plural(schedules, 'random schedule')}"
+    said += f", and in {in_races:,} of {plural(races, 'bundled race')}" * bool(races)
     return f"{said}. {traces.KNOWN[kind.known]}." if kind.known else f"{said}."
 
 

@@ -14,7 +14,7 @@ from sim.notify.mechanism import NOTIFY
 from sim.search.hunt import EXAMPLES, hunt
 from sim.studies import markdown, publish
 
-SEEDS = range(1, 2)
+SEEDS = range(1, 11)
 
 
 def measure(protocol: str, situation: str, name: str, tlc_steps: int) -> dict[str, Any]:
@@ -56,8 +56,8 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
         "hunts",
         rows,
         "Hunting the known faults",
-        f"Seed {', '.join(map(str, SEEDS))}, up to {EXAMPLES:,} schedules. The time is CPU time "
-        "until the fault is found and shrunk, on a busy 2-core AMD EPYC virtual machine.",
+        f"Seeds {SEEDS[0]} to {SEEDS[-1]}, up to {EXAMPLES:,} schedules. The time is CPU time "
+        "until the fault is found and shrunk, on a 2 GHz Xeon.",
         markdown.table(
             [*headings, "Slowest (s)", "Longest trace", "TLC's trace"],
             [list(row.values()) for row in rows],

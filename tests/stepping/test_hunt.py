@@ -15,8 +15,9 @@ import pytest
 import sim
 from sim.api import stepping as api
 from sim.server.stepping import binary, tracer
-from sim.server.stepping.hunt import Search, search_batch
-from sim.server.stepping.workload import Cast
+from sim.server.stepping.casts import Cast
+from sim.server.stepping.hunt import Search, search_batch, try_races
+from sim.server.stepping.races import races
 from tests.stepping.helpers import ILLEGAL, RETURN_0, play
 
 
@@ -27,9 +28,8 @@ def search(stepper, monkeypatch):
     monkeypatch.setattr("sim.server.stepping.hunt.stepping", lambda _: nullcontext(stepper))
 
     def run(situation, numbers, **options):
-        return search_batch(
-            Search(server, Cast.of(situation, {}), **{"seed": 1} | options), numbers
-        )
+        wanted = Search(server, Cast.of(situation, {}), **{"seed": 1} | options)
+        return try_races(wanted) if numbers is None else search_batch(wanted, numbers)
 
     return run
 
@@ -60,6 +60,16 @@ def test_a_hunt_goes_on_after_a_crash(search, sabotage):
     (kind,) = tally.failures
     assert kind.property == "NoCrash" and tally.first[kind] < tally.schedules
     assert tally.shortest[kind].trace["steps"][-1]["step"] == "Truncate"
+
+
+def test_the_bundled_races_show_nothing_new_in_a_release_and_a_bug_at_once(search, sabotage):
+    tally = search("anything", None)
+    assert tally.schedules == len(races()) > 40
+    assert all(kind.known for kind in tally.failures)
+
+    sabotage("SendProcSignal", RETURN_0)
+    tally = search("anything", None, fail_fast=True)
+    assert [kind.property for kind in tally.failures] == ["NoStranded"]
 
 
 def test_workers_change_no_schedule(bin_dir, monkeypatch):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
@@ -14,13 +15,15 @@ from sim.core.trace import Trace
 from sim.notify.protocols.protocol import Protocol
 from sim.search.shrink import descend
 from sim.server.stepping import follow, shrink, traces
+from sim.server.stepping.casts import Cast
 from sim.server.stepping.mirror import Lockstep
 from sim.server.stepping.oracle import Violation
+from sim.server.stepping.races import races
 from sim.server.stepping.run import Run
 from sim.server.stepping.schedule import Schedule, bare
 from sim.server.stepping.sessions import NO_HANG
 from sim.server.stepping.stepper import Server, Stepper, stepping
-from sim.server.stepping.workload import Cast, explore, workload
+from sim.server.stepping.workload import explore, workload
 
 #: Schedules in a batch. It is fixed, so that the number of workers changes no result.
 BATCH = 200
@@ -29,6 +32,8 @@ _SCHEDULE, _RESTART, _HANG = 1, 12, 80
 #: A build that fails all the time need not fail all the way through every batch.
 _BATCH_BUDGET = BATCH + 8 * _RESTART
 _SHRINK_BUDGET = 260
+#: A schedule's number, its run, and what takes its steps.
+_Turn = tuple[int, Run, Callable[[Run], Run]]
 
 
 class Kind(NamedTuple):
@@ -120,25 +125,41 @@ class _Bench:
 
 
 def search_batch(search: Search, numbers: range) -> Tally:
+    def runs(stepper: Stepper) -> Iterator[_Turn]:
+        for number in numbers:
+            work = workload(search.cast, Random(f"{search.seed} {number}"))
+            run = Run(stepper, work.schedule, extras=search.protocol is None)
+            yield number + 1, run, partial(explore, work=work)
+
+    return _tally(search, runs)
+
+
+def try_races(search: Search) -> Tally:
+    def runs(stepper: Stepper) -> Iterator[_Turn]:
+        for number, schedule in enumerate(races(), 1):
+            yield number, follow.run_for(stepper, schedule), follow.play
+
+    return _tally(search, runs)
+
+
+def _tally(search: Search, runs: Callable[[Stepper], Iterator[_Turn]]) -> Tally:
     tally, digest = Tally(timed_out=time.time() > search.deadline), hashlib.sha256()
     if tally.timed_out:
         return tally
     with stepping(search.server) as stepper:
         bench = _Bench(search, stepper)
-        for number in numbers:
-            random = Random(f"{search.seed} {number}")
-            work = workload(search.cast, random)
-            run = Run(stepper, work.schedule, extras=search.protocol is None)
-            for kind, case in bench.run(run, lambda run: explore(run, work)).items():  # noqa: B023
+        for number, run, play in runs(stepper):
+            if tally.schedules and time.time() > search.deadline:
+                tally.timed_out = True
+                break
+            for kind, case in bench.run(run, play).items():
                 tally.failures[kind] += 1
-                tally.first.setdefault(kind, number + 1)
+                tally.first.setdefault(kind, number)
                 tally.shortest[kind] = min(tally.shortest.get(kind, case), case, key=Case.order)
             tally.schedules += 1
             tally.steps += len(run.steps)
             digest.update(repr(run.steps).encode())
-            tally.timed_out = time.time() > search.deadline and number != numbers[-1]
-            enough = bench.spent > _BATCH_BUDGET or (search.fail_fast and tally.failures)
-            if enough or tally.timed_out:
+            if bench.spent > _BATCH_BUDGET or (search.fail_fast and tally.failures):
                 break
     tally.digest = digest.hexdigest()
     return tally

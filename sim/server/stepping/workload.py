@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from random import Random
-from typing import Any
 
-from sim.base.errors import InputError
-from sim.notify.cast import ROOMY, Bounds, Part
+from sim.notify.cast import Part
 from sim.notify.machine import steps
-from sim.notify.situations import situation
+from sim.server.stepping.casts import MONITOR, Cast
 from sim.server.stepping.run import Run
 from sim.server.stepping.schedule import (
     PAGE,
@@ -28,69 +26,6 @@ from sim.server.stepping.sql import LARGEST, SMALL
 Picker = Callable[[Sequence[Session]], Session]
 
 
-#: The default situation. Each of its schedules has sessions of its own, drawn at random.
-EVERYTHING = "anything"
-#: In that situation, a session that keeps asking for the queue's usage, which advances the tail.
-_MONITOR = "m"
-_COUNTS = ("notifiers", "listeners")
-
-
-@dataclass(frozen=True)
-class Cast:
-    """Who takes part in a situation's schedules."""
-
-    situation: str
-    #: For each schedule one of these, which say by name what each session may do.
-    choices: Sequence[Mapping[str, Part]] = ()
-    #: The numbers of notifiers and listeners, where the user has chosen them.
-    counts: Mapping[str, int] = field(default_factory=dict)
-    #: The queue is as small as it can be, and batches are large enough to fill it.
-    fills: bool = False
-
-    @classmethod
-    def of(cls, name: str, counts: Mapping[str, int]) -> Cast:
-        if other := next((each for each in counts if each not in _COUNTS), None):
-            flag = f"--{other.replace('_', '-')}"
-            raise InputError(f"{flag} bounds a model; on a server use --notifiers and --listeners")
-        if name.lower() == EVERYTHING:
-            Bounds().but(counts)
-            return cls(EVERYTHING, counts=counts)
-        found = situation(name)
-        both = found.within(counts), found.within(counts, wide=True)  # as `check` and `hunt` have
-        choices = [dict(m for group in found.groups for m in group.members(b)) for b in both]
-        return cls(found.name, choices, counts, both[0].max_pages < ROOMY)
-
-    def draw(self, random: Random) -> Mapping[str, Part]:
-        return random.choice(self.choices) if self.choices else self._anybody(random)
-
-    def _anybody(self, random: Random) -> dict[str, Part]:
-        channels = tuple("abc"[: random.choice((1, 2, 2, 2, 3))])
-        abroad, versatile = random.choice((0, 0, 0.3)), random.choice((0, 0.2, 0.5))
-
-        def part(**own: Any) -> Part:
-            may = [
-                e for e in ("begin", "abort", "mix", "disconnect") if random.random() < versatile
-            ]
-            more: dict[str, Any] = {"notify": channels} if random.random() < versatile else {}
-            if own.get("listening") and random.random() < 0.3:
-                more |= {"listen": channels, "unlisten": channels}
-            database = "db2" if random.random() < abroad else "db1"
-            return Part(database, may=tuple(may), **more | own)
-
-        def some() -> tuple[str, ...]:
-            return tuple(sorted({*random.choices(channels, k=random.choice((1, 1, 2)))}))
-
-        notifiers = self.counts.get("notifiers", random.choice((1, 2, 2, 2, 3)))
-        listeners = self.counts.get("listeners", random.choice((0, 0, 1, 1, 1, 2)))
-        newcomers = random.choice((0, 0, 1) if listeners else (1, 1, 2))
-        return {
-            **{f"n{i + 1}": part(notify=channels) for i in range(notifiers)},
-            **{f"l{i + 1}": part(listening=some()) for i in range(listeners)},
-            **{f"j{i + 1}": part(listen=channels, unlisten=channels) for i in range(newcomers)},
-            **({_MONITOR: Part()} if random.random() < 0.6 else {}),
-        }
-
-
 @dataclass
 class Workload:
     schedule: Schedule
@@ -98,6 +33,8 @@ class Workload:
     random: Random
     reads_fail: set[str]
     monitored: bool
+    #: It ends with a segment's worth of notifications, which shows whoever pins the tail.
+    floods: bool
 
 
 def workload(cast: Cast, random: Random) -> Workload:
@@ -114,7 +51,12 @@ def workload(cast: Cast, random: Random) -> Workload:
     ]
     schedule = Schedule(backends, start, (), SMALLEST_QUEUE if cast.fills else REAL.max_pages)
     reads_fail = {name for name, part in parts.items() if "read-error" in part.may}
-    return Workload(schedule, programs, random, reads_fail, _MONITOR in parts and not cast.choices)
+    monitored = MONITOR in parts and not cast.choices
+    aborted_listen = any(
+        "aborts_at" in move and "listen" in move for moves in programs.values() for move in moves
+    )
+    floods = not cast.fills and random.random() < (0.3 if aborted_listen else 0.02)
+    return Workload(schedule, programs, random, reads_fail, monitored, floods)
 
 
 class _Writer:
@@ -211,11 +153,12 @@ def _stalling(random: Random) -> Picker:
 
 
 class _Holding:
-    """Each statement or read runs straight through, but for one point at which it is held long."""
+    """A statement or read runs straight through, or is held long at one point."""
 
     def __init__(self, random: Random) -> None:
         self.random = random
         self.release = random.choice((0.1, 0.25))
+        self.holds = random.choice((0.5, 0.8, 1))
         #: These keep their statements for a time when another is held.
         self.late: dict[str, bool] = defaultdict(lambda: random.random() < 0.5)
         #: By session, how many more kinds of step it takes before it is held.
@@ -234,7 +177,8 @@ class _Holding:
             releases = held and (not free or random.random() < self.release)
             current = random.choice(held if releases else free or ready)
             if current not in working:
-                self.ahead[current.name] = random.randint(2, 6) + (not current.at)
+                point = random.randint(2, 6) + (not current.at)
+                self.ahead[current.name] = point if random.random() < self.holds else -1
             elif releases:
                 self.ahead[current.name] = random.choice((-1, -1, -1, 1, 2, 3))
         self.current, self.taken = current, current.where
@@ -251,6 +195,13 @@ def _ask_usage(run: Run, monitor: Session) -> None:
             run.send({"backend": monitor.name, "step": step})
         while run.can_step(monitor):
             run.step(monitor)
+
+
+def _flood(run: Run, random: Random) -> None:
+    run.finish()
+    if senders := [each.name for each in run.cast.values() if each.where == steps.IDLE]:
+        batch = [["unheard", PAGE // 2 + 4] for _ in range(REAL.segment_pages + 2)]
+        run.send({"backend": random.choice(senders), "step": steps.PRE_COMMIT, "notify": batch})
 
 
 def explore(run: Run, work: Workload) -> Run:
@@ -270,7 +221,7 @@ def explore(run: Run, work: Workload) -> Run:
             last, session = session, pick(candidates)
             name, course = session.name, session.course
             if work.monitored and session is not last and random.random() < 0.7:
-                _ask_usage(run, run.cast[_MONITOR])
+                _ask_usage(run, run.cast[MONITOR])
             if not ready(session):
                 continue
             if not session.at:
@@ -282,5 +233,7 @@ def explore(run: Run, work: Workload) -> Run:
             else:
                 struck = course.doomed and session.at in (aborts_at.get(name), steps.COMMIT)
                 run.step(session, fail=struck and course.can_abort)
+        if work.floods:
+            _flood(run, random)
         run.judge()
     return run
