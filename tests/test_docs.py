@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.marks import long_unless
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -24,7 +26,11 @@ def commands(page):
                 yield line, int(status[1]) if status else 0
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(commands(p))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page",
+    long_unless(lambda p: p.parent.name != "reference", [p for p in PAGES if any(commands(p))]),
+    ids=lambda p: p.name,
+)
 def test_commands_run(page, tmp_path):
     for name in ("models", "specs", "examples", "tests/recordings"):
         shutil.copytree(ROOT / name, tmp_path / name)

@@ -44,14 +44,14 @@ def test_exactly_the_broken_designs_fail(name):
     ("protocol", "situation", "fault"),
     [
         ("idle-mask", "overflow", None),
-        ("round-robin", "fanout", None),
+        pytest.param("round-robin", "fanout", None, marks=pytest.mark.long),
         ("idle-mask-no-fallback", "overflow", "ExactlyOnce"),
-        ("known-xids", "startup", None),
+        pytest.param("known-xids", "startup", None, marks=pytest.mark.long),
         ("csn", "replay", None),
-        ("csn-radix", "mixed", None),
+        pytest.param("csn-radix", "mixed", None, marks=pytest.mark.long),
         ("csn-no-clog", "startup", "SeesCommitted"),
-        ("csn-late-clog", "mixed", "SeesNoLater"),
-        ("known-xids-eager", "mixed", "SeesNoLater"),
+        pytest.param("csn-late-clog", "mixed", "SeesNoLater", marks=pytest.mark.long),
+        pytest.param("known-xids-eager", "mixed", "SeesNoLater", marks=pytest.mark.long),
     ],
 )
 def test_plain_tlc_gives_the_expected_verdict(protocol, situation, fault):
@@ -93,11 +93,17 @@ def machine_graph(protocol, change="", **other):
 @pytest.mark.parametrize(
     ("protocol", "change", "bounds", "step"),
     [
-        ("idle-mask", "", {"fanout": 1}, "Consume"),
+        pytest.param("idle-mask", "", {"fanout": 1}, "Consume", marks=pytest.mark.long),
         ("round-robin:reset=before-wait,overflow=all", "overflow=rest", {}, "Submit"),
-        ("known-xids", "overflowed=start", {}, "RunningXacts"),
+        pytest.param("known-xids", "overflowed=start", {}, "RunningXacts", marks=pytest.mark.long),
         ("csn-cache4", "cache=radix", {}, "Check"),
-        ("csn-radix:advance=first,clog=at-check", "clog=never", {}, "Check"),
+        pytest.param(
+            "csn-radix:advance=first,clog=at-check",
+            "clog=never",
+            {},
+            "Check",
+            marks=pytest.mark.long,
+        ),
     ],
 )
 def test_spec_and_machine_have_one_graph_until_a_rule_changes(protocol, change, bounds, step):

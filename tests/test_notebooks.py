@@ -11,10 +11,10 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 import sim
+from tests.marks import long_unless
 
 FOLDER = Path(__file__).parent.parent / "notebooks"
 NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
-each_notebook = pytest.mark.parametrize("file", NOTEBOOKS, ids=lambda file: file.stem)
 
 
 def execute(notebook):
@@ -34,7 +34,11 @@ def pictures(notebook):
     return sum(any(kind.startswith("image/") for kind in o.get("data", ())) for o in outputs)
 
 
-@each_notebook
+@pytest.mark.parametrize(
+    "file",
+    long_unless(lambda file: "sim.capacity(" not in file.read_text(), NOTEBOOKS),
+    ids=lambda file: file.stem,
+)
 def test_it_runs_from_a_clean_kernel(file):
     notebook = nbformat.read(file, as_version=4)
     committed = pictures(notebook)
@@ -42,7 +46,7 @@ def test_it_runs_from_a_clean_kernel(file):
     assert pictures(notebook) == committed > 0
 
 
-@each_notebook
+@pytest.mark.parametrize("file", NOTEBOOKS, ids=lambda file: file.stem)
 def test_it_reads_well_unrun_and_keeps_to_the_public_interface(file):
     notebook = nbformat.read(file, as_version=4)
     nbformat.validate(notebook)

@@ -66,9 +66,9 @@ class _Notify(Mechanism):
     def tiny(self, model: Model) -> Model:
         """With users' names as the spec has them, and no bound that the user has lowered undone."""
         found = model.situation
-        tiny, own = dict(found.tiny or {"entries": 2, "batch": 1}), found.within({}).stated()
+        tiny, own = dict(found.tiny or {"entries": 2, "batch": 1}), found.within({})
         for name in ("notifiers", "listeners", "entries", "batch", "channels", "commands"):
-            if (given := getattr(model.bounds, name)) < own[name]:
+            if (given := getattr(model.bounds, name)) < getattr(own, name):
                 tiny[name] = min(given, tiny.get(name, given))
         # The situation's event may need more than tiny bounds leave.
         bounds = replace(found, needs=()).within(tiny).under(model.protocol)

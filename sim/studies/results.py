@@ -14,7 +14,7 @@ DEFAULT = (
     "verdicts", "wakeups", "calibration", "race", "watermark", "writer-lock", "advancing-till",
     "hybrid-cases", "state-graphs", "hunts",
 )  # fmt: skip
-ON_REQUEST = ("deep-bounds", "wrong-rules", "races")
+ON_REQUEST = ("wrong-rules", "races", "deep-bounds")
 
 
 def main(argv: list[str]) -> int:

@@ -22,7 +22,7 @@ def tiny(protocol, situation="steady", **bounds):
         ("pg19", "joining"),
         pytest.param("alt1", "aborts", marks=pytest.mark.long),
         ("alt3", "databases"),
-        ("watermark", "read-error"),
+        pytest.param("watermark", "read-error", marks=pytest.mark.long),
         pytest.param("hybrid", "relisten", marks=pytest.mark.long),
     ],
 )

@@ -3,6 +3,7 @@ import pytest
 import sim
 from sim.core import manifest
 from sim.notify.situations import SITUATIONS
+from tests.marks import long_unless
 
 MANIFEST = manifest.load()
 TLC_STEPS = {manifest.key(row): row["trace_steps"] for row in MANIFEST["models"]}
@@ -13,7 +14,10 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize(("protocol", "situation", "name"), FAULTS)
+@pytest.mark.parametrize(
+    ("protocol", "situation", "name"),
+    long_unless(lambda each: each[0] in ("direct", "pg18", "alt1-v20"), FAULTS),
+)
 def test_each_known_fault_is_found_and_shrunk(counterexample, protocol, situation, name):
     trace = counterexample(protocol, situation, name)
     assert name in [each["property"] for each in sim.replay(trace).violations]
@@ -33,7 +37,9 @@ def test_finding_nothing_is_not_holds_and_needs_no_java(cli, monkeypatch, tmp_pa
 
 def test_the_seed_decides_the_result():
     def run(seed):
-        return sim.hunt("pg19-no-lock", situations="steady", seed=seed, examples=60).data
+        return sim.hunt(
+            "out-of-order", situations="steady", seed=seed, examples=60, fail_fast=True
+        ).data
 
     assert run(3) == run(3) != run(4)
 

@@ -12,18 +12,18 @@ from sim.notify.situations import SITUATIONS
 from sim.search.explore import explore
 from sim.search.verdicts import violated
 from sim.studies import verdicts
+from tests.marks import long_unless
 
 MANIFEST = manifest.load()
 ROWS = {manifest.key(row): row for row in MANIFEST["models"] + MANIFEST["variants"]}
 ROOT = Path(__file__).resolve().parents[2]
 #: Events whose absence would make a pass empty, beside each step of the machine.
 RARE = ("Truncate", "DirectAdvancement", "StopsAtRunning", "QueueFull")
-#: Between them, a lost notification, a pinned tail and a pass.
-QUICK = ("pg18/first-listen", "pg19-landed/joining", "alt1-v20/steady", "watermark/read-error")
-REST = [key for key in MANIFEST["subsets"]["ci"] if key not in QUICK]
+#: Between them, lost and stranded notifications, and a pass.
+QUICK = ("pg18/first-listen", "pg19-landed/joining", "watermark/read-error")
 
 
-@pytest.mark.parametrize("key", [*QUICK, *(pytest.param(k, marks=pytest.mark.long) for k in REST)])
+@pytest.mark.parametrize("key", long_unless(QUICK.__contains__, MANIFEST["subsets"]["ci"]))
 def test_tlc_finds_what_the_manifest_expects(key):
     assert verdicts.measure(ROWS[key])[0] == ROWS[key] | {"engine": "tlc"}
 

@@ -10,6 +10,7 @@ from sim.notify.mechanism import NOTIFY
 from sim.search import graphs
 from sim.search.explore import explore
 from sim.search.verdicts import violated
+from tests.marks import long_unless
 
 EXAMPLES = bundled("specs").parent / "examples"
 BUGS = {
@@ -36,7 +37,7 @@ def test_the_bug_shows_where_18_is_sound(bug):
     assert violated(explore(model(bug, sim.protocol("pg18")))) == []
 
 
-@pytest.mark.parametrize("bug", BUGS)
+@pytest.mark.parametrize("bug", long_unless("lost_latch".__eq__, BUGS))
 def test_its_module_says_the_same(bug):
     found = graphs.compare(model(bug))
     assert found["equal"], found["difference"]

@@ -62,12 +62,15 @@ def test_a_hunt_goes_on_after_a_crash(search, sabotage):
     assert tally.shortest[kind].trace["steps"][-1]["step"] == "Truncate"
 
 
-def test_the_bundled_races_show_nothing_new_in_a_release_and_a_bug_at_once(search, sabotage):
+def test_the_bundled_races_show_nothing_new_in_a_release_and_a_bug_at_once(
+    search, stepper, sabotage
+):
     tally = search("anything", None)
     assert tally.schedules == len(races()) > 40
     assert all(kind.known for kind in tally.failures)
 
     sabotage("SendProcSignal", RETURN_0)
+    stepper.stop()  # its sessions have been patched already
     tally = search("anything", None, fail_fast=True)
     assert [kind.property for kind in tally.failures] == ["NoStranded"]
 
