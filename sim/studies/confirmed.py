@@ -88,7 +88,7 @@ def page(rows: list[Row]) -> str:
         "python -m sim.studies confirmed NAME=BIN_DIR...",
         f"{count(rows)} are confirmed: [driven through the trace](../docs/reference/stepping.md), "
         "a freshly started build shows its clients the same violation. "
-        "[The protocols' page](../docs/reference/protocols.md) names each build's commit.",
+        "[The recordings' page](../tests/recordings/README.md#builds) names each build's commit.",
         markdown.table(["Protocol", "Build", "Confirmed"], summary),
         *(["## Not confirmed", listed(failed)] if failed else []),
         "## Confirmed",
