@@ -33,7 +33,7 @@ def finds(bin_dir: str, what: str, name: str, known: str | None, limit: int) -> 
     shown = (
         name in check["counterexamples"] and check["counterexamples"][name].get("known") == known
     )
-    shown &= bool(found.get("schedules"))  # the bundled races include these three
+    shown &= bool(found.get("schedules"))  # a bundled race would be no search
     where = f"first in random schedule {found.get('first')}, in {found.get('schedules', 0)} in all"
     said = f"{what}: {where}; the whole hunt of {check['schedules']} takes {seconds:.0f} s"
     return f"{said} (target: {limit} s)", shown and seconds <= limit
