@@ -7,7 +7,7 @@ import pytest
 
 from sim.server.stepping import binary, traces
 from sim.server.stepping.schedule import PAGE
-from tests.stepping.helpers import ILLEGAL, LOOP, RETURN_0, failures, play
+from tests.stepping.helpers import ILLEGAL, LOOP, RETURN_0, STOPPING_LOOP, failures, play
 
 OVERTAKING = "n NOTIFY a; n AppendPage; o NOTIFY a; o Commit; n Commit"
 ABORTED = "n NOTIFY a; n AppendPage; n Abort; n MarkAborted; o NOTIFY a"
@@ -50,9 +50,19 @@ def test_a_sound_server_passes_the_schedules_that_catch_the_bugs(stepper):
         ("XidInMVCCSnapshot", RETURN_0, EARLY_READ, "OnlyCommitted", "has not committed"),
         ("SimpleLruTruncate", ILLEGAL, FIRST_LISTEN, "NoCrash", "terminated by signal 4"),
         ("SimpleLruTruncate", LOOP, FIRST_LISTEN, "NoHang", "m runs on"),
+        ("SimpleLruTruncate", STOPPING_LOOP, FIRST_LISTEN, "NoHang", "m runs on"),
         ("ProcReleaseLocks", RETURN_0, OVERTAKING, "NoHang", "o would wait for ever"),
     ],
-    ids=["stranded", "pinned", "order", "uncommitted", "crash", "spin", "deadlock"],
+    ids=[
+        "stranded",
+        "pinned",
+        "order",
+        "uncommitted",
+        "crash",
+        "spin",
+        "spin-with-stops",
+        "deadlock",
+    ],
 )
 def test_a_bug_in_the_code(stepper, sabotage, function, code, text, name, said):
     sabotage(function, code)

@@ -175,7 +175,8 @@ class Stepper:
         sessions = self.cast.values()
         if moved:
             self._wait_for(moved)
-        while True:
+        deadline = time.monotonic() + PATIENCE
+        while time.monotonic() < deadline:
             stirred = sum(map(self._wait_for, sessions))
             if self._receive(sessions) or stirred:
                 continue
@@ -185,6 +186,7 @@ class Stepper:
             # One that waited for a lock may have passed it on, and gone to sleep, between looks.
             if not blocked or not (sum(map(self._wait_for, sessions)) or self._receive(sessions)):
                 return
+        raise Broken(NO_HANG, "the backends wake or send again and again, and never come to rest")
 
     def _wait_for_background(self) -> None:
         """A lock that, say, the WAL writer holds must not count as one of a paused backend's."""
@@ -199,12 +201,12 @@ class Stepper:
     def _wait_for(self, session: Session) -> bool:
         """Until the backend is at rest. False if it was so already."""
         stirred, pause, limit = False, _SHORTEST_WAIT, None
+        look_at = time.monotonic() + _LONGEST_WAIT
         while not (session.at or session.gone or session.tracee.asleep()):
             stirred = True
-            if session.attend() or signal.sigtimedwait([signal.SIGCHLD], pause):
-                continue
-            pause = min(2 * pause, _LONGEST_WAIT)
-            if pause == _LONGEST_WAIT:
+            # By the clock, since no wait runs out on a loop through calls that begin no step.
+            if time.monotonic() > look_at:
+                look_at = time.monotonic() + _LONGEST_WAIT
                 for other in self.cast.values():  # it may be spinning until one of them goes on
                     if other is not session and not other.at and not other.gone:
                         other.attend()
@@ -212,6 +214,8 @@ class Stepper:
                 limit = limit or (now[0] + SPIN, now[1] + PATIENCE)
                 if now[0] > limit[0] or now[1] > limit[1]:
                     raise Broken(NO_HANG, f"{session.name} runs on, and reaches no next step")
+            if not (session.attend() or signal.sigtimedwait([signal.SIGCHLD], pause)):
+                pause = min(2 * pause, _LONGEST_WAIT)
         if session.tracee.exit_code not in (None, 0, 1):  # 1 follows a FATAL
             raise Broken(NO_CRASH, f"{session.name} loses its connection, as the server crashes")
         return stirred
