@@ -3,12 +3,15 @@ import json
 import pytest
 
 import sim
+from sim.core import manifest
 from sim.server.stepping import replay
+from sim.server.stepping.oracle import Oracle
 from sim.server.stepping.traces import trace_of
 from tests.server.servers import ROOT
 from tests.stepping.helpers import (
     FIRST_LISTEN,
     FULL_QUEUE,
+    LOOP,
     TRACES,
     TRUNCATED_READ,
     play,
@@ -87,3 +90,23 @@ def test_holding_the_tail_cures_the_first_listen(no_plugins):
     before, after = sim.check(["pg18", "hold-tail"], **small).checks
     assert before["properties"]["NoLost"] == "violated"
     assert set(after["properties"].values()) == {"holds"}
+
+
+@pytest.mark.parametrize(("moved", "shown"), [(0, ["NoLost", "NoStranded"]), (24, ["NoLost"])])
+def test_a_sleeper_that_loses_it_too_was_stranded_only_if_it_slept_in_place(
+    stepper, monkeypatch, moved, shown
+):
+    never_got = Oracle.never_got
+    # As if the woken listener brought the probe alone.
+    monkeypatch.setattr(Oracle, "never_got", lambda *args: never_got(*args[:-1], args[-1][-1:]))
+    row = {"protocol": "pg18", "situation": "read-error"}
+    plan = replay.plan(manifest.known_trace(row, "NoStranded"))
+    plan.schedule.moves[-1]["state"]["slots"][plan.symptom.victim]["pos"] += moved
+    assert [each["property"] for each in replay.drive(stepper, plan)["violations"]] == shown
+
+
+def test_a_step_at_which_the_server_hangs_is_not_called_needless(stepper, sabotage):
+    sabotage("LockSharedObject", LOOP)
+    plan = replay.plan(saved(FIRST_LISTEN))
+    text = " ".join(replay.render(plan.trace, replay.drive(stepper, plan)).split())
+    assert "NoHang" in text and "needs no pause" not in text

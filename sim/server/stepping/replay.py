@@ -90,6 +90,8 @@ def drive(stepper: Stepper, wanted: Plan, lockstep: Protocol | None = None) -> d
         if wanted.protocol and wanted.symptom and wanted.symptom.property == "NoTailPin":
             _look_for_pin(run, run.cast[wanted.symptom.victim])
         run.judge()
+        if wanted.protocol and wanted.symptom and wanted.symptom.property == "NoStranded":
+            _look_for_stranded(run, wanted.symptom, moves[-1]["state"])
     departure = next((row for row in rows.values() if "why" in row), None)
     total = len(trace["steps"])
     reached = total if len(rows) == len({m["origin"] for m in moves} - {None}) else len(rows)
@@ -127,6 +129,20 @@ def _look_for_pin(run: Run, victim: Session) -> None:
     busy = any(each.at in (steps.SEND_SIGNAL, steps.TRUNCATE) for each in run.cast.values())
     if untold and not busy and behind >= run.pinned_at:
         run.check_usage(f"{victim.name} sleeps")
+
+
+def _look_for_stranded(run: Run, symptom: Symptom, expected: Move) -> None:
+    """A sleeper may also pass over its notification once it is woken, which clients see as a loss.
+
+    It was stranded first if it slept where the model has it, which is before the entry.
+    """
+    lost, victim = run.oracle.violations.get("NoLost"), symptom.victim
+    if not lost or (lost.backend, lost.number) != (victim, symptom.missing):
+        return
+    if run.steps[-1]["state"]["slots"].get(victim) == expected["slots"].get(victim):
+        owed = run.oracle.describe(lost.number)
+        said = f"sleeps on, though it is owed {owed}, and passes over it when it is woken"
+        run.oracle.report("NoStranded", victim, said, lost.number)
 
 
 def _is_visible(trace: Trace) -> bool:
@@ -193,7 +209,8 @@ def _following(name: str, server: dict[str, Any]) -> list[str]:
     if row := next((each for each in rows if each["state"] != each["expected"]), None):
         first = differences(row["expected"], row["state"])[0]
         said.append(f"Positions first differ after step {row['number']}: {first}.")
-    if missing := sorted({*range(1, server["followed"] + 1)} - {row["number"] for row in rows}):
+    paused = {row["number"] for row in server["positions"]}
+    if missing := sorted({*range(1, server["followed"] + 1)} - paused):
         said.append(f"Step {some(missing)} needs no pause at these sizes.")
     if not server["model_shows_it"]:
         said.append("No sizes were found at which the model itself still shows the violation.")
