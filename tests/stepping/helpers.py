@@ -14,8 +14,6 @@ STAGED_LISTEN = "pg19-landed-joining-NoLost"
 FULL_QUEUE = "pg18-full-QueueRecovers"
 RETURN_0 = b"\x31\xc0\xc3"
 ILLEGAL, LOOP = b"\x0f\x0b", b"\xeb\xfe"
-#: for (;;) kill(getpid(), SIGURG), which stops a traced backend each time round.
-STOPPING_LOOP = bytes.fromhex("b827000000 0f05 89c7 be17000000 b83e000000 0f05 ebe9")
 
 
 def saved(name):

@@ -2,12 +2,16 @@
 
 import os
 import struct
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 from sim.server.stepping import binary, traces
 from sim.server.stepping.schedule import PAGE
-from tests.stepping.helpers import ILLEGAL, LOOP, RETURN_0, STOPPING_LOOP, failures, play
+from sim.server.stepping.sessions import Broken
+from sim.server.stepping.stepper import Stepper
+from tests.stepping.helpers import ILLEGAL, LOOP, RETURN_0, failures, play
 
 OVERTAKING = "n NOTIFY a; n AppendPage; o NOTIFY a; o Commit; n Commit"
 ABORTED = "n NOTIFY a; n AppendPage; n Abort; n MarkAborted; o NOTIFY a"
@@ -50,19 +54,9 @@ def test_a_sound_server_passes_the_schedules_that_catch_the_bugs(stepper):
         ("XidInMVCCSnapshot", RETURN_0, EARLY_READ, "OnlyCommitted", "has not committed"),
         ("SimpleLruTruncate", ILLEGAL, FIRST_LISTEN, "NoCrash", "terminated by signal 4"),
         ("SimpleLruTruncate", LOOP, FIRST_LISTEN, "NoHang", "m runs on"),
-        ("SimpleLruTruncate", STOPPING_LOOP, FIRST_LISTEN, "NoHang", "m runs on"),
         ("ProcReleaseLocks", RETURN_0, OVERTAKING, "NoHang", "o would wait for ever"),
     ],
-    ids=[
-        "stranded",
-        "pinned",
-        "order",
-        "uncommitted",
-        "crash",
-        "spin",
-        "spin-with-stops",
-        "deadlock",
-    ],
+    ids=["stranded", "pinned", "order", "uncommitted", "crash", "spin", "deadlock"],
 )
 def test_a_bug_in_the_code(stepper, sabotage, function, code, text, name, said):
     sabotage(function, code)
@@ -109,3 +103,17 @@ def test_the_first_listen_loss_is_told_from_any_other(stepper):
     assert traces.known_fault(run, run.oracle.violations["NoLost"]) == traces.FIRST_LISTEN
     run = play(stepper, "n NOTIFY a", watcher=skip_ahead_after("AppendPage"))
     assert traces.known_fault(run, run.oracle.violations["NoLost"]) is None
+
+
+def test_a_loop_through_calls_that_begin_no_step_is_a_hang():
+    """The build of `state-machine` has one. It stops so often that no wait for it runs out."""
+    stops, seconds = count(), count()
+
+    def attend():
+        assert next(stops) < 5_000_000, "it is never given up"
+        return True
+
+    tracee = SimpleNamespace(asleep=lambda: False, cpu_seconds=lambda: next(seconds))
+    session = SimpleNamespace(name="l", at=None, gone=False, tracee=tracee, attend=attend)
+    with pytest.raises(Broken, match="l runs on"):
+        Stepper(None).settle(session)
