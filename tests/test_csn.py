@@ -15,6 +15,7 @@ def totals(protocol, **keys):
     return run(protocol, **keys)["totals"]
 
 
+@pytest.mark.long
 def test_every_published_cell_is_within_a_factor_of_two_and_a_half():
     rows = figures.compare({})
     assert len(rows) == 18 and sum(row["use"] == "fitted" for row in rows) == 3

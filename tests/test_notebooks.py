@@ -36,7 +36,7 @@ def pictures(notebook):
 
 @pytest.mark.parametrize(
     "file",
-    long_unless(lambda file: "sim.capacity(" not in file.read_text(), NOTEBOOKS),
+    long_unless(lambda file: file.stem == "2-truncation-race", NOTEBOOKS),
     ids=lambda file: file.stem,
 )
 def test_it_runs_from_a_clean_kernel(file):

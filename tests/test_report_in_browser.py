@@ -108,7 +108,9 @@ def test_the_keyboard_steps_through_the_race_and_the_queue_follows(show):
     assert not page.trouble
 
 
-@pytest.mark.parametrize(("width", "top"), [(1280, 300), (1280, -200), (390, 100)])
+@pytest.mark.parametrize(
+    ("width", "top"), [pytest.param(1280, 300, marks=pytest.mark.long), (1280, -200), (390, 100)]
+)
 def test_next_stays_under_the_mouse_to_the_last_step(show, width, top):
     page = show(html({"checks": [race_check()]}), width)
     page.evaluate(

@@ -31,7 +31,7 @@ def test_fail_fast_stops_and_calls_nothing_unfinished_holds(engine):
     assert result.exit_status == 1
 
 
-@pytest.mark.parametrize("engine", ["tlc", "machine"])
+@pytest.mark.parametrize("engine", [pytest.param("tlc", marks=pytest.mark.long), "machine"])
 def test_fail_fast_goes_on_past_what_the_baseline_excuses(engine):
     result = sim.check(
         "idle-mask:overflow=none,reset=before-wait",

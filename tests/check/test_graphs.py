@@ -21,7 +21,7 @@ def tiny(protocol, situation="steady", **bounds):
         pytest.param("pg18", "steady", marks=pytest.mark.long),
         ("pg19", "joining"),
         pytest.param("alt1", "aborts", marks=pytest.mark.long),
-        ("alt3", "databases"),
+        pytest.param("alt3", "databases", marks=pytest.mark.long),
         pytest.param("watermark", "read-error", marks=pytest.mark.long),
         pytest.param("hybrid", "relisten", marks=pytest.mark.long),
     ],

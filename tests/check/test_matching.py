@@ -41,8 +41,8 @@ def recorded(protocol, **more):
 
 @pytest.mark.parametrize(
     "protocol",
-    ["pg18", "pg19", "watermark"]
-    + [pytest.param(each, marks=pytest.mark.long) for each in ("alt3", "skip-ranges")],
+    ["pg18", "pg19"]
+    + [pytest.param(each, marks=pytest.mark.long) for each in ("watermark", "alt3", "skip-ranges")],
 )
 def test_a_timed_run_is_a_behaviour_of_the_spec(protocol):
     trace = recorded(protocol)

@@ -56,6 +56,7 @@ def test_a_reconnect_gap_misses_notifications_and_is_no_violation():
     assert not run["violations"]
 
 
+@pytest.mark.long
 def test_many_channels_hurt_only_a_list():
     def latency(name, protocol):
         return bundled(name, protocol, duration="60ms")["latency"]["delivery"]["p50_ms"]
