@@ -15,6 +15,7 @@ import sim
 from sim.core import lanes
 from sim.notify.mechanism import NOTIFY
 from sim.report import html
+from tests.marks import long_unless
 
 ROOT = Path(__file__).parent.parent
 RACE = json.loads((ROOT / "results/truncation-race.json").read_text())
@@ -109,7 +110,8 @@ def test_the_keyboard_steps_through_the_race_and_the_queue_follows(show):
 
 
 @pytest.mark.parametrize(
-    ("width", "top"), [pytest.param(1280, 300, marks=pytest.mark.long), (1280, -200), (390, 100)]
+    ("width", "top"),
+    long_unless(lambda each: each != (1280, 300), [(1280, 300), (1280, -200), (390, 100)]),
 )
 def test_next_stays_under_the_mouse_to_the_last_step(show, width, top):
     page = show(html({"checks": [race_check()]}), width)

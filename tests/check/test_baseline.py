@@ -5,6 +5,7 @@ import pytest
 import sim
 from sim.search.hunt import hunt
 from sim.studies import wrong_rules
+from tests.marks import long_unless
 
 BROKEN = ("hunt", "idle-mask-no-fallback", "--situation", "overflow", "--examples", 20, "--json")
 
@@ -31,7 +32,7 @@ def test_fail_fast_stops_and_calls_nothing_unfinished_holds(engine):
     assert result.exit_status == 1
 
 
-@pytest.mark.parametrize("engine", [pytest.param("tlc", marks=pytest.mark.long), "machine"])
+@pytest.mark.parametrize("engine", long_unless(lambda each: each == "machine", ["tlc", "machine"]))
 def test_fail_fast_goes_on_past_what_the_baseline_excuses(engine):
     result = sim.check(
         "idle-mask:overflow=none,reset=before-wait",

@@ -8,6 +8,7 @@ from sim.notify.machine.state import Geometry
 from sim.notify.matching import first_mismatch
 from sim.notify.timed import drive
 from sim.scenario import load
+from tests.marks import long_unless
 
 WORKLOAD = {
     "profile": "linux-2core",
@@ -41,8 +42,9 @@ def recorded(protocol, **more):
 
 @pytest.mark.parametrize(
     "protocol",
-    ["pg18", "pg19"]
-    + [pytest.param(each, marks=pytest.mark.long) for each in ("watermark", "alt3", "skip-ranges")],
+    long_unless(
+        lambda each: each in ("pg18", "pg19"), ["pg18", "pg19", "watermark", "alt3", "skip-ranges"]
+    ),
 )
 def test_a_timed_run_is_a_behaviour_of_the_spec(protocol):
     trace = recorded(protocol)

@@ -87,11 +87,12 @@ def drive(stepper: Stepper, wanted: Plan, lockstep: Protocol | None = None) -> d
             row["state"] = _positions(run.state())
             if why:
                 row.setdefault("why", why)
-        if wanted.protocol and wanted.symptom and wanted.symptom.property == "NoTailPin":
-            _look_for_pin(run, run.cast[wanted.symptom.victim])
+        predicted = wanted.symptom if wanted.protocol else None
+        if predicted and predicted.property == "NoTailPin":
+            _look_for_pin(run, run.cast[predicted.victim])
         run.judge()
-        if wanted.protocol and wanted.symptom and wanted.symptom.property == "NoStranded":
-            _look_for_stranded(run, wanted.symptom, moves[-1]["state"])
+        if predicted and predicted.property == "NoStranded":
+            _look_for_stranded(run, predicted, moves[-1]["state"])
     departure = next((row for row in rows.values() if "why" in row), None)
     total = len(trace["steps"])
     reached = total if len(rows) == len({m["origin"] for m in moves} - {None}) else len(rows)
