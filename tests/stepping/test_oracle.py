@@ -117,3 +117,10 @@ def test_a_loop_through_calls_that_begin_no_step_is_a_hang():
     session = SimpleNamespace(name="l", at=None, gone=False, tracee=tracee, attend=attend)
     with pytest.raises(Broken, match="l runs on"):
         Stepper(None).settle(session)
+
+
+def test_backends_that_sleep_but_never_stop_sending_are_a_hang(monkeypatch):
+    monkeypatch.setattr("sim.server.stepping.stepper.PATIENCE", 0.01)
+    monkeypatch.setattr(Stepper, "_receive", lambda *_: True)
+    with pytest.raises(Broken, match="never come to rest"):
+        Stepper(None).settle()
