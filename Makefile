@@ -23,7 +23,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports --no-cache
 
 results: test-long  ## Remake results/
-	$(BIN)/python -m sim.studies results
+	$(BIN)/python -m tools.studies results
 
 .venv/.base: pyproject.toml
 	$(PYTHON) -m venv .venv

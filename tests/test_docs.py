@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.marks import long_unless
+from tests.paths import ROOT
 
-ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 

@@ -4,8 +4,6 @@ import dataclasses
 import inspect
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -50,21 +48,6 @@ def test_the_operators_that_a_plugin_may_replace():
     }
     for each in SURFACE["operators"]:
         assert arity[each.partition("(")[0]] == each.count(",") + ("(" in each), each
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        "aio.figures", "check.manifest", "check.studies hunts", "csn.figures",
-        "neighbours.manifest", "results", "server.differential", "timed.figures", "timed.refit",
-    ],
-)  # fmt: skip
-def test_the_maintainers_commands(command):
-    ran = subprocess.run(
-        [sys.executable, "-m", *f"sim.{command}".split(), "--help"], capture_output=True, text=True
-    )
-    assert (ran.returncode, ran.stderr) == (0, "")
-    assert "sim.studies" in ran.stdout
 
 
 @pytest.mark.parametrize("file", sorted((OLD / "results").iterdir()), ids=lambda file: file.stem)

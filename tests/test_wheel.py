@@ -5,9 +5,8 @@ import os
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from tests.paths import ROOT
 
 
 def test_the_wheel_runs_away_from_the_checkout(tmp_path):

@@ -1,4 +1,4 @@
-# Made by `python -m sim.studies refit` from the fit rows of figures.csv.
+# Made by `python -m tools.studies refit` from the fit rows of figures.csv.
 format: 1
 description: "Core i7-4770; its 4 second threads count as slow cores"
 cores: 8

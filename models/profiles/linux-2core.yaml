@@ -1,4 +1,4 @@
-# Made by `python -m sim.studies refit` from the fit rows of figures.csv.
+# Made by `python -m tools.studies refit` from the fit rows of figures.csv.
 format: 1
 description: "A small Linux virtual machine, with the slow client of its ping-pong figures"
 cores: 2

@@ -1,4 +1,4 @@
-# Made by `python -m sim.studies refit` from the fit rows of figures.csv.
+# Made by `python -m tools.studies refit` from the fit rows of figures.csv.
 format: 1
 description: "MacBook Air with an M2 under macOS: m3-max with 8 cores, scaled to one figure"
 cores: 8

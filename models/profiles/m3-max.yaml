@@ -1,4 +1,4 @@
-# Made by `python -m sim.studies refit` from the fit rows of figures.csv.
+# Made by `python -m tools.studies refit` from the fit rows of figures.csv.
 format: 1
 description: "MacBook Pro with an M3 Max under macOS; 16 cores assumed, 12 of them fast"
 cores: 16

@@ -2,7 +2,7 @@
 (***************************************************************************)
 (* Clients that do whatever their situation permits.  A situation is data: *)
 (* see models/situations/, from which notifysim writes Cast.  The step     *)
-(* machine reads the same files, and sim/notify/world.py is this module.   *)
+(* machine reads the same files, and sim/notify/checking/bounded.py is this module.   *)
 (***************************************************************************)
 EXTENDS Properties
 

@@ -20,7 +20,7 @@ def _power_of_two(size: int) -> int:
 
 
 class Costs(Strict):
-    """Nanoseconds. The first three are fitted, by sim.studies aio-figures; the rest are assumed."""
+    """Nanoseconds. The first three are fitted, by the study aio-figures; the rest are assumed."""
 
     read: Span = 19_200
     completion: Duration = 19_200

@@ -16,10 +16,10 @@ from sim.base.text import printable
 from sim.base.units import parse_duration
 from sim.base.version import __version__
 from sim.core import registry
-from sim.notify.capacity.probe import Prober, refuse_unless_open
-from sim.notify.capacity.remedies import remedies as usual_remedies
-from sim.notify.capacity.search import Search
 from sim.notify.protocols.tuning import tuned
+from sim.notify.timed.capacity.probe import Prober, refuse_unless_open
+from sim.notify.timed.capacity.remedies import remedies as usual_remedies
+from sim.notify.timed.capacity.search import Search
 from sim.report.capacity import sentence
 from sim.scenario import Scenario, load, remarks
 from sim.scenario.repeat import Invocation
@@ -82,6 +82,7 @@ def capacity(
     return Result(
         {
             "format": 1,
+            "kind": "capacity",
             "version": __version__,
             "model": first.model,
             "inputs": plan.inputs | invocation.portable().as_json(),

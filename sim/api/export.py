@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 
 from sim.base.errors import InputError
-from sim.core import lanes as text
+from sim.core import trace_text as text
 from sim.core.trace import Trace
 
 SUFFIXES = {
@@ -63,7 +63,7 @@ def _has_queue_fault(trace: Trace) -> bool:
 
 
 def _whole_statements(trace: Trace) -> dict[str, str]:
-    from sim.notify.statements import as_yaml, script_for
+    from sim.notify.scripts.statements import as_yaml, script_for
     from sim.scenario import load
     from sim.server.isolation import isolation_spec
 

@@ -25,7 +25,7 @@ from sim.logs.findings import Findings
 from sim.logs.server import Server
 from sim.logs.spool import Spool
 from sim.logs.window import Aliases, Window, choose, read_point
-from sim.notify.traffic.events import COMMIT, header_line
+from sim.notify.timed.traffic.events import COMMIT, header_line
 from sim.scenario.effects import load_effects
 from sim.sql import Reader
 

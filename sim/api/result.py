@@ -13,9 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sim.api.folder import save_files
+from sim.api.kinds import KINDS, kind_of
+from sim.api.result_schema import check_shape
 from sim.base.errors import InputError, NoVerdict
 from sim.base.files import read_json, write_atomically
-from sim.report import capacity, check_text, run_text, summary
+from sim.core.result import FORMAT
+from sim.report import run_text, summary
 from sim.report.markup import tag
 from sim.scenario.repeat import Invocation
 
@@ -23,8 +26,6 @@ if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
 
-FORMAT = 1
-_KINDS = ("checks", "capacities", "runs")  # a result has one of these lists
 JOURNAL = "journal"  # beside result.json, until a sweep has finished
 _NOT_IN_ROWS = (
     "spec", "parameters", "totals", "violations", "counterexamples", "properties",
@@ -37,6 +38,7 @@ class Result:
 
     def __init__(self, data: dict[str, Any]) -> None:
         self.data = data
+        self.kind = kind_of(data) or "simulation"
         self._invocation = Invocation.from_json(data.get("inputs", {}))
 
     @property
@@ -50,45 +52,36 @@ class Result:
         return list(self.data.get("checks", ()))
 
     @property
-    def _kind(self) -> str:
-        return next((kind for kind in _KINDS if kind in self.data), "runs")
-
-    @property
-    def _simulated(self) -> list[Any]:
-        return capacity.entries(self.data) if self._kind == "capacities" else self.runs
-
-    @property
     def exit_status(self) -> int:
         """1 for a violation or a disagreement with a server, 3 for an unfinished check, else 0.
 
         Against a baseline, only a violation that it does not share counts.
         """
-        if any(map(summary.counted, self.checks)) or any(
-            run["violations"] or run.get("differences") for run in self._simulated
-        ):
-            return 1
-        return 3 if any(each.get("no_verdict") for each in self.checks) else 0
+        return KINDS[self.kind].exit_status(self.data)
 
     def __str__(self) -> str:
-        if self._kind != "runs":
-            return (check_text.render if self._kind == "checks" else capacity.text)(self.data)
-        return str(run_text.Text(self.data, self._invocation))
+        if self.kind == "simulation":  # with the paths as they were typed
+            return str(run_text.Text(self.data, self._invocation))
+        return KINDS[self.kind].text(self.data)
 
     def __repr__(self) -> str:
-        kind = self._kind
-        return f"<Result: {len(self.data.get(kind, ()))} {kind}, exit status {self.exit_status}>"
+        return f"<Result of a {self.kind}: exit status {self.exit_status}>"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(Result(self.data)))
 
     def _repr_html_(self) -> str:
         # Notebooks are saved with their outputs, so both forms keep to portable paths.
-        if self._kind != "runs":
+        if self.kind != "simulation":
             return str(tag("pre", str(self)))
         return run_text.Text(self.data, Invocation.from_json(self.data.get("inputs", {}))).html()
 
     def to_json(self) -> str:
         return json.dumps(self.data, indent=1)
+
+    def to_html(self) -> str:
+        """The report: one page that needs no other file and no network."""
+        return KINDS[self.kind].page(self.data)
 
     def to_dataframe(self) -> pandas.DataFrame:
         """One row per run or check, with the columns of `to_csv`."""
@@ -126,13 +119,12 @@ class Result:
         traces/ has the files for `replay`, and counterexamples/ their other forms. Another
         result that the directory held moves to a folder under earlier/, which is returned.
         """
-        from sim import report
         from sim.api.export import export
 
         folder = Path(directory)
         files = {"result.json": self.to_json() + "\n", "result.csv": self.to_csv()}
         try:
-            files["report.html"] = report.html(self.data)
+            files["report.html"] = self.to_html()
             for stem, trace in self._traces():
                 files |= {_file(stem, form): text for form, text in export(trace).items()}
         finally:  # a failure to draw must not cost the result of a long run
@@ -141,27 +133,16 @@ class Result:
         return earlier
 
     def _traces(self) -> Iterator[tuple[str, Any]]:
-        found = [
-            ((run["protocol"], each["property"]), each["trace"])
-            for run in self.runs
-            for each in run["violations"]
-            if each.get("trace")
-        ] + [
-            ((check["protocol"], check["situation"], name), trace)
-            for check in self.checks
-            for key in ("counterexamples", "claim_counterexamples")
-            for name, trace in check.get(key, {}).items()
-        ]
         seen: dict[str, int] = {}
-        for parts, trace in found:
+        for parts, trace in KINDS[self.kind].traces(self.data):
             stem = "-".join(re.sub(r"[^A-Za-z0-9_+-]+", "_", part)[:60] for part in parts)
             count = seen[stem.lower()] = seen.get(stem.lower(), 0) + 1
             yield stem if count == 1 else f"{stem}.{count}", trace
 
     def _rows(self) -> list[dict[str, Any]]:
         rows = []
-        for each in self._simulated or self.checks:
-            row = {"protocol": each["protocol"]}
+        for each in KINDS[self.kind].entries(self.data):
+            row = {"protocol": each["protocol"]} if "protocol" in each else {}
             for key, value in each.get("parameters", {}).items():
                 row[key] = json.dumps(value) if isinstance(value, dict | list) else value
             row |= _flat(each.get("totals", {})) | _verdicts(each, "properties")
@@ -228,17 +209,15 @@ def _forget_journal(folder: Path, runs: list[dict[str, Any]]) -> None:
 
 def load_result(path: str | PathLike[str]) -> Result:
     """A result that --json printed or --out saved: the file, or its directory."""
-    from sim.api.result_schema import check_result
-
     file = Path(path) / "result.json" if Path(path).is_dir() else Path(path)
     data = read_json(file)
     version = data.get("format") if isinstance(data, dict) else None
     if type(version) is int and version > FORMAT:
         cause = f"the result has format {version}, and this notifysim reads {FORMAT}; upgrade it"
         raise InputError(cause, str(file))
-    if version != FORMAT or data.keys().isdisjoint(_KINDS):
+    if version != FORMAT or not (kind := kind_of(data)):
         raise InputError('not a result: it needs "format": 1, and "runs" or "checks"', str(file))
-    check_result(data, str(file))
+    check_shape(data, KINDS[kind].shape, str(file))
     result = Result(data)
     try:
         str(result)  # reaches into the traces and the optional fields

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, Strict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, Strict, TypeAdapter, ValidationError
 
 from sim.base.errors import InputError
 from sim.scenario.fields import explain
@@ -78,16 +78,16 @@ class _Inputs(_Open):
     server: str | None = None
 
 
-class _Document(_Open):
+class Document(_Open):
     model: str = ""
     inputs: _Inputs = _Inputs()
     runs: Annotated[list[_Run], Field(min_length=1)] = []
     checks: list[_Check] = []
 
 
-def check_result(data: Any, file: str) -> None:
+def check_shape(data: Any, shape: type[Any], file: str) -> None:
     try:
-        _Document.model_validate(data)
+        TypeAdapter(shape).validate_python(data)
     except ValidationError as failure:
-        error, _ = explain(failure, _Document)
+        error, _ = explain(failure, Document)
         raise InputError(f"the result is damaged: {error.cause}", file) from None

@@ -265,4 +265,4 @@ def _run(
     until = (lambda each: each.get("regressions", violated(each))) if fail_fast else None
     checks = run_jobs(command, work, jobs, scheduler, progress, until)
     skipped = {"skipped": len(work) - len(checks)} if len(checks) < len(work) else {}
-    return {"format": 1, "checks": checks, **skipped}
+    return {"format": 1, "kind": "check", "checks": checks, **skipped}

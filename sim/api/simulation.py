@@ -109,6 +109,7 @@ def simulate(
     )
     data = {
         "format": 1,
+        "kind": "simulation",
         "version": __version__,
         "model": plan.points[0].model,
         "inputs": plan.inputs | _profile(plan) | invocation.portable().as_json(),

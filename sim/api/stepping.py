@@ -17,7 +17,7 @@ from sim.api.searching import Situations, check_effort, run_jobs
 from sim.base import plugins
 from sim.base.errors import InputError
 from sim.base.text import plural
-from sim.core import lanes, registry, saved
+from sim.core import registry, saved, trace_text
 from sim.core.mechanism import Check
 from sim.core.trace import Trace
 from sim.notify.machine.monitor import PROPERTIES
@@ -103,7 +103,7 @@ def hunt_server(
         check = _check(search, tallies[index], own, names, examples)
         check["command"] = shlex.join(["python", "-m", "sim", *words])
         checks.append({"server_version": template.build.version} | check)
-    return Result({"format": 1, "source": "server", "checks": checks})
+    return Result({"format": 1, "kind": "check", "source": "server", "checks": checks})
 
 
 def _notify_protocol(protocol: str | Protocol | None) -> Protocol | None:
@@ -248,7 +248,7 @@ class RecordedRun:
 
     def __str__(self) -> str:
         said = "This is what a server did. To run it again, add --server BIN_DIR."
-        return f"{lanes.render(self.trace)}\n\n{said}"
+        return f"{trace_text.render(self.trace)}\n\n{said}"
 
 
 def recorded(trace: str | PathLike[str], *, protocol: str | None = None) -> RecordedRun:

@@ -10,7 +10,6 @@ from sim.base.errors import InputError
 from sim.base.files import write_atomically
 from sim.base.text import printable
 from sim.cli import common
-from sim.report import html
 
 
 def main(argv: list[str]) -> int:
@@ -30,9 +29,9 @@ def main(argv: list[str]) -> int:
     common.load_plugins(argparse.Namespace(plugin=args.plugin))  # this --out may be a file
 
     source = Path(args.result)
-    data = load_result(source).data
+    result = load_result(source)
     try:
-        page = html(data)
+        page = result.to_html()
     except InputError as error:
         raise InputError(error.cause, error.file or args.result) from None
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:

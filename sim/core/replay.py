@@ -8,7 +8,7 @@ from os import PathLike
 from typing import Any
 
 from sim.base.errors import InputError
-from sim.core import lanes, registry
+from sim.core import registry, trace_text
 from sim.core.design import Design
 from sim.core.machine import Machine, Move
 from sim.core.recorder import SHORT_RUN, Excerpt, Recorder
@@ -30,21 +30,25 @@ class Replay:
     original: str | None = None
 
     def __str__(self) -> str:
-        parts = [lanes.render(self.trace)]
+        parts = [trace_text.render(self.trace)]
         more = [each for each in self.violations if each["property"] != self.trace["property"]]
-        parts += [lanes.paragraph(f"Also {each['property']}: {each['message']}.") for each in more]
+        parts += [
+            trace_text.paragraph(f"Also {each['property']}: {each['message']}.") for each in more
+        ]
         if departure := self.departure:
             old = self.original or _EARLIER
             new = self.trace["protocol"] if self.original else "The corrected model"
             step = f"step {departure['number']}, {departure['backend']}'s {departure['step']}"
             lines = (
-                lanes.paragraph(f"{new} departs from {old} at {step}."),
-                lanes.paragraph(f"{self.original or 'then'}: {departure['original']}", "  "),
-                lanes.paragraph(f"{new if self.original else 'now'}: {departure['now']}", "  "),
+                trace_text.paragraph(f"{new} departs from {old} at {step}."),
+                trace_text.paragraph(f"{self.original or 'then'}: {departure['original']}", "  "),
+                trace_text.paragraph(
+                    f"{new if self.original else 'now'}: {departure['now']}", "  "
+                ),
             )
             parts.append("\n".join(lines))
         elif self.original:
-            parts.append(lanes.paragraph(f"It takes every step just as {self.original} does."))
+            parts.append(trace_text.paragraph(f"It takes every step just as {self.original} does."))
         if not self.violations:
             parts.append("None of the properties is violated on this schedule.")
         return "\n\n".join(parts)
@@ -116,7 +120,7 @@ def _first_difference(saved: Saved, steps: list[Step]) -> dict[str, Any] | None:
     now = iter(steps)
     for number, old in enumerate(saved.data["steps"], 1):
         new = next(s for s in now if (s["backend"], s["step"]) == (old["backend"], old["step"]))
-        if "note" in old and "note" in new and lanes.details(old) != lanes.details(new):
+        if "note" in old and "note" in new and trace_text.details(old) != trace_text.details(new):
             return _departure(number, old, new)
     return None
 
@@ -132,8 +136,8 @@ def _compare(
         old, new = first.steps[-1], second.steps[-1] if _follow(second.machine, move) else None
         if departure is None and (
             new is None
-            or first.machine.visible(lanes.details(old))
-            != second.machine.visible(lanes.details(new))
+            or first.machine.visible(trace_text.details(old))
+            != second.machine.visible(trace_text.details(new))
         ):
             departure = _departure(len(second.steps) if new else number, old, new)
     while step := second.machine.next_move():
@@ -160,6 +164,6 @@ def _departure(number: int, old: Step, new: Step | None) -> dict[str, Any]:
         "number": number,
         "backend": old["backend"],
         "step": old["step"],
-        "original": ("note" in old and lanes.details(old)) or "takes the step",
-        "now": lanes.details(new) or "changes nothing" if new else "has no such step to take",
+        "original": ("note" in old and trace_text.details(old)) or "takes the step",
+        "now": trace_text.details(new) or "changes nothing" if new else "has no such step to take",
     }

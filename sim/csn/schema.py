@@ -22,7 +22,7 @@ REAL = Bounds(xids=MOST, snapshots=MOST, checks=MOST, page_size=1024, subxid_cac
 
 
 class Costs(Strict):
-    """Nanoseconds. The first three are fitted, by sim.studies csn-figures; the rest are assumed."""
+    """Nanoseconds. The first three are fitted, by the study csn-figures; the rest are assumed."""
 
     row: Span = 40
     lookup: Duration = 12

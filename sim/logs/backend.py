@@ -17,7 +17,7 @@ from sim.logs.message import Message, vxid_of
 from sim.logs.record import Record
 from sim.logs.spool import BEFORE, Spool, as_json
 from sim.logs.transactions import Transactions
-from sim.notify.traffic import events
+from sim.notify.timed.traffic import events
 from sim.sql import statement as kinds
 from sim.sql.statement import Statement
 

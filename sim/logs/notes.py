@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from sim.base.text import plural
 from sim.logs.findings import Findings
 from sim.logs.window import MAX_NAMED, Window
-from sim.notify.traffic.keys import ASSUMED_PAYLOAD
+from sim.notify.timed.traffic.keys import ASSUMED_PAYLOAD
 
 TRACE = "trace_notify = on with log_min_messages = debug1"
 STATEMENTS = "log_statement = all or log_min_duration_statement = 0"

@@ -10,8 +10,8 @@ from sim.logs import notes
 from sim.logs.findings import Findings
 from sim.logs.record import SECOND, Clock, stamp
 from sim.logs.window import Window
-from sim.notify.traffic.events import COMMIT, ROLLBACK
-from sim.notify.traffic.keys import ASSUMED_PAYLOAD
+from sim.notify.timed.traffic.events import COMMIT, ROLLBACK
+from sim.notify.timed.traffic.keys import ASSUMED_PAYLOAD
 
 SCENARIO = "scenario.yaml"
 TRAFFIC = "traffic.jsonl.gz"

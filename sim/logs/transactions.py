@@ -12,7 +12,7 @@ from sim.logs.findings import Findings
 from sim.logs.message import UNSEEN, Message, distinct, made_up, traced_calls
 from sim.logs.record import stamp
 from sim.logs.spool import Spool, as_json
-from sim.notify.traffic import events
+from sim.notify.timed.traffic import events
 from sim.sql import statement as kinds
 from sim.sql.connection import Commit, Connection
 from sim.sql.statement import MAX_PAYLOAD, Notification, Statement

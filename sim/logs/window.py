@@ -12,8 +12,8 @@ from sim.base.errors import InputError
 from sim.base.units import parse_duration
 from sim.logs.record import microseconds, moment, stamp
 from sim.logs.spool import Spool, as_json
-from sim.notify.traffic import events
-from sim.notify.traffic.events import UNKNOWN_CHANNEL, Details, line_of, read_details
+from sim.notify.timed.traffic import events
+from sim.notify.timed.traffic.events import UNKNOWN_CHANNEL, Details, line_of, read_details
 from sim.sql import statement as kinds
 
 #: Channels beyond so many are replayed, but not counted by name.

@@ -12,20 +12,20 @@ from sim.core.design import Design
 from sim.core.mechanism import Column, Mechanism, Model, Run, Situation
 from sim.core.saved import Exact
 from sim.core.trace import Trace
-from sim.notify import situations
-from sim.notify.advice import run_advised
-from sim.notify.cast import Bounds
+from sim.notify.checking import situations
+from sim.notify.checking.exhaustive import TESTED_BY, Survey
+from sim.notify.checking.schedules import Stalls
+from sim.notify.checking.sessions import Bounds
+from sim.notify.checking.spec import spec
 from sim.notify.machine.machine import properties
 from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.machine.state import Geometry
 from sim.notify.protocols.catalog import BUNDLED
 from sim.notify.protocols.protocol import Protocol
-from sim.notify.schedules import Stalls
-from sim.notify.spec import spec
-from sim.notify.stage import Cast, Size, Stage
-from sim.notify.survey import TESTED_BY, Survey
+from sim.notify.scripts.advice import run_advised
 from sim.notify.timed.run import run_workload
 from sim.notify.timed.schema import Workload
+from sim.notify.traces.adapter import Cast, Size, Stage
 from sim.scenario import Scenario
 
 

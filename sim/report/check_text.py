@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sim.base.text import WIDTH, grid, plural, printable, wrap
-from sim.core import lanes
+from sim.core import trace_text
 from sim.core.mechanism import Check
 from sim.report import summary
 
@@ -73,7 +73,7 @@ def _traces(checks: Sequence[Check]) -> Iterator[list[str]]:
     alike = summary.grouped(found, lambda each: (each[0]["protocol"], each[1]))
     shown = found if len(found) <= _MOST_TRACES else [each[0] for each in alike.values()]
     for check, name in shown:
-        yield [lanes.render(summary.traces(check)[name])]
+        yield [trace_text.render(summary.traces(check)[name])]
         yield [f"Repeat: {printable(check['command'])}"] if check.get("command") else []
     if left := len(found) - len(shown):
         more = plural(left, "more counterexample")

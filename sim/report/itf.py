@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from sim.core.lanes import shown_steps
 from sim.core.trace import Trace
+from sim.core.trace_text import shown_steps
 
 
 def to_itf(trace: Trace) -> dict[str, Any]:

@@ -2,23 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib.resources import files
-from typing import Any
 
 from sim.base.version import __version__
-from sim.report import capacity, check_page, run_page, summary
 from sim.report.markup import Markup, Section, tag
-
-
-def page(data: Mapping[str, Any]) -> str:
-    if "checks" in data:
-        title, lead = check_page.title(data["checks"]), summary.conclusion(data)
-        return frame(title, lead, check_page.sections(data), data.get("version"))
-    inputs = data.get("inputs", {})
-    title, lead = inputs.get("name") or "A simulation", inputs.get("description", "")
-    sections = (capacity if "capacities" in data else run_page).sections(data)
-    return frame(title, lead, sections, data.get("version"))
 
 
 def frame(title: str, lead: str, sections: Iterable[Section], version: str | None = None) -> str:

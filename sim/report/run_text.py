@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sim.base.text import WIDTH, grid, plural, printable, some, wrap
-from sim.core import lanes
+from sim.core import trace_text
 from sim.core.mechanism import Run
 from sim.report import markup, measures, outcomes, remarks, summary
 from sim.report.markup import tag
@@ -148,7 +148,7 @@ class Text:
             for run, each in found[:traces]:
                 said = f"{name} is violated by {entrant(run)}{at(run)}: {each.get('message')}."
                 yield wrap(said, "", "  ")
-                yield [lanes.render(each["trace"])] if each.get("trace") else []
+                yield [trace_text.render(each["trace"])] if each.get("trace") else []
                 yield ["To repeat it:", f"  {printable(self.invocation.command(run))}"]
             others = list(grouped((run for run, _ in found[traces:]), point).values())
             for same in others[:_MOST_POINTS]:

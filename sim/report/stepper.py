@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sim.core import lanes as text
+from sim.core import trace_text as text
 from sim.core.trace import Trace
 from sim.report.markup import Markup, clipped, copyable, folded, join, note, tag
 from sim.report.queue import BAR, RAIL, Queue

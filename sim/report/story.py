@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from sim.base.text import plural, some
-from sim.core import lanes as text
+from sim.core import trace_text as text
 from sim.core.trace import Step, Trace
 from sim.report.queue import Queue
 

@@ -16,14 +16,13 @@ from hypothesis.errors import Flaky
 from hypothesis.strategies import SearchStrategy
 
 from sim.base.errors import NoVerdict
-from sim.base.forward import forward
 from sim.notify.protocols.tuning import tuned
-from sim.notify.script import run_script
-from sim.notify.statements import as_yaml
+from sim.notify.scripts.run import run_script
+from sim.notify.scripts.statements import as_yaml
 from sim.scenario import load
 from sim.server import Cluster, differences, run_on_server
-from sim.server.spellings import spellings
 from sim.server.strategies import scripts
+from tests.sql.spellings import spellings
 
 if TYPE_CHECKING:
     from sim.notify.protocols.protocol import Protocol
@@ -128,7 +127,3 @@ def _what_happened(data: dict[str, Any], run: dict[str, Any]) -> Counter[str]:
     seen["queue usages above zero"] = sum(value > 0 for _, value in run["queue_usage"])
     seen["scripts with several databases"] = int("databases" in data)
     return seen
-
-
-if __name__ == "__main__":
-    forward("differential")

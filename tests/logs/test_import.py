@@ -10,7 +10,7 @@ import pytest
 
 import sim
 from sim.api.importing import import_logs
-from sim.notify.traffic.events import TrafficFile
+from sim.notify.timed.traffic.events import TrafficFile
 
 HERE = Path(__file__).parent
 ALL = ("statements", "durations", "traced", "trace-only")

@@ -13,7 +13,7 @@ from sim.base.errors import InputError, NoVerdict
 from sim.scenario.harmless import harmless
 from sim.server import Cluster, server_protocol
 from sim.server.build import Build
-from tests.server.servers import ROOT
+from tests.paths import ROOT
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="the other tests run as an ordinary user")
 

@@ -6,11 +6,11 @@ import pytest
 
 from sim.base.errors import InputError
 from sim.core.registry import resolve
-from sim.notify.script import run_script
+from sim.notify.scripts.run import run_script
 from sim.scenario import load
 from sim.server.build import environment
 from sim.server.isolation import isolation_spec
-from tests.server.servers import ROOT
+from tests.paths import ROOT
 
 AWKWARD = [
     {'step "x" }': 'LISTEN "a}b"'},

@@ -3,8 +3,8 @@
 import pytest
 
 from sim.server import Cluster
-from sim.server.shop import Shop
-from sim.studies.logs import SET_UPS, compare
+from tools.studies.log_fixture import Shop
+from tools.studies.logs import SET_UPS, compare
 
 
 @pytest.fixture(scope="module")

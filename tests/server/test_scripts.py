@@ -6,15 +6,15 @@ import pytest
 
 from sim.base.errors import InputError, NoVerdict
 from sim.core.registry import resolve
-from sim.notify.script import run_script
-from sim.notify.statements import as_yaml
+from sim.notify.scripts.run import run_script
+from sim.notify.scripts.statements import as_yaml
 from sim.scenario import load
 from sim.server import backends, differences, run_on_server, side_by_side
 from sim.server.client import Client
 from sim.server.differential import compare_scripts
-from sim.server.spellings import spellings
 from sim.sql.values import INTEGERS
-from tests.server.servers import ROOT
+from tests.paths import ROOT
+from tests.sql.spellings import spellings
 
 RECORDINGS = sorted((ROOT / "tests" / "recordings").glob("*.yaml"))
 

@@ -15,12 +15,12 @@ from sim.notify.machine import locks, steps
 from sim.notify.machine.session import Session
 from sim.notify.machine.steps import GONE, IDLE, SEND_SIGNAL, WAKE
 from sim.notify.timed.sockets import REPLY_BYTES, SEND_BUFFER, Message
-from sim.notify.timed.tariff import SHORT_READ, Tariff
+from sim.notify.timed.step_costs import SHORT_READ, Tariff
 from sim.sql import Statement
 
 if TYPE_CHECKING:
     from sim.notify.timed.client import Client
-    from sim.notify.timed.world import World
+    from sim.notify.timed.simulation import World
 
 #: With more targets than this, a lone notifier is taken never to wait for one's signal lock.
 _MANY_TARGETS = 64

@@ -11,7 +11,7 @@ from sim.notify.timed.client import Client, ClientGroup
 from sim.sql.statement import Notification
 
 if TYPE_CHECKING:
-    from sim.notify.timed.world import World
+    from sim.notify.timed.simulation import World
 
 
 class Tagged(str):

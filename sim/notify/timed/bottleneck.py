@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from sim.notify.machine.state import QUEUE_FULL
-from sim.notify.traffic.keys import GROUPS
+from sim.notify.timed.traffic.keys import GROUPS
 
 if TYPE_CHECKING:
     from sim.notify.timed.schema import Workload

@@ -27,7 +27,7 @@ from sim.sql import statement as kinds
 if TYPE_CHECKING:
     from sim.notify.machine.state import Entry
     from sim.notify.timed.schema import BackendStall, Group
-    from sim.notify.timed.world import World
+    from sim.notify.timed.simulation import World
 
 #: A tag is when the commit was sent, then these bits for the handlers that led to it.
 DEPTH_BITS = 24

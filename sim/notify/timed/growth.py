@@ -9,7 +9,7 @@ from sim.notify.machine.state import QUEUE_FULL
 
 if TYPE_CHECKING:
     from sim.engine.stats import Series
-    from sim.notify.timed.world import World
+    from sim.notify.timed.simulation import World
 
 #: A backlog grows if it gains this share of the work that comes in, and more than a few items.
 _SHARE, _FEW = 0.02, 10

@@ -14,7 +14,7 @@ from sim.notify.timed.client import DEPTH_BITS, Client, ClientGroup
 from sim.notify.timed.growth import growing, queue_outlook
 
 if TYPE_CHECKING:
-    from sim.notify.timed.world import World
+    from sim.notify.timed.simulation import World
 
 _OF_A_GROUP = (
     "transactions", "failed_transactions", "handler_runs", "deliveries", "undelivered", "missed",

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 from sim.engine.kernel import Kernel
 from sim.notify.timed.client import ClientGroup
 from sim.notify.timed.replayed import Job, Replayed
-from sim.notify.traffic import events
-from sim.notify.traffic.events import UNKNOWN_CHANNEL, Details, Event
-from sim.notify.traffic.keys import GROUPS
+from sim.notify.timed.traffic import events
+from sim.notify.timed.traffic.events import UNKNOWN_CHANNEL, Details, Event
+from sim.notify.timed.traffic.keys import GROUPS
 from sim.scenario.fields import MAX_SESSIONS
 from sim.scenario.settings import DEFAULT_DATABASE
 from sim.sql import statement as kinds
@@ -25,7 +25,7 @@ from sim.sql.statement import Notification, Statement
 
 if TYPE_CHECKING:
     from sim.notify.timed.schema import Traffic
-    from sim.notify.timed.world import World
+    from sim.notify.timed.simulation import World
 
 #: The log's clients run on other machines, which are taken to have cores to spare.
 _CLIENT_CORES = 64

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from sim.engine.kernel import SLEEP, Work
 from sim.notify.timed.client import Client, ClientGroup
-from sim.notify.traffic import events
+from sim.notify.timed.traffic import events
 from sim.sql import statement as kinds
 from sim.sql.statement import Statement
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from sim.engine.stats import Histogram, Series, average, interval
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
-from sim.notify.record import explain
 from sim.notify.timed import caveats
 from sim.notify.timed.bottleneck import bottleneck
 from sim.notify.timed.measure import Measurement
-from sim.notify.timed.world import World
+from sim.notify.timed.simulation import World
+from sim.notify.traces.record import explain
 
 if TYPE_CHECKING:
     from sim.notify.protocols.protocol import Protocol

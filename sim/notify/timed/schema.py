@@ -22,7 +22,7 @@ from sim.notify.machine import steps
 from sim.notify.timed.batches import BATCHER
 from sim.notify.timed.costs import Costs
 from sim.notify.timed.profile import DEFAULT, CostTable, Profile, load_profile
-from sim.notify.traffic.keys import GROUPS, LogKeys
+from sim.notify.timed.traffic.keys import GROUPS, LogKeys
 from sim.scenario.fields import (
     MAX_REPLICATIONS,
     MAX_SESSIONS,

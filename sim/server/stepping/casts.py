@@ -8,8 +8,8 @@ from random import Random
 from typing import Any, NamedTuple
 
 from sim.base.errors import InputError
-from sim.notify.cast import ROOMY, Bounds, Part
-from sim.notify.situations import situation
+from sim.notify.checking.sessions import ROOMY, Bounds, Part
+from sim.notify.checking.situations import situation
 
 #: The default situation. Each of its schedules has sessions of its own, drawn at random.
 EVERYTHING = "anything"

@@ -9,12 +9,12 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from sim.core.mechanism import Model
-from sim.notify import moves
 from sim.notify.machine import steps
 from sim.notify.machine.state import QUEUE_FULL, Entry, Transaction
 from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.protocol import Protocol
-from sim.notify.stage import Cast, Stage
+from sim.notify.traces import moves
+from sim.notify.traces.adapter import Cast, Stage
 from sim.server.stepping import points, sql
 from sim.server.stepping.schedule import (
     REAL,

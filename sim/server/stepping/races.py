@@ -1,7 +1,7 @@
 """Schedules on which some wrong design fails, for a hunt to try beside its random ones.
 
 A race between four sessions comes up once in thousands of random schedules, which on a server
-are minutes. `python -m sim.studies races` makes these from the counterexamples of `check`.
+are minutes. `python -m tools.studies races` makes these from the counterexamples of `check`.
 """
 
 from __future__ import annotations

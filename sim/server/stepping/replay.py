@@ -8,7 +8,7 @@ from typing import Any
 
 from sim.base.errors import InputError
 from sim.base.text import grid, plural, printable, some
-from sim.core import lanes, saved
+from sim.core import saved, trace_text
 from sim.core.replay import replay as replay_on_model
 from sim.core.trace import Trace
 from sim.notify.machine import steps
@@ -178,9 +178,9 @@ def render(trace: Trace, server: dict[str, Any]) -> str:
     """The server's positions beside the trace's, and what its clients saw."""
     name = f"PostgreSQL {server['version']}"
     other = "recorded" if traces.is_from_server(trace) else "model"
-    parts = [lanes.render(trace)]
+    parts = [trace_text.render(trace)]
     opening = f"On {name}, at real sizes. Positions are page:offset, and * marks a difference."
-    parts.append(lanes.paragraph(opening))
+    parts.append(trace_text.paragraph(opening))
     if server["positions"]:
         parts.append(_table(server["positions"], other))
     said = _following(name, server)
@@ -196,7 +196,7 @@ def render(trace: Trace, server: dict[str, Any]) -> str:
     elif _is_visible(trace):
         verdict.insert(0, f"Not confirmed: its clients see no violation of {trace['property']}.")
     paragraphs = (said, seen or ["No client received anything."], verdict or ["Nothing fails."])
-    return "\n\n".join([*parts, *(lanes.paragraph(" ".join(each)) for each in paragraphs)])
+    return "\n\n".join([*parts, *(trace_text.paragraph(" ".join(each)) for each in paragraphs)])
 
 
 def _following(name: str, server: dict[str, Any]) -> list[str]:

@@ -15,11 +15,11 @@ from random import Random
 
 from sim.base.errors import InputError
 from sim.core.saved import Saved
-from sim.notify.cast import ROOMY
+from sim.notify.checking.sessions import ROOMY
 from sim.notify.machine import steps
 from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.machine.state import Geometry
-from sim.notify.stage import Stage
+from sim.notify.traces.adapter import Stage
 from sim.server.stepping.mirror import Mirror
 from sim.server.stepping.schedule import (
     PAGE,

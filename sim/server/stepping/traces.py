@@ -12,10 +12,10 @@ from sim.base.errors import InputError, unknown
 from sim.base.text import some
 from sim.core.saved import Exact
 from sim.core.trace import Trace
-from sim.notify import narrate
 from sim.notify.machine import steps
 from sim.notify.machine.machine import Machine
 from sim.notify.protocols.catalog import PG18
+from sim.notify.traces import narrate
 from sim.server.stepping import points
 from sim.server.stepping.oracle import Violation
 from sim.server.stepping.run import Run

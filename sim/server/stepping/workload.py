@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from sim.notify.cast import Part
+from sim.notify.checking.sessions import Part
 from sim.notify.machine import steps
 from sim.server.stepping.casts import MONITOR, Cast
 from sim.server.stepping.run import Run

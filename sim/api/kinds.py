@@ -1,0 +1,100 @@
+"""The kinds of result: for each, its shape, its text, its page and its exit status."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from sim.api.result_schema import Document
+from sim.core.trace import Trace
+from sim.report import capacity, check_page, check_text, run_page, run_text, summary
+from sim.report.page import frame
+from sim.scenario.repeat import Invocation
+
+Data = TypeVar("Data")
+#: A trace, after the words of its file's name.
+Named = tuple[Sequence[str], Trace]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind(Generic[Data]):
+    #: The type against which a saved one is checked.
+    shape: type[Data]
+    text: Callable[[Data], str]
+    page: Callable[[Data], str]
+    exit_status: Callable[[Data], int]
+    #: What becomes the rows of result.csv.
+    entries: Callable[[Data], Sequence[Mapping[str, Any]]]
+    traces: Callable[[Data], Iterator[Named]] = lambda _: iter(())
+
+
+def _scenario_page(data: Any, sections: Any) -> str:
+    inputs = data.get("inputs", {})
+    title, lead = inputs.get("name") or "A simulation", inputs.get("description", "")
+    return frame(title, lead, sections, data.get("version"))
+
+
+def _run_status(runs: Sequence[Any]) -> int:
+    return int(any(run["violations"] or run.get("differences") for run in runs))
+
+
+def _run_traces(data: Any) -> Iterator[Named]:
+    for run in data["runs"]:
+        for each in run["violations"]:
+            if each.get("trace"):
+                yield (run["protocol"], each["property"]), each["trace"]
+
+
+def _check_page(data: Any) -> str:
+    title, lead = check_page.title(data["checks"]), summary.conclusion(data)
+    return frame(title, lead, check_page.sections(data), data.get("version"))
+
+
+def _check_status(data: Any) -> int:
+    if any(map(summary.counted, data["checks"])):
+        return 1
+    return 3 if any(each.get("no_verdict") for each in data["checks"]) else 0
+
+
+def _check_traces(data: Any) -> Iterator[Named]:
+    for check in data["checks"]:
+        for name, trace in (
+            *check.get("counterexamples", {}).items(),
+            *check.get("claim_counterexamples", {}).items(),
+        ):
+            yield (check["protocol"], check["situation"], name), trace
+
+
+KINDS: dict[str, Kind[Any]] = {
+    "simulation": Kind[Any](
+        shape=Document,
+        text=lambda data: str(run_text.Text(data, Invocation.from_json(data.get("inputs", {})))),
+        page=lambda data: _scenario_page(data, run_page.sections(data)),
+        exit_status=lambda data: _run_status(data["runs"]),
+        entries=lambda data: data["runs"],
+        traces=_run_traces,
+    ),
+    "check": Kind[Any](
+        shape=Document,
+        text=check_text.render,
+        page=_check_page,
+        exit_status=_check_status,
+        entries=lambda data: data["checks"],
+        traces=_check_traces,
+    ),
+    "capacity": Kind[Any](
+        shape=Document,
+        text=capacity.text,
+        page=lambda data: _scenario_page(data, capacity.sections(data)),
+        exit_status=lambda data: _run_status(capacity.entries(data)),
+        entries=capacity.entries,
+    ),
+}
+#: Results saved with no `kind` have one of these lists.
+_BY_LIST = {"checks": "check", "capacities": "capacity", "runs": "simulation"}
+
+
+def kind_of(data: Mapping[str, Any]) -> str | None:
+    name = data.get("kind") or next((_BY_LIST[key] for key in _BY_LIST if key in data), None)
+    return name if isinstance(name, str) and name in KINDS else None

@@ -1,1 +1,0 @@
-"""Only commands of earlier releases, which forward to sim.studies."""

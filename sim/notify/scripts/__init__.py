@@ -1,0 +1,1 @@
+"""Scripts: one statement at a time, and the system settles after each."""

@@ -1,0 +1,108 @@
+"""The shortcuts against the plain path, in which each step is an event of its own."""
+
+from collections import Counter
+
+import pytest
+
+from sim.engine.kernel import Core
+from sim.notify.machine.machine import Machine
+from sim.notify.machine.state import Geometry
+from sim.notify.timed import backend, drive
+from sim.notify.timed import simulation as world
+from sim.notify.timed import step_costs as tariff
+from sim.notify.timed.fast_path import Skimmer
+from sim.notify.traces import record
+from sim.scenario import load
+from tests.notify.checking.matching import first_mismatch
+from tests.notify.timed.helpers import IDLE, PING_PONG, WRITE_AND_NOTIFY, simulate
+
+HEARS = {"count": 3, "setup": "LISTEN c"}
+
+
+def beside(idle, **writers):
+    return {"idle": IDLE | {"count": idle}, "l": HEARS, "w": {"loop": "NOTIFY c", **writers}}
+
+
+WORKLOADS = {
+    "one notifier": {"sessions": beside(400, transactions=25)},
+    "four notifiers": {"sessions": beside(200, count=4, transactions=10)},
+    "many cores": {"sessions": beside(100, count=8, transactions=8), "profile": "m3-max"},
+    "open loop": {
+        "sessions": beside(200, count=4, transactions=8, rate="300/s", loop=WRITE_AND_NOTIFY)
+    },
+    "ping-pong": {"sessions": {"idle": IDLE, **PING_PONG}, "duration": "100ms"},
+}
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_shortcuts_are_within_3_percent_of_the_plain_path(name):
+    quick, plain = (simulate(**WORKLOADS[name], shortcuts=on)["totals"] for on in (True, False))
+    for key in ("transactions_per_s", "deliveries_per_s", "wakeups"):
+        assert quick[key] == pytest.approx(plain[key], rel=0.03), key
+
+
+@pytest.fixture
+def taken(monkeypatch):
+    """How often each shortcut did something."""
+    counts = Counter()
+
+    def spy(owner, name):
+        real = getattr(owner, name)
+
+        def counted(*arguments):
+            result = real(*arguments)
+            counts[name] += bool(result)
+            return result
+
+        monkeypatch.setattr(owner, name, counted)
+
+    spy(tariff.Tariff, "short_read")
+    spy(backend.TimedBackend, "_errand")
+    spy(Skimmer, "skim")
+    return counts
+
+
+def test_the_key_turns_every_shortcut_off(taken):
+    simulate(beside(200, transactions=6), shortcuts=False)
+    assert not +taken
+    simulate(beside(200, transactions=6))
+    assert len(+taken) == 3
+
+
+def test_tlc_accepts_a_run_with_shortcuts(taken, monkeypatch):
+    monkeypatch.setattr(world, "_FEW_ERRANDS", 1)
+    monkeypatch.setattr(backend, "_MANY_TARGETS", 1)
+    (scenario,) = load(
+        {"sessions": beside(6, transactions=6), "costs": {"timeslice": "10us"}}, protocols=["pg18"]
+    ).points
+    trace = record.recorded(lambda m: drive(scenario, m), scenario.protocols[0], Geometry())
+    assert taken["_errand"] and taken["short_read"] > taken["_errand"]
+    assert first_mismatch(trace) is None
+
+
+def outcome(sessions, protocol):
+    (scenario,) = load({"sessions": sessions}, protocols=[protocol]).points
+    machine = Machine(scenario.protocols[0])
+    numbers = drive(scenario, machine).numbers()
+    slots = {
+        name for kind in type(machine.helper).__mro__ for name in getattr(kind, "__slots__", ())
+    }
+    state = [{name: repr(getattr(b, name)) for name in slots} for b in machine.backends.values()]
+    return numbers, machine.moves, state
+
+
+@pytest.mark.parametrize("protocol", ["pg18", "lag-only", "out-of-order"])
+def test_a_skimmed_read_is_exactly_its_steps(protocol, taken, monkeypatch):
+    loop = "\\set n random(0, 3000)\nSELECT pg_notify('idle_' || (:n % 40), repeat('x', :n))"
+    sessions = beside(20, transactions=40, loop=loop)
+    quick = outcome(sessions, protocol)
+    assert taken["skim"] or protocol != "pg18"
+    monkeypatch.setattr(Skimmer, "skim", lambda *_: None)
+    assert outcome(sessions, protocol) == quick
+
+
+def test_signals_that_share_an_event_are_exactly_those_sent_singly(monkeypatch):
+    sessions = beside(60, count=3, transactions=5)
+    together = outcome(sessions, "pg18")
+    monkeypatch.setattr(Core, "unobserved", lambda _: 0)
+    assert outcome(sessions, "pg18") == together

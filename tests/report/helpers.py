@@ -1,0 +1,5 @@
+import sim
+
+
+def html(data):
+    return sim.Result(data).to_html()
