@@ -65,7 +65,7 @@ def _has_queue_fault(trace: Trace) -> bool:
 def _whole_statements(trace: Trace) -> dict[str, str]:
     from sim.notify.scripts.statements import as_yaml, script_for
     from sim.scenario import load
-    from sim.server.isolation import isolation_spec
+    from sim.server.reproducers.isolation import isolation_spec
 
     if (found := script_for(trace)) is None:
         return {}
@@ -77,7 +77,8 @@ def _whole_statements(trace: Trace) -> dict[str, str]:
 
 
 def _with_pauses(trace: Trace, wanted: set[str]) -> dict[str, str]:
-    from sim.server.stepping import gdb, psql, replay
+    from sim.server.reproducers import gdb, psql
+    from sim.server.stepping import replay
 
     try:
         plan = replay.plan(trace)

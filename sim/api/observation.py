@@ -19,8 +19,8 @@ from sim.scenario.document import plain, read_yaml, scalar
 from sim.scenario.effects import MAX_EFFECTS
 from sim.scenario.repeat import portable
 from sim.server import Cluster
-from sim.server.observe import Sample, samples_of
-from sim.server.summary import effects_of
+from sim.server.runs.effects import effects_of
+from sim.server.runs.observe import Sample, samples_of
 from sim.sql.reader import normal
 
 _MOST_VARIANTS = 20  # of a sweep's SQL

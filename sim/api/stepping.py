@@ -25,7 +25,6 @@ from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.protocol import Protocol
 from sim.scenario.repeat import portable
 from sim.server.stepping import replay, traces
-from sim.server.stepping.casts import EVERYTHING, Cast
 from sim.server.stepping.hunt import (
     BATCH,
     Case,
@@ -36,8 +35,9 @@ from sim.server.stepping.hunt import (
     shrunk,
     try_races,
 )
-from sim.server.stepping.mirror import CONFORMANCE
+from sim.server.stepping.reference import CONFORMANCE
 from sim.server.stepping.sessions import NO_CRASH, NO_ERROR, NO_HANG
+from sim.server.stepping.situations import EVERYTHING, Cast
 from sim.server.stepping.stepper import Server, SteppedCluster, stepping
 
 EXAMPLES = 800

@@ -2,7 +2,7 @@
 
 from sim.server.build import server_protocol
 from sim.server.cluster import Cluster
-from sim.server.compare import differences, side_by_side
-from sim.server.run import run_on_server
+from sim.server.runs.compare import differences, side_by_side
+from sim.server.runs.run import run_on_server
 
 __all__ = ["Cluster", "differences", "run_on_server", "server_protocol", "side_by_side"]

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sim.base.errors import NoVerdict
-from sim.server.client import Client
 from sim.server.cluster import Cluster
+from sim.server.runs.client import Client
 
 PROC = Path("/proc")
 PATIENCE = 60  # seconds

@@ -12,9 +12,9 @@ from sim.cli import common
 from sim.core.registry import resolve
 from sim.notify.scripts.statements import as_yaml
 from sim.server import Cluster, side_by_side
-from sim.server.crowds import crowds, without_idle_transactions
-from sim.server.differential import compare_scripts
-from sim.server.strategies import scripts
+from tests.server.runs.crowds import crowds, without_idle_transactions
+from tests.server.runs.differential import compare_scripts
+from tests.server.runs.strategies import scripts
 from tests.sql.spellings import spellings
 
 

@@ -11,7 +11,7 @@ from sim.scenario import load
 from sim.server import Cluster, run_on_server
 from sim.server.build import environment
 from sim.server.calibrate.probes import Probe
-from sim.server.sessions import Sessions
+from sim.server.runs.sessions import Sessions
 from sim.sql import statement as kinds
 
 _PATIENCE = 120

@@ -15,13 +15,13 @@ from sim.core.trace import Trace
 from sim.notify.protocols.protocol import Protocol
 from sim.search.shrink import descend
 from sim.server.stepping import follow, shrink, traces
-from sim.server.stepping.casts import Cast
-from sim.server.stepping.mirror import Lockstep
 from sim.server.stepping.oracle import Violation
 from sim.server.stepping.races import races
+from sim.server.stepping.reference import Lockstep
 from sim.server.stepping.run import Run
 from sim.server.stepping.schedule import Schedule, bare
 from sim.server.stepping.sessions import NO_HANG
+from sim.server.stepping.situations import Cast
 from sim.server.stepping.stepper import Server, Stepper, stepping
 from sim.server.stepping.workload import explore, workload
 

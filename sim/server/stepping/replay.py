@@ -16,12 +16,12 @@ from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.protocols.catalog import BUNDLED
 from sim.notify.protocols.protocol import Protocol
 from sim.server.stepping import follow, traces
-from sim.server.stepping.mirror import Lockstep, differences, symptom_under
+from sim.server.stepping.reference import Lockstep, differences, symptom_under
+from sim.server.stepping.rescale import stretch
 from sim.server.stepping.run import Run
 from sim.server.stepping.schedule import PAGE, REAL, Move, Schedule, Symptom, place
 from sim.server.stepping.sessions import Session
 from sim.server.stepping.stepper import Stepper
-from sim.server.stepping.stretch import stretch
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from random import Random
 
 from sim.notify.checking.sessions import Part
 from sim.notify.machine import steps
-from sim.server.stepping.casts import MONITOR, Cast
 from sim.server.stepping.run import Run
 from sim.server.stepping.schedule import (
     PAGE,
@@ -21,6 +20,7 @@ from sim.server.stepping.schedule import (
     Schedule,
 )
 from sim.server.stepping.sessions import Session
+from sim.server.stepping.situations import MONITOR, Cast
 from sim.server.stepping.sql import LARGEST, SMALL
 
 Picker = Callable[[Sequence[Session]], Session]

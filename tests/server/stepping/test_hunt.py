@@ -15,9 +15,9 @@ import pytest
 import sim
 from sim.api import stepping as api
 from sim.server.stepping import binary, tracer
-from sim.server.stepping.casts import Cast
 from sim.server.stepping.hunt import Search, search_batch, try_races
 from sim.server.stepping.races import races
+from sim.server.stepping.situations import Cast
 from tests.server.stepping.helpers import ILLEGAL, RETURN_0, play
 
 

@@ -1,6 +1,6 @@
 """Generated scripts for the designs that keep a map from channels to listeners.
 
-Where sim.server.strategies looks for the corners of the SQL, these look for those of
+Where tests.server.runs.strategies looks for the corners of the SQL, these look for those of
 SignalBackends: many listeners on few channels, LISTEN and UNLISTEN in every order within one
 transaction, sessions that come back in another slot, and batches of whole pages.
 """

@@ -66,7 +66,7 @@ def test_what_import_observes_makes_the_model_agree(cli, write, bin_dir, tmp_pat
 
 
 def test_import_observes_a_workload(cli, write, bin_dir, tmp_path, monkeypatch):
-    monkeypatch.setattr("sim.server.observe.ROUNDS", 8)
+    monkeypatch.setattr("sim.server.runs.observe.ROUNDS", 8)
     loop = "\\set n random(1, 99)\nSELECT q.enqueue(':n');\nSELECT count(*) FROM plain"
     keys = {"schema": SCHEMA, "duration": "1s", "sessions": {"api": {"count": 2, "loop": loop}}}
     ran = cli("import", write(yaml.dump(keys)), "--server", bin_dir, "--out", tmp_path, "--json")

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sim.base.errors import InputError
 from sim.base.text import plural, printable
-from sim.server.client import Client
 from sim.server.cluster import Cluster
+from sim.server.runs.client import Client
 from sim.sql import statement as kinds
 from sim.sql.lexer import SqlError, lookalike, pieces, scan
 from sim.sql.statement import Statement

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 
 from sim.engine.clock import stream
 from sim.notify.timed.batches import Withheld, distinct, statement_for
-from sim.server.client import ROLLBACK, Client
 from sim.server.history import NEVER
+from sim.server.runs.client import ROLLBACK, Client
 from sim.sql import Disconnect, Sleep, Statement
 
 if TYPE_CHECKING:
     from sim.notify.timed.schema import Group
-    from sim.server.bench import Bench
+    from sim.server.runs.loop import Bench
     from sim.sql import Program
     from sim.sql.statement import Notification
 

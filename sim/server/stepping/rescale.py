@@ -20,7 +20,7 @@ from sim.notify.machine import steps
 from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.machine.state import Geometry
 from sim.notify.traces.adapter import Stage
-from sim.server.stepping.mirror import Mirror
+from sim.server.stepping.reference import Mirror
 from sim.server.stepping.schedule import (
     PAGE,
     REAL,

@@ -17,8 +17,9 @@ from sim.notify.machine import steps
 from sim.notify.protocols.catalog import PG18
 from sim.notify.protocols.protocol import Protocol
 from sim.search.shrink import descend
-from sim.server.stepping import reproducer, sql
-from sim.server.stepping.mirror import Mirror, symptom_under
+from sim.server.reproducers import shell
+from sim.server.stepping import sql
+from sim.server.stepping.reference import Mirror, symptom_under
 from sim.server.stepping.schedule import STATEMENTS, Move, Schedule, Symptom, bare
 
 _MOST_TRIES = 60
@@ -53,7 +54,7 @@ def script(title: str, protocol: Protocol, schedule: Schedule, symptom: Symptom)
     statements = sum(each["step"] in STATEMENTS for each in schedule.moves)
     if statements > _MOST_STATEMENTS or any(each.get("injected") for each in schedule.moves):
         return None
-    schedule, symptom = reproducer.renamed(schedule, symptom)
+    schedule, symptom = shell.renamed(schedule, symptom)
     name = symptom.property
     in_releases = bool(symptom_under(PG18, schedule, name))
 
@@ -160,7 +161,7 @@ def _play(
 
 def _text(title: str, race: _Race) -> str | None:
     schedule, acts, symptom = race.schedule, race.acts, race.symptom
-    if not (said := reproducer.verdict(symptom, schedule)):
+    if not (said := shell.verdict(symptom, schedule)):
         return None
     held = [each.move for each in acts if each.held_at and not each.release]
     more = ""
@@ -173,7 +174,7 @@ def _text(title: str, race: _Race) -> str | None:
             " The held LISTEN is committed on disk but has not returned: releases deliver what "
             "is notified meanwhile."
         )
-    heading = reproducer.heading(title, "psql -X -f THIS_FILE", schedule, said, more)
+    heading = shell.heading(title, "psql -X -f THIS_FILE", schedule, said, more)
     lines = [f"-- {each}".rstrip() for each in heading]
     lines += ["", r"\set QUIET on", r"\o /dev/null"]
     variables = {"PGHOST": "HOST", "PGPORT": "PORT", "PGUSER": "USER", "PGDATABASE": "DBNAME"}
@@ -187,17 +188,17 @@ def _text(title: str, race: _Race) -> str | None:
             "ALTER SYSTEM SET synchronous_standby_names = 'absent';",
             "SELECT pg_reload_conf(), pg_sleep(1);",
         ]
-    lines += [rf"\! mkdir -p {reproducer.FOLDER}", rf"\cd {reproducer.FOLDER}"]
-    lines += [rf"\! {each}" for each in reproducer.opening(schedule)]
+    lines += [rf"\! mkdir -p {shell.FOLDER}", rf"\cd {shell.FOLDER}"]
+    lines += [rf"\! {each}" for each in shell.opening(schedule)]
     lines += ["", *_acts(race, held), ""]
-    lines += [rf"\! {each}" for each in reproducer.closing(schedule, symptom, said)]
+    lines += [rf"\! {each}" for each in shell.closing(schedule, symptom, said)]
     if held:
         lines += ["ALTER SYSTEM RESET synchronous_standby_names;", "SELECT pg_reload_conf();"]
     return "\n".join([*lines, ""])
 
 
 def _acts(race: _Race, held: list[Move]) -> Iterator[str]:
-    messages = iter(reproducer.messages((a.move for a in race.acts if not a.release), held))
+    messages = iter(shell.messages((a.move for a in race.acts if not a.release), held))
     for act, readers in zip(race.acts, race.readers, strict=True):
         name = act.move["backend"]
         if act.release:
@@ -207,9 +208,9 @@ def _acts(race: _Race, held: list[Move]) -> Iterator[str]:
             yield rf"\! sh await {name}"
         elif act.held_at:
             yield f"-- {name} waits for the standby, and others do not see its commit yet."
-            yield rf"\! {reproducer.tell('send', name, next(messages))}"
+            yield rf"\! {shell.tell('send', name, next(messages))}"
             yield f"CALL pg_temp.await_hold('{name}');"
         else:
-            yield rf"\! {reproducer.tell('run', name, next(messages))}"
+            yield rf"\! {shell.tell('run', name, next(messages))}"
         # An empty query returns once its backend has read the queue.
-        yield from (rf"\! {reproducer.tell('run', each, ';')}" for each in readers)
+        yield from (rf"\! {shell.tell('run', each, ';')}" for each in readers)

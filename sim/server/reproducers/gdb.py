@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from sim.notify.machine import steps
-from sim.server.stepping import binary, points, reproducer
+from sim.server.reproducers import shell
+from sim.server.stepping import binary, points
 from sim.server.stepping.schedule import READS, STATEMENTS, Move, Schedule, Symptom, doomed
 
 _LOCK = "LWLockAcquire if $rdi == *(long *) &MainLWLockArray + {} * 128"
@@ -76,24 +77,22 @@ end"""
 
 
 def script(title: str, schedule: Schedule, symptom: Symptom) -> str | None:
-    schedule, symptom = reproducer.renamed(schedule, symptom)
-    if not (said := reproducer.verdict(symptom, schedule)):
+    schedule, symptom = shell.renamed(schedule, symptom)
+    if not (said := shell.verdict(symptom, schedule)):
         return None
     names = [each["name"] for each in schedule.backends]
     body, stops = _steps(schedule)
     more = "It needs x86-64, and gdb 12 or later with the right to attach to the backends."
     how = "PGHOST=... PGUSER=... gdb -batch -x THIS_FILE"
-    lines = [f"# {each}".rstrip() for each in reproducer.heading(title, how, schedule, said, more)]
+    lines = [f"# {each}".rstrip() for each in shell.heading(title, how, schedule, said, more)]
     lines += ["", _PREAMBLE]
     for stop in (each for each in _BREAKPOINTS if each in stops):
         lines += [f"define before_{stop}", f"  break *{_BREAKPOINTS[stop]}", "end"]
-    lines += ["", f"shell mkdir -p {reproducer.FOLDER}", f"cd {reproducer.FOLDER}"]
+    lines += ["", f"shell mkdir -p {shell.FOLDER}", f"cd {shell.FOLDER}"]
     # A session's first LISTEN may take locks to attach to shared tables.
     pid = r"SELECT 'attach ' || pg_backend_pid() \g {}.gdb"
-    warm = [
-        reproducer.tell("run", n, f"LISTEN warm; UNLISTEN warm; {pid.format(n)}") for n in names
-    ]
-    lines += [f"shell {each}" for each in (*reproducer.opening(schedule), *warm)]
+    warm = [shell.tell("run", n, f"LISTEN warm; UNLISTEN warm; {pid.format(n)}") for n in names]
+    lines += [f"shell {each}" for each in (*shell.opening(schedule), *warm)]
     for number, name in enumerate(names, 1):
         lines += ["add-inferior", f"inferior {number}"] if number > 1 else []
         lines += [f"source {name}.gdb", f"set ${name}_ = {number}"]
@@ -102,20 +101,20 @@ def script(title: str, schedule: Schedule, symptom: Symptom) -> str | None:
         victim = symptom.victim
         lines += [f"detach inferiors ${victim}_", f"shell sh close {victim}"]
     lines.append(f"detach inferiors 1-{len(names)}")
-    lines += [f"shell {each}" for each in reproducer.closing(schedule, symptom, said)]
+    lines += [f"shell {each}" for each in shell.closing(schedule, symptom, said)]
     return "\n".join([*lines, ""])
 
 
 def _steps(schedule: Schedule) -> tuple[list[str], set[str]]:
     moves = [each for each in schedule.moves if each["backend"]]
-    messages = iter(reproducer.messages(m for m in moves if m["step"] in STATEMENTS))
+    messages = iter(shell.messages(m for m in moves if m["step"] in STATEMENTS))
     lines, stops, aborts = [], set(), dict[str, bool]()
     for index, move in enumerate(moves):
         name, step = move["backend"], move["step"]
         lines.append(f"shell echo {index + 1}: {name} {step}")
         if step in STATEMENTS:
             aborts[name] = doomed(moves, index)
-            lines.append(f"shell {reproducer.tell('send', name, next(messages))}")
+            lines.append(f"shell {shell.tell('send', name, next(messages))}")
         if step == steps.DISCONNECT:
             lines += [f"inferior ${name}_", "continue"]
             continue

@@ -7,7 +7,7 @@ from sim.core.registry import resolve
 from sim.notify.timed.run import run_workload
 from sim.scenario import load
 from sim.server import backends, differences, run_on_server, side_by_side
-from sim.server.client import Client
+from sim.server.runs.client import Client
 
 WRITERS = """
 \\set n random(1, 3)

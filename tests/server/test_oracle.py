@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from sim.server.history import Delivery, History
-from sim.server.properties import Audit
+from sim.server.oracle import Audit
 from sim.sql import parse
 
 

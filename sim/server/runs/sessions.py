@@ -11,12 +11,12 @@ from sim.base.errors import InputError, NoVerdict
 from sim.scenario.harmless import harmless
 from sim.scenario.settings import DEFAULT_DATABASE
 from sim.server.backends import Spinning, settle, wait_for_exit
-from sim.server.client import ROLLBACK, Client
 from sim.server.cluster import Cluster
 from sim.server.history import LAST_TICK
-from sim.server.properties import OBSERVABLE, Audit
-from sim.server.schema import load_schema
-from sim.server.standins import is_replaced
+from sim.server.oracle import OBSERVABLE, Audit
+from sim.server.runs.client import ROLLBACK, Client
+from sim.server.runs.schema import load_schema
+from sim.server.runs.standins import is_replaced
 from sim.sql import statement as kinds
 from sim.sql.statement import Notification, Statement
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from statistics import fmean, median
 from typing import Any
 
-from sim.server.observe import Sample
+from sim.server.runs.observe import Sample
 from sim.sql import statement as kinds
 
 Entry = dict[str, Any]

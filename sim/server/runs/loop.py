@@ -13,10 +13,10 @@ from sim.base.errors import NoVerdict
 from sim.notify.timed.arrivals import Arrivals
 from sim.notify.timed.batches import BATCHER
 from sim.notify.timed.schema import Group
-from sim.server.actor import REPLY, Actor, Batcher
-from sim.server.client import Client
 from sim.server.history import NEVER
-from sim.server.sessions import Sessions
+from sim.server.runs.actor import REPLY, Actor, Batcher
+from sim.server.runs.client import Client
+from sim.server.runs.sessions import Sessions
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario

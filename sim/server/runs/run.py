@@ -22,9 +22,9 @@ def run_on_server(scenario: Scenario, bin_dir: str | Path | Cluster) -> dict[str
         with Cluster(bin_dir) as cluster:
             return run_on_server(scenario, cluster)
     if scenario.script is not None:
-        from sim.server.script import run_script
+        from sim.server.runs.script import run_script
 
         return run_script(scenario, bin_dir)
-    from sim.server.workload import run_workload
+    from sim.server.runs.workload import run_workload
 
     return run_workload(scenario, bin_dir)

@@ -10,10 +10,10 @@ from sim.notify.scripts.run import run_script
 from sim.notify.scripts.statements import as_yaml
 from sim.scenario import load
 from sim.server import backends, differences, run_on_server, side_by_side
-from sim.server.client import Client
-from sim.server.differential import compare_scripts
+from sim.server.runs.client import Client
 from sim.sql.values import INTEGERS
 from tests.paths import ROOT
+from tests.server.runs.differential import compare_scripts
 from tests.sql.spellings import spellings
 
 RECORDINGS = sorted((ROOT / "tests" / "recordings").glob("*.yaml"))

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from sim.base.errors import NoVerdict
 from sim.server.cluster import Cluster
 from sim.server.history import LAST_TICK, Delivery, History
-from sim.server.standins import WRITE as WRITE
-from sim.server.standins import sql_for as sql_for
+from sim.server.runs.standins import WRITE as WRITE
+from sim.server.runs.standins import sql_for as sql_for
 from sim.sql import statement as kinds
 from sim.sql.binder import Binder
 from sim.sql.statement import Statement

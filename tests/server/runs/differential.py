@@ -21,7 +21,7 @@ from sim.notify.scripts.run import run_script
 from sim.notify.scripts.statements import as_yaml
 from sim.scenario import load
 from sim.server import Cluster, differences, run_on_server
-from sim.server.strategies import scripts
+from tests.server.runs.strategies import scripts
 from tests.sql.spellings import spellings
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from sim.core.registry import resolve
 from sim.notify.scripts.run import run_script
 from sim.scenario import load
 from sim.server.build import environment
-from sim.server.isolation import isolation_spec
+from sim.server.reproducers.isolation import isolation_spec
 from tests.paths import ROOT
 
 AWKWARD = [

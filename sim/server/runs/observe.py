@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from sim.base.text import printable
 from sim.server.backends import TRACING, cpu_times
-from sim.server.client import ROLLBACK, Client
 from sim.server.cluster import Cluster
-from sim.server.script import QUICK, script_items
-from sim.server.sessions import Sessions
-from sim.server.standins import identifier
+from sim.server.runs.client import ROLLBACK, Client
+from sim.server.runs.script import QUICK, script_items
+from sim.server.runs.sessions import Sessions
+from sim.server.runs.standins import identifier
 from sim.sql import Disconnect, Sleep, Statement
 from sim.sql import statement as kinds
 from sim.sql.connection import FATAL

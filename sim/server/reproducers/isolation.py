@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from sim.base.errors import InputError
-from sim.server.script import script_items
-from sim.server.standins import sql_for
+from sim.server.runs.script import script_items
+from sim.server.runs.standins import sql_for
 from sim.sql import Disconnect, Sleep, Statement
 from sim.sql import statement as kinds
 from sim.sql.lexer import scan

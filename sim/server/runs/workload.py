@@ -16,10 +16,10 @@ from sim.notify.machine.state import Geometry
 from sim.notify.timed.run import drive
 from sim.notify.timed.schema import PROGRAMS, Group, Workload
 from sim.server.backends import TRACING, look, traced_wakeups
-from sim.server.bench import Bench
 from sim.server.cluster import Cluster
 from sim.server.history import NEVER
-from sim.server.sessions import Sessions
+from sim.server.runs.loop import Bench
+from sim.server.runs.sessions import Sessions
 from sim.sql import statement as kinds
 
 if TYPE_CHECKING:

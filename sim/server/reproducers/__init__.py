@@ -1,0 +1,1 @@
+"""Files that show a fault without notifysim: for isolationtester, psql and gdb."""

@@ -1,0 +1,1 @@
+"""Scenarios on a real server: scripts, workloads, and their comparison with a model."""
