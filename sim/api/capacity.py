@@ -21,7 +21,7 @@ from sim.notify.timed.capacity.probe import Prober, refuse_unless_open
 from sim.notify.timed.capacity.remedies import remedies as usual_remedies
 from sim.notify.timed.capacity.search import Search
 from sim.report.capacity import sentence
-from sim.scenario import Scenario, load, remarks
+from sim.scenario import Scenario, load, remarks, unknowns
 from sim.scenario.repeat import Invocation
 
 StrPath = str | PathLike[str]
@@ -89,6 +89,8 @@ def capacity(
             "p99_ms": p99_ms,
             "capacities": own,
             "remedies": remedied,
+            "ranges": unknowns.ranges(first.unknowns),
+            "unknowns": unknowns.stated(first.unknowns),
             "assumed": remarks.assumed(first),
             "notes": [*remarks.notes(first), *_few_connections(first, own)],
         }

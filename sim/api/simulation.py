@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from sim.api.readings import figure_ranges, other_readings
 from sim.api.result import JOURNAL, Result
 from sim.base import plugins
 from sim.base.errors import InputError
@@ -18,14 +19,14 @@ from sim.base.version import __version__
 from sim.core import registry
 from sim.core.mechanism import Run, named
 from sim.notify.protocols.tuning import tuned
-from sim.scenario import Plan, Scenario, load, remarks
+from sim.scenario import Plan, Scenario, load, remarks, unknowns
 from sim.scenario.repeat import Invocation
 
 #: Scripts this short, in all, are done before worker processes would have started.
 _FEW_STEPS = 20_000
 
 StrPath = str | PathLike[str]
-Task = tuple[Scenario, Any]
+Task = tuple[Scenario, Any, list[Scenario]]  # and the protocol, and the other readings
 
 
 def run(
@@ -115,6 +116,8 @@ def simulate(
         "inputs": plan.inputs | _profile(plan) | invocation.portable().as_json(),
         "runs": runs,
     }
+    if open_facts := plan.points[0].unknowns:
+        data |= {"ranges": unknowns.ranges(open_facts), "unknowns": unknowns.stated(open_facts)}
     result = Result(data)
     result._invocation = invocation
     return result
@@ -135,14 +138,15 @@ def _tasks(point: Scenario, beside_server: bool) -> Iterator[Task]:
     bare = replace(point, protocols=())
     if beside_server and point.workload:  # charge for the client that drives the real server
         bare = replace(bare, workload=point.workload.as_on_server())
+    others = [replace(each, protocols=()) for each in other_readings(point)]
     for protocol in point.protocols:
-        yield bare, registry.labelled(protocol)
+        yield bare, registry.labelled(protocol), others
 
 
 def _is_small(tasks: list[Task]) -> bool:
-    if any(point.script is None for point, _ in tasks):
+    if any(point.script is None for point, *_ in tasks):
         return False
-    steps = (step for point, _ in tasks for step in point.script or ())
+    steps = (step for point, *_ in tasks for step in point.script or ())
     return sum(1 + step.program.notifications for step in steps) < _FEW_STEPS
 
 
@@ -152,7 +156,7 @@ def _profile(plan: Plan) -> dict[str, Any]:
 
 
 def _run_task(task: Task) -> Run:
-    scenario, protocol = task
+    scenario, protocol, others = task
     mechanism = named(scenario.model)
     heeded: list[str] = []
     if mechanism.speaks_sql:
@@ -166,6 +170,9 @@ def _run_task(task: Task) -> Run:
         "parameters": scenario.parameters,
     }
     run = labels | mechanism.simulate(scenario, protocol)
+    if scenario.unknowns:
+        readings = [run, *(mechanism.simulate(each, protocol) for each in others)]
+        run["ranges"] = figure_ranges(readings, scenario)
     notes = remarks.notes(scenario)
     if ignored := [each for each in scenario.settings.not_modelled() if each not in heeded]:
         notes.append(f"Only a real server heeds {', '.join(ignored)}; the model does not.")

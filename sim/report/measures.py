@@ -58,6 +58,8 @@ def tables(data: Mapping[str, Any]) -> list[list[Column]]:
 
     def wanted(column: Column) -> bool:
         values = [lookup(run, column.path) for run in data["runs"]]
+        ranged = (run.get("ranges", {}) for run in data["runs"])
+        values += [(each.get(column.path.removeprefix("totals.")) or [None])[-1] for each in ranged]
         return any(values) or (not column.hide_zeros and 0 in values)
 
     every = named(data.get("model")).tables
@@ -68,15 +70,24 @@ def cell(run: Run, column: Column, give_or_take: str = "+-") -> str:
     found = lookup(run, column.path)
     if not is_number(found):
         return "-" if found is None else str(found)
-    if column.unit in _SECONDS:
-        return _scaled(found * _SECONDS[column.unit], _SECONDS)
-    if column.unit == "bytes":
-        return _scaled(found, _BYTES)
-    if column.unit == "share":
-        return f"{found:.0%}"
     predicted = column.path.endswith("_per_s") and run.get("source") != "server"
-    said = roughly(found) if predicted else number(found)
-    if found and (ends := Measure(column.path, "").interval(run)):
+
+    def spelt(value: float) -> str:
+        if column.unit in _SECONDS:
+            return _scaled(value * _SECONDS[column.unit], _SECONDS)
+        if column.unit == "bytes":
+            return _scaled(value, _BYTES)
+        if column.unit == "share":
+            return f"{value:.0%}"
+        return roughly(value) if predicted else number(value)
+
+    if span := run.get("ranges", {}).get(column.path.removeprefix("totals.")):
+        low, high = span
+        if high is None:
+            return f"{spelt(low)} or more"
+        return " to ".join(dict.fromkeys((spelt(low), spelt(high))))
+    said = spelt(found)
+    if found and not column.unit and (ends := Measure(column.path, "").interval(run)):
         # Rounded up: "0%" would claim that no seed could give another figure.
         said += f" {give_or_take}{ceil(50 * (ends[1] - ends[0]) / found)}%" * (ends[1] > ends[0])
     return said

@@ -53,6 +53,8 @@ def sayings(runs: Iterable[Run], said: Callable[[Run], Iterable[Any]]) -> dict[s
 
 def answer(runs: list[Run], safety: Safety) -> list[str]:
     """How the best protocols with no violation compare with the first listed, at one point."""
+    if any(run.get("ranges") for run in runs):
+        return []  # the best guesses alone could rank them wrongly
     totals = runs[0]["totals"]
     # In a fixed time a slower protocol sends less, so its total of wakeups would flatter it.
     per = "notifications" * (len({run["totals"].get("notifications") for run in runs}) > 1)

@@ -8,7 +8,7 @@ from typing import Any
 from sim.base.text import plural, some
 from sim.core import manifest
 from sim.core.mechanism import Check, Column, Run
-from sim.report import check_page, measures, outcomes, remarks, summary
+from sim.report import check_page, measures, outcomes, remarks, summary, unknowns
 from sim.report.check_page import link
 from sim.report.markup import (
     Markup,
@@ -44,6 +44,7 @@ def sections(data: Mapping[str, Any]) -> Iterator[Section]:
     yield Section("advice", "What went wrong, and what to do", page.advice())
     yield Section("outcomes", "What the clients saw", page.at_each_point(page.statements))
     yield Section("comparison", "Comparison", page.comparison())
+    yield Section("unknowns", unknowns.HEADING, unknowns.listed(data.get("unknowns", ())))
     beside = remarks.against_server(data["runs"])
     both = join(tag("pre", "\n".join(filter(None, each))) for each in beside)
     yield Section("server", "The server beside the model", both)

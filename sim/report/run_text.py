@@ -8,7 +8,7 @@ from typing import Any
 from sim.base.text import WIDTH, grid, plural, printable, some, wrap
 from sim.core import trace_text
 from sim.core.mechanism import Run
-from sim.report import markup, measures, outcomes, remarks, summary
+from sim.report import markup, measures, outcomes, remarks, summary, unknowns
 from sim.report.markup import tag
 from sim.report.remarks import Remark, at, names, point
 from sim.report.safety import Safety, Standing, command, entrant
@@ -86,6 +86,7 @@ class Text:
             yield from self._fitted(columns[count:], worded)
 
     def _remarks(self) -> Iterator[list[str]]:
+        yield unknowns.lines(self.data.get("unknowns", ()))
         yield wrap(remarks.assumed(self.data["runs"]))
         for name, runs, advice, commands in list(outcomes.advice(self.runs))[:_MOST_POINTS]:
             items = [f"{label}: {each}" for label, each in advice.items()]

@@ -20,13 +20,14 @@ from sim.core import registry
 from sim.core.mechanism import Mechanism, named
 from sim.scenario.document import MAX_FILE, Table, line_of, plain, read_yaml
 from sim.scenario.effects import Effects
-from sim.scenario.fields import Count, Name, Strict, describe, explain
+from sim.scenario.fields import Count, Name, Strict, describe, dotted, explain
 from sim.scenario.overrides import replaced
 from sim.scenario.programs import Piece, Programs
 from sim.scenario.repeat import portable
 from sim.scenario.scenario import Scenario, Source
 from sim.scenario.settings import Settings
 from sim.scenario.steps import read_steps
+from sim.scenario.unknowns import Overrides, Unknowns, still_open
 from sim.sql import Reader
 from sim.sql.statement import Effect
 
@@ -48,6 +49,7 @@ class _Common(Strict):
     sweep: Any = None
     effects: Effects = Field(default_factory=list)
     schema_: Any = Field(None, alias="schema")
+    unknowns: Unknowns = Field(default_factory=dict)
 
 
 _COMMON = tuple(field.alias or name for name, field in _Common.model_fields.items())
@@ -97,12 +99,7 @@ def load(
     overrides = plain(overrides or {})
     source = _override(source, overrides)
     programs = Programs(path.parent if path else Path(), source.file)
-    context = {
-        "folder": programs.folder,
-        "file": source.file,
-        "files": programs.files,
-        "programs": programs,
-    }
+    context = _context(programs, source)
     name = path.stem if path else "scenario"
     sweep = list(_sweep(source, pinned=["protocols"] if protocols else []))
     points = []
@@ -123,6 +120,24 @@ def load(
         "seed": points[0].seed,
     }
     return Plan(points, inputs, overrides)
+
+
+def reading(point: Scenario, changes: Overrides) -> Scenario:
+    """The same point with other values, which the `unknowns` key is blamed for."""
+    source = point.source
+    for key, value in changes.items():
+        source = _changed(source, key, value, (source.file, line_of(source.data, ["unknowns"])))
+    context = _context(Programs(point.folder, source.file), source)
+    return _point(source, point.name, point.parameters, point.protocols, context, Reader())
+
+
+def _context(programs: Programs, source: Source) -> dict[str, object]:
+    return {
+        "folder": programs.folder,
+        "file": source.file,
+        "files": programs.files,
+        "programs": programs,
+    }
 
 
 def _find(scenario: str | PathLike[str]) -> Path:
@@ -246,6 +261,7 @@ def _point(
         programs=tuple(programs.used),
         effects=programs.reader.effects,
         schema=_schema(source, common.schema_, programs),
+        unknowns=still_open(common.unknowns, [*map(dotted, source.changed)]),
     )
 
 

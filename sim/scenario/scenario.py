@@ -11,6 +11,7 @@ from sim.scenario.document import line_of
 from sim.scenario.fields import KeyPath
 from sim.scenario.programs import Piece
 from sim.scenario.settings import DEFAULT_DATABASE, Settings
+from sim.scenario.unknowns import Unknown
 from sim.sql import Program
 from sim.sql.statement import Effect
 
@@ -58,6 +59,8 @@ class Scenario:
     effects: tuple[Effect, ...] = ()
     #: SQL that only a throw-away server runs. None if there is no such key.
     schema: tuple[Piece, ...] | None = field(default=None, repr=False)
+    #: Those that no override has settled.
+    unknowns: dict[str, Unknown] = field(default_factory=dict, repr=False)
 
     @property
     def file(self) -> str | None:
