@@ -26,7 +26,7 @@ AIO = Mechanism(
     ),
     bounds=Bounds(),
     wider={"backends": 3, "workers": 3, "ios": 12},
-    machine=lambda model: Queue(model.protocol, model.bounds, model.labels()["situation"]),
+    machine=lambda model: Queue(model.protocol, model.bounds, model.situation_name),
     spec=partial(invariants_spec, module="MCIoWorkers"),
     schema=Workload,
     tested_by={"ExactlyOnce": "Submit", "NoStranded": "Submit"},

@@ -19,8 +19,9 @@ from sim.base.executor import local_cores, run_tasks
 from sim.base.files import write_atomically
 from sim.base.progress import progress as progress_bar
 from sim.core import registry
+from sim.core.check import Check, violated
 from sim.core.design import Design
-from sim.core.mechanism import Check, Model, Pointless, named
+from sim.core.mechanism import Model, Pointless, named
 from sim.scenario.repeat import portable
 from sim.search import hunt as hunting
 from sim.search import plain
@@ -28,7 +29,6 @@ from sim.search.baseline import Searcher, judge
 from sim.search.explore import explore
 from sim.search.graphs import agreed_survey
 from sim.search.toolchain import toolchain
-from sim.search.verdicts import violated
 
 Named = str | Design
 Situations = str | PathLike[str] | Iterable[str | PathLike[str]]
@@ -240,10 +240,10 @@ def run_jobs(
 
 def _search(search: Searcher, case: _Case, command: str, fail_fast: bool) -> Check:
     found = judge(search, case.model, case.baseline, fail_fast=fail_fast)
-    about = {"rule": case.model.protocol.rule, "description": case.model.situation.description}
+    found |= {"rule": case.model.protocol.rule, "description": case.model.situation.description}
     if case.notes:
         found["notes"] = [*found.get("notes", ()), *case.notes]
-    return found | about | {"command": command}
+    return found | {"command": command}
 
 
 def _job(command: str, search: Searcher, case: _Case, flags: list[str], fail_fast: bool) -> _Job:

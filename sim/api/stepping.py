@@ -18,7 +18,7 @@ from sim.base import plugins
 from sim.base.errors import InputError
 from sim.base.text import plural
 from sim.core import registry, saved, trace_text
-from sim.core.mechanism import Check
+from sim.core.check import Check
 from sim.core.trace import Trace
 from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.mechanism import NOTIFY
@@ -181,14 +181,14 @@ def _check(
     ]
     if schedules < examples and not late and not search.fail_fast:
         notes.append("Fewer schedules were tried than asked for, as so many needed a restart.")
-    check: Check = {
+    check: Check = {  # type: ignore[typeddict-unknown-key]
         "protocol": "server",
         "spec": "server",
         "model": "notify",
         "source": "server",
         "method": "stepping",
         "situation": search.cast.situation,
-        **({"description": _EVERYTHING} if search.cast.situation == EVERYTHING else {}),
+        **({"description": _EVERYTHING} if search.cast.situation == EVERYTHING else {}),  # type: ignore[typeddict-item]
         "bounds": dict(search.cast.counts),
         "seed": search.seed,
         "schedules": schedules,
@@ -214,7 +214,7 @@ def _check(
     }
     if search.protocol:
         differing = [shown[CONFORMANCE]["message"]] if CONFORMANCE in shown else []
-        check |= {"compared_with": search.protocol.spec, "differences": differing}
+        check |= {"compared_with": search.protocol.spec, "differences": differing}  # type: ignore[misc]
         if not differing:
             notes.append(f"The server and {search.protocol.name} agree at every step.")
     if late:
@@ -278,7 +278,7 @@ def replay_server(
     lockstep = None
     if traces.is_from_server(data):
         differs = data.get("property") == CONFORMANCE
-        lockstep = _notify_protocol(protocol or (data.get("compared_with") if differs else None))
+        lockstep = _notify_protocol(protocol or (data.get("compared_with") if differs else None))  # type: ignore[arg-type]
     with stepping(Server(fspath(bin_dir), dict(settings or {}))) as stepper:
         server = replay.drive(stepper, plan, lockstep)
     return ServerReplay(plan.trace, server["violations"], server)

@@ -8,14 +8,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, cast
 
 from sim.base.text import some
 from sim.core.bounds import Bounds
 from sim.core.design import Design
-
-#: The values whose changes a trace shows, as JSON.
-Frame = dict[str, Any]
+from sim.core.trace import Arguments, Frame, Narration, Setting, Step
 
 
 class Move(NamedTuple):
@@ -140,7 +138,7 @@ class Machine(ABC):
 
     def narrate(
         self, move: Move, make: Callable[[], Any], watched: Collection[str] | None
-    ) -> tuple[Any, dict[str, Any]]:
+    ) -> tuple[Any, Narration]:
         """Make the move. Returns its outcome, and its `note`, `changes` and `state`."""
         old = self.frame(watched)
         outcome = make()
@@ -152,7 +150,7 @@ class Machine(ABC):
         ]
         return outcome, {"note": self.note(move, outcome), "changes": changes, "state": new}
 
-    def header(self, acted: Sequence[str], complete: bool) -> dict[str, Any]:
+    def header(self, acted: Sequence[str], complete: bool) -> Setting:
         """A trace's `backends` and `setting`, and whatever else its replay needs."""
         return {"setting": self.setting(), "backends": [{"name": each} for each in sorted(acted)]}
 
@@ -177,15 +175,16 @@ class Machine(ABC):
         return None
 
     @staticmethod
-    def encode(move: Move) -> dict[str, Any]:
+    def encode(move: Move) -> Arguments:
         """The move's argument, as fields of a trace's step."""
         return {"arg": move.arg} if move.arg else {}
 
-    def decode(self, step: Mapping[str, Any]) -> Move:
+    def as_step(self, move: Move) -> Step:
+        return cast(Step, {"backend": move.backend, "step": move.step, **self.encode(move)})
+
+    def decode(self, step: Step) -> Move:
         """A trace's step as a move. Raises ValueError if it is damaged."""
-        if type(arg := step.get("arg", 0)) is not int:
-            raise ValueError("arg must be a whole number")
-        return Move(step["backend"], step["step"], arg)
+        return Move(step["backend"], step["step"], step.get("arg", 0))
 
 
 def _show(value: object) -> str:

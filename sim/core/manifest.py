@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from sim.base.files import bundled, read_json
 from sim.core import registry
-from sim.core.mechanism import Check, Mechanism, Model
+from sim.core.check import Check
+from sim.core.mechanism import Mechanism, Model
 from sim.core.replay import replay
 from sim.core.trace import Trace
 
@@ -20,12 +22,12 @@ def load(name: str = "manifest") -> dict[str, Any]:
     return dict(read_json(file)) if file.exists() else {}
 
 
-def key(row: Check) -> str:
+def key(row: Mapping[str, Any]) -> str:
     changes = [f"{name}={value}" for name, value in row.get("changes", {}).items()]
     return "/".join([row["protocol"], row["situation"], *changes])
 
 
-def model_of(row: Check) -> Model:
+def model_of(row: Mapping[str, Any]) -> Model:
     protocol = registry.resolve(row["protocol"])
     return registry.owner(protocol).model(protocol, row["situation"], row.get("changes", {}))
 
@@ -45,7 +47,7 @@ def known(mechanism: Mechanism) -> list[Check]:
     return [row | {"confirmed": confirmed(row)} for row in rows]
 
 
-def known_trace(row: Check, name: str) -> Trace | None:
+def known_trace(row: Mapping[str, Any], name: str) -> Trace | None:
     """The row's counterexample to a property or claim, narrated afresh."""
     moves = load("counterexamples").get("traces", {}).get(f"{key(row)}/{name}")
     return replay(moves).trace if moves else None

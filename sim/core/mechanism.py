@@ -17,9 +17,8 @@ from sim.core.trace import Trace
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-#: One element of a result's `runs`, and one of its `checks`.
+#: One element of a result's `runs`.
 Run = dict[str, Any]
-Check = dict[str, Any]
 
 
 class Pointless(InputError):
@@ -184,9 +183,6 @@ class Model:
     def machine(self) -> Machine:
         return self.mechanism.machine(self)
 
-    def labels(self) -> dict[str, Any]:
-        return {
-            "model": self.mechanism.name,
-            "situation": self.situation.name if self.situation else "",
-            "bounds": self.bounds.stated(),
-        }
+    @property
+    def situation_name(self) -> str:
+        return str(self.situation.name) if self.situation else ""

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from sim.core.machine import Machine, Move, Violation
 from sim.core.mechanism import Model
@@ -73,11 +73,13 @@ class Recorder:
     def _record(self, move: Move, make: Callable[[], Any]) -> Any:
         machine = self.machine
         self.seen += 1
-        step = {"backend": move.backend, "step": move.step, **machine.encode(move)}
+        step = machine.as_step(move)
         if self._shown is None or self.seen in self._shown:
             outcome, told = machine.narrate(move, make, self._watched)
-            number = {} if self.complete else {"number": self.seen}
-            self.steps.append(step | number | {"source": machine.SOURCE[move.step]} | told)
+            if not self.complete:
+                step["number"] = self.seen
+            step["source"] = machine.SOURCE[move.step]
+            self.steps.append(cast(Step, {**step, **told}))
             return outcome
         if self.complete:
             self.steps.append(step)
@@ -93,18 +95,22 @@ class Recorder:
         """The moves so far, as the counterexample to a property if one is named."""
         violation = self.machine.violations.get(name or "")
         acted = list(dict.fromkeys(step["backend"] for step in self.steps))
-        return {
+        trace: Trace = {
             "format": 1,
             "revision": self.machine.REVISION,
             "protocol": self.model.protocol.spec,
-            **self.model.labels(),
+            "model": self.model.mechanism.name,
+            "situation": self.model.situation_name,
+            "bounds": self.model.bounds.stated(),
             "property": name,
             "message": violation.message if violation else message,
-            **({"victim": violation.backend} if violation else {}),
             "complete": self.complete,
-            **self.machine.header(acted, self.complete),
             "steps": self.steps,
         }
+        trace |= cast(Trace, self.machine.header(acted, self.complete))
+        if violation:
+            trace["victim"] = violation.backend
+        return trace
 
 
 def trace_of(model: Model, moves: Iterable[Move], name: str, message: str = "") -> Trace | None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from sim.base.errors import InputError, unknown
 from sim.base.files import read_json
@@ -22,22 +22,7 @@ class Exact(BaseModel):
     model_config = ConfigDict(strict=True)
 
 
-class _Step(Exact):
-    backend: str
-    step: str
-    note: str = ""
-    changes: list[str] = Field(default_factory=list)
-
-
-class _Trace(Exact):
-    revision: int = 1
-    protocol: str
-    property: str | None = None
-    message: str = ""
-    victim: str = ""
-    situation: str = ""
-    complete: bool = True
-    steps: list[_Step] = Field(min_length=1)
+_TRACE = TypeAdapter(Trace)
 
 
 class Saved(NamedTuple):
@@ -55,22 +40,24 @@ def read(trace: str | PathLike[str] | Mapping[str, Any]) -> tuple[Trace, str | N
         raise InputError("not a trace: it has no `steps`. --out DIR saves some in DIR/traces", file)
     if data.get("format") != 1:
         raise InputError(f"this version reads traces of format 1, not {data.get('format')!r}", file)
-    return data, file
+    return cast(Trace, data), file
 
 
 def open_trace(data: Trace, file: str | None = None) -> Saved:
     try:
         mechanism = named(data.get("model"))
-        checked = _Trace.model_validate(data)
+        _TRACE.validate_python(data, strict=True)
+        if not data["steps"]:
+            raise ValueError("steps: there is none")
         try:
-            protocol = registry.resolve(checked.protocol, of=mechanism)
+            protocol = registry.resolve(data["protocol"], of=mechanism)
         except InputError as error:
             raise InputError(f"{error.cause}; a plugin's protocol needs --plugin") from None
-        if not checked.complete:
+        if not data.get("complete", True):
             raise InputError("this is an excerpt of a long run; run its scenario to repeat it")
         model = mechanism.saved(protocol, data)
         machine = model.machine()
-        if checked.revision > machine.REVISION:
+        if data.get("revision", 1) > machine.REVISION:
             raise InputError("a later notifysim wrote this trace; upgrade this one")
     except InputError as error:
         raise InputError(error.cause, file) from None
@@ -91,4 +78,7 @@ def _cause(error: ValueError) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    where = ".".join(map(str, first["loc"]))
+    if first["loc"][0] == "steps" and len(first["loc"]) > 2:
+        where = f"step {int(first['loc'][1]) + 1}: {first['loc'][2]}"
+    return f"{where}: {first['msg']}"

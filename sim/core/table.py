@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from sim.core.machine import Machine, Move
+from sim.core.trace import Backend, Setting
 
 #: The steps that a process can take now, each with the arguments that it can have.
 Options = Mapping[str, Sequence[int]]
@@ -49,6 +50,6 @@ class TableMachine(Machine):
     def constants(self) -> Iterable[object]:
         return *super().constants(), self.processes, self._steps
 
-    def header(self, acted: Sequence[str], complete: bool) -> dict[str, Any]:
-        cast = [{"name": each} for each in self.processes if each in acted]
-        return super().header(acted, complete) | {"backends": cast}
+    def header(self, acted: Sequence[str], complete: bool) -> Setting:
+        listed: list[Backend] = [{"name": each} for each in self.processes if each in acted]
+        return super().header(acted, complete) | {"backends": listed}

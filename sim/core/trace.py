@@ -1,7 +1,85 @@
-"""A trace as results and files hold it. docs/reference/traces.md describes its fields."""
+"""A trace, as results and files hold it. Saved ones are checked against these definitions."""
 
-from typing import Any
+from __future__ import annotations
 
-Trace = dict[str, Any]
-#: One of a trace's `steps`: a move, with its narration if it is shown.
-Step = dict[str, Any]
+from typing import Annotated, Any, Required
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+Size = Annotated[int, Field(ge=1, le=2**31)]
+#: The values whose changes a trace shows. Each mechanism, and each position scheme, has its own.
+Frame = dict[str, Any]
+#: JSON has a list where Python would have a pair.
+Pair = Annotated[list[Any], Field(min_length=2, max_length=2)]
+
+
+class Arguments(TypedDict, total=False):
+    """A move's argument. All but the first are the notify queue's."""
+
+    arg: int
+    target: str  # of SendSignal
+    notify: list[Pair]  # channel and size
+    listen: list[str]
+    unlisten: list[str]
+    actions: list[Pair]  # verb and channel, where their order matters
+    socket_room: int
+
+
+class Narration(TypedDict, total=False):
+    """What only a step that is shown has."""
+
+    number: int  # in the whole run, where steps are left out
+    source: str
+    note: str
+    changes: list[str]
+    state: Frame
+    reading: list[int]
+    sent: list[int]
+    statement: int  # of a script
+
+
+class Step(Arguments, Narration, total=False):
+    backend: Required[str]
+    step: Required[str]
+
+
+class Backend(TypedDict, total=False):
+    name: Required[str]
+    database: str
+    channels: list[str]  # before the first step
+
+
+class Geometry(TypedDict):
+    page_size: Size
+    min_entry: Size
+    segment_pages: Size
+    cleanup_delay: Size
+    max_pages: Size
+
+
+class Setting(TypedDict, total=False):
+    """How things stand before the first step."""
+
+    setting: str
+    geometry: Geometry
+    backends: list[Backend]
+
+
+class Trace(Setting, total=False):
+    format: Required[int]
+    revision: int
+    protocol: Required[str]
+    model: str
+    situation: str
+    bounds: dict[str, int]
+    property: str | None
+    message: str
+    victim: str
+    fault: str  # the name of its cause, if that is a known one
+    complete: bool
+    steps: Required[list[Step]]
+    # Of a real server.
+    source: str
+    server_version: str
+    start: int

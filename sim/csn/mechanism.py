@@ -23,7 +23,7 @@ CSN = Mechanism(
     ),
     bounds=Bounds(),
     wider={"xids": 6, "snapshots": 3, "checks": 12},
-    machine=lambda model: Standby(model.protocol, model.bounds, model.labels()["situation"]),
+    machine=lambda model: Standby(model.protocol, model.bounds, model.situation_name),
     spec=partial(invariants_spec, module="MCStandbySnapshots"),
     schema=Workload,
     tested_by=dict.fromkeys(PROPERTIES, "Check"),

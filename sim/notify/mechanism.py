@@ -6,11 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pydantic import ConfigDict, Field
-
 from sim.core.design import Design
 from sim.core.mechanism import Column, Mechanism, Model, Run, Situation
-from sim.core.saved import Exact
 from sim.core.trace import Trace
 from sim.notify.checking import situations
 from sim.notify.checking.exhaustive import TESTED_BY, Survey
@@ -25,29 +22,8 @@ from sim.notify.protocols.protocol import Protocol
 from sim.notify.scripts.advice import run_advised
 from sim.notify.timed.run import run_workload
 from sim.notify.timed.schema import Workload
-from sim.notify.traces.adapter import Cast, Size, Stage
+from sim.notify.traces.adapter import Cast, Stage
 from sim.scenario import Scenario
-
-
-class _Geometry(Exact):
-    model_config = ConfigDict(strict=True, extra="forbid")
-    page_size: Size
-    min_entry: Size
-    segment_pages: Size
-    cleanup_delay: Size
-    max_pages: Size
-
-
-class _Backend(Exact):
-    name: str
-    database: str
-    channels: list[str]
-
-
-class _Header(Exact):
-    geometry: _Geometry
-    backends: list[_Backend]
-    bounds: dict[str, int] = Field(default_factory=dict)
 
 
 class _Notify(Mechanism):
@@ -85,10 +61,14 @@ class _Notify(Mechanism):
 
     def saved(self, protocol: Design, trace: Trace) -> Model:
         """A trace has its whole cast, so its situation may have changed or be a file long gone."""
-        header = _Header.model_validate(trace)
-        if len({each.name for each in header.backends}) < len(header.backends):
+        backends = trace.get("backends", [])
+        if "geometry" not in trace or trace["geometry"].keys() != Geometry().as_json().keys():
+            raise ValueError(f"geometry: expected just {', '.join(Geometry().as_json())}")
+        if not backends or not all("database" in e and "channels" in e for e in backends):
+            raise ValueError("backends: each needs its database and channels")
+        if len({each["name"] for each in backends}) < len(backends):
             raise ValueError("two backends have the same name")
-        cast = Cast(Geometry(**trace["geometry"]), trace["backends"], header.bounds)
+        cast = Cast(Geometry(**trace["geometry"]), backends, trace.get("bounds", {}))
         return Model(self, protocol, cast, Situation(trace.get("situation", "")))
 
 

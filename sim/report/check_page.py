@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from sim.core.mechanism import Check
+from sim.core.check import Check, CheckResult, traces_of, verdicts_of
 from sim.report import summary
 from sim.report.markup import Markup, Section, copyable, folded, join, note, table, tag, terms
 from sim.report.stepper import Case, Cases
@@ -26,12 +26,12 @@ def title(checks: Sequence[Check]) -> str:
     return f"{what} {whom}" + (f" against {each}" if (each := summary.baseline(checks)) else "")
 
 
-def sections(data: Mapping[str, Any]) -> Iterator[Section]:
+def sections(data: CheckResult) -> Iterator[Section]:
     checks, cases = data["checks"], Cases()
     links = {
         (check["protocol"], check["situation"], name): cases.add(case(check, name, trace))
         for check in checks
-        for name, trace in summary.traces(check).items()
+        for name, trace in traces_of(check).items()
         if name in summary.counted(check)
     }
     body: list[Markup | None] = [tag("p", each) for each in summary.notes(checks)]
@@ -149,7 +149,7 @@ def _cell(check: Check, name: str, links: Links, signed: bool = False) -> Markup
 
 
 def _statements(checks: Sequence[Check]) -> dict[str, str]:
-    return {name: summary.statement(c, name) for c in checks for name in summary.verdicts(c)}
+    return {name: summary.statement(c, name) for c in checks for name in verdicts_of(c)}
 
 
 def glossary(checks: Sequence[Check]) -> Markup:
@@ -161,7 +161,7 @@ def glossary(checks: Sequence[Check]) -> Markup:
     if len(checks) <= _FEW:
         return situations
     # Two mechanisms may give one name to different properties.
-    meant = {(n, summary.statement(c, n)): 0 for c in checks for n in summary.verdicts(c)}
+    meant = {(n, summary.statement(c, n)): 0 for c in checks for n in verdicts_of(c)}
     return join([tag("h3", "Properties"), terms(meant), tag("h3", "Situations"), situations])
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from sim.base.text import WIDTH, grid, plural, printable, wrap
 from sim.core import trace_text
-from sim.core.mechanism import Check
+from sim.core.check import Check, CheckResult, traces_of
 from sim.report import summary
 
 #: With more counterexamples than this, the first for each protocol and property is shown.
 _MOST_TRACES = 4
 
 
-def render(data: Mapping[str, Any]) -> str:
+def render(data: CheckResult) -> str:
     checks = data["checks"]
     parts, listed = [], []
     searches = summary.grouped(checks, lambda each: (summary.subject(each), summary.hunted(each)))
@@ -69,11 +69,11 @@ def _explained(checks: Sequence[Check], listed: Sequence[Check]) -> list[str]:
 
 def _traces(checks: Sequence[Check]) -> Iterator[list[str]]:
     failed = ((c, name) for c in checks for name in summary.telling(c, summary.counted(c)))
-    found = [(check, name) for check, name in failed if name in summary.traces(check)]
+    found = [(check, name) for check, name in failed if name in traces_of(check)]
     alike = summary.grouped(found, lambda each: (each[0]["protocol"], each[1]))
     shown = found if len(found) <= _MOST_TRACES else [each[0] for each in alike.values()]
     for check, name in shown:
-        yield [trace_text.render(summary.traces(check)[name])]
+        yield [trace_text.render(traces_of(check)[name])]
         yield [f"Repeat: {printable(check['command'])}"] if check.get("command") else []
     if left := len(found) - len(shown):
         more = plural(left, "more counterexample")

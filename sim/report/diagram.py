@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from sim.base.errors import InputError
 from sim.base.text import printable
@@ -32,7 +32,7 @@ def draw(trace: Mapping[str, Any]) -> Drawing:
     """A sequence diagram of a counterexample, a violation's `trace` or a replay's."""
     if not isinstance(trace, Mapping) or not isinstance(trace.get("steps"), list):
         raise InputError("not a trace: it has no `steps`")
-    return Drawing(svg(dict(trace)))
+    return Drawing(svg(cast(Trace, trace)))
 
 
 def svg(trace: Trace) -> str:

@@ -7,7 +7,8 @@ from typing import Any
 
 from sim.base.text import plural, some
 from sim.core import manifest
-from sim.core.mechanism import Check, Column, Run
+from sim.core.check import Check
+from sim.core.mechanism import Column, Run
 from sim.report import check_page, measures, outcomes, remarks, summary, unknowns
 from sim.report.check_page import link
 from sim.report.markup import (
@@ -194,7 +195,8 @@ class _Page:
     def _fault(self, name: str, check: Check) -> Markup:
         key = check["protocol"], check["situation"], name
         if key not in self.recorded:
-            trace = manifest.known_trace(check, name) or {"steps": []}
+            trace = manifest.known_trace(check, name)
+            assert trace, "the manifest has a trace for each of its violations"
             case = check_page.case(check | {"command": command(check)}, name, trace)
             self.recorded[key] = self.cases.add(case)
         return link(name, self.recorded[key], title=summary.statement(self.data, name))

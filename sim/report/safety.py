@@ -11,7 +11,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from sim.core import manifest
-from sim.core.mechanism import Check, Run, named
+from sim.core.check import Check
+from sim.core.mechanism import Run, named
 from sim.report.summary import FAILS, OPEN, grouped, having, telling
 
 UNSAFE, UNCHECKED = "†", "‡"

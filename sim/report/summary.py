@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from sim.base.text import plural, some
 from sim.core import registry
-from sim.core.mechanism import Check, named
-from sim.core.trace import Trace
+from sim.core.check import Check, CheckResult, verdicts_of
+from sim.core.mechanism import named
 
 HOLDS, FAILS, UNTESTED, UNSEEN, OPEN = "holds", "FAILS", "not tested", "none found", "inconclusive"
 EVIDENCE = {
@@ -27,11 +27,6 @@ def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
     return groups
 
 
-def verdicts(check: Check) -> dict[str, str]:
-    """As in JSON, the claims included."""
-    return dict(check["properties"] | check.get("claims", {}))
-
-
 def hunted(check: Check) -> bool:
     return (
         check.get("method") == "hypothesis"
@@ -46,7 +41,7 @@ def words(check: Check) -> dict[str, str]:
     untested = check.get("untested", ())
     return {
         name: UNTESTED if name in untested and verdict == "holds" else said[verdict]
-        for name, verdict in verdicts(check).items()
+        for name, verdict in verdicts_of(check).items()
     }
 
 
@@ -66,10 +61,6 @@ def counted(check: Check) -> list[str]:
 def telling(check: Check, failed: Sequence[str]) -> list[str]:
     """A claim mostly fails along with a property, so it is worth naming only by itself."""
     return [name for name in failed if name in check["properties"]] or list(failed)
-
-
-def traces(check: Check) -> dict[str, Trace]:
-    return dict(check.get("counterexamples", {}) | check.get("claim_counterexamples", {}))
 
 
 def baseline(checks: Sequence[Check]) -> str:
@@ -135,7 +126,7 @@ def effort(check: Check) -> tuple[str, str]:
     return unit, f"{check.get(unit, 0):,}"
 
 
-def bounds_text(check: Check) -> str:
+def bounds_text(check: Mapping[str, Any]) -> str:
     pairs = check.get("bounds", {}).items()
     return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in pairs)
 
@@ -169,7 +160,7 @@ def notes(checks: Sequence[Check]) -> list[str]:
     return list(dict.fromkeys(said))
 
 
-def conclusion(data: Mapping[str, Any]) -> str:
+def conclusion(data: CheckResult) -> str:
     checks, before = data["checks"], baseline(data["checks"])
     failed = sum(bool(counted(each)) for each in checks)
     unfinished = sum(bool(each.get("no_verdict")) for each in checks)

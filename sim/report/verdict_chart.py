@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sim.core.mechanism import Check
+from sim.core.check import Check
 from sim.report import summary
 from sim.report.canvas import Chart, finish, panels, plain
 from sim.report.summary import FAILS, HOLDS, subject

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sim.core.mechanism import Check, Model
+from sim.core.check import Check, violated
+from sim.core.mechanism import Model
 from sim.core.replay import replay
-from sim.search.verdicts import violated
 
 #: A search of one model. It takes `enough`.
 Searcher = Callable[..., Check]

@@ -10,8 +10,9 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sim.core.check import Check
 from sim.core.machine import Machine, Move
-from sim.core.mechanism import Check, Model
+from sim.core.mechanism import Model
 from sim.core.recorder import trace_of
 from sim.search.verdicts import Enough, too_late, verdicts
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sim.base.errors import NoVerdict
+from sim.core.check import Check
 from sim.core.machine import Move
-from sim.core.mechanism import Check, Model
+from sim.core.mechanism import Model
 from sim.search import tla
 from sim.search.explore import Exploration
 from sim.search.survey import spec_of, survey
@@ -84,7 +85,9 @@ def compare(model: Model, machine_model: Model | None = None) -> dict[str, Any]:
     problem = difference(spec, machine)
     return {
         "protocol": model.protocol.name,
-        **model.labels(),
+        "model": model.mechanism.name,
+        "situation": model.situation_name,
+        "bounds": model.bounds.stated(),
         "states": len(spec.states),
         "transitions": len(spec.transitions),
         "steps": sorted({move.step for _, move, _ in spec.transitions}),

@@ -7,7 +7,8 @@ from contextlib import suppress
 from random import Random
 from typing import Any
 
-from sim.core.mechanism import Check, Model
+from sim.core.check import Check
+from sim.core.mechanism import Model
 from sim.core.recorder import trace_of
 from sim.search.shrink import shrink
 from sim.search.toolchain import cache_dir

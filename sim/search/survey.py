@@ -7,7 +7,8 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from sim.base.files import bundled
-from sim.core.mechanism import Check, Model, Spec
+from sim.core.check import Check
+from sim.core.mechanism import Model, Spec
 from sim.core.recorder import trace_of
 from sim.core.trace import Trace
 from sim.search.tla import constants
@@ -123,13 +124,13 @@ def survey(
     if unstated and result.exhausted and not problem:
         problem = f"invariant {unstated[0]} is in the plugin's Python, but not in its TLA+ module"
     decided = [n for n in names if result.exhausted and (liveness or n not in mechanism.liveness)]
-    return verdicts(model, traces, decided=decided, reached=result.reached, problem=problem) | {
-        "method": "tlc",
-        "engine": "tlc",
-        "states": result.states,
-        **({"termination_bounds": small.bounds.stated()} if small is not model else {}),
-        **({"overrides": list(spec.overrides)} if spec.overrides else {}),
-    }
+    check = verdicts(model, traces, decided=decided, reached=result.reached, problem=problem)
+    check |= {"method": "tlc", "engine": "tlc", "states": result.states}
+    if small is not model:
+        check["termination_bounds"] = small.bounds.stated()
+    if spec.overrides:
+        check["overrides"] = list(spec.overrides)
+    return check
 
 
 def counterexample(

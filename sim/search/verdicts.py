@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 
-from sim.core.mechanism import Check, Model
+from sim.core.check import Check, Verdict
+from sim.core.mechanism import Model
 from sim.core.trace import Trace
 
 #: Asked of each violation as it is found: may the search stop here?
@@ -28,8 +29,8 @@ def verdicts(
     own = [name for name in traces if name not in mechanism.claims]
     properties = list(dict.fromkeys([*statements, *own]))
 
-    def judged(names: Collection[str]) -> dict[str, str]:
-        rest = {
+    def judged(names: Collection[str]) -> dict[str, Verdict]:
+        rest: dict[str, Verdict] = {
             name: "holds" if name in decided and not problem else "inconclusive" for name in names
         }
         return rest | {name: "violated" for name in names if name in traces}
@@ -38,7 +39,9 @@ def verdicts(
         "protocol": model.protocol.name,
         "spec": model.protocol.spec,
         "evidence": model.protocol.evidence,
-        **model.labels(),
+        "model": model.mechanism.name,
+        "situation": model.situation_name,
+        "bounds": model.bounds.stated(),
         "properties": judged(properties),
         "counterexamples": {name: traces[name] for name in properties if name in traces},
     }
@@ -57,12 +60,9 @@ def verdicts(
             if verdict == "holds" and name in mechanism.tested_by
             if mechanism.tested_by[name] not in reached
         ]
-    return check | ({"no_verdict": problem} if problem else {})
-
-
-def violated(check: Check) -> list[str]:
-    both = check["properties"] | check.get("claims", {})
-    return [name for name, verdict in both.items() if verdict == "violated"]
+    if problem:
+        check["no_verdict"] = problem
+    return check
 
 
 def too_late(time_limit: float | None, remedy: str = "the bounds") -> str:

@@ -7,14 +7,14 @@ A study has `run(folder)`, which returns whether the outcome is the one that doc
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from sim.base.files import write_atomically
 from tools.studies import markdown
 
 
-def publish(folder: Path, name: str, rows: list[dict[str, Any]], title: str, *parts: str) -> None:
+def publish(folder: Path, name: str, rows: Iterable[object], title: str, *parts: str) -> None:
     lines = ",\n".join(json.dumps(row) for row in rows)
     write_atomically(folder / f"{name}.json", f'{{"format": 1, "rows": [\n{lines}\n]}}\n')
     page = markdown.page(title, f"python -m tools.studies {name}", *parts)

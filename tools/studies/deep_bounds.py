@@ -9,13 +9,13 @@ from typing import Any
 
 from sim.api.searching import run_jobs
 from sim.base.errors import NoVerdict
+from sim.core.check import Check, violated
 from sim.core.mechanism import Model, Spec
 from sim.core.registry import resolve
 from sim.notify.checking.spec import spec
 from sim.notify.mechanism import NOTIFY
 from sim.report.summary import bounds_text
 from sim.search.survey import survey
-from sim.search.verdicts import violated
 from tools.studies import markdown, publish
 
 #: What each is known to fail once the queue can fill.
@@ -38,14 +38,14 @@ def _endless_spec(model: Model) -> Spec:
     return replace(found, extends=["Endless"], constants=[*found.constants, *replaced])
 
 
-def measure(protocol: str, situation: str, bounds: dict[str, int]) -> dict[str, Any]:
+def measure(protocol: str, situation: str, bounds: dict[str, int]) -> Check:
     model = NOTIFY.model(resolve(protocol), situation, bounds)
     check = survey(replace(model, mechanism=replace(NOTIFY, spec=_endless_spec)), liveness=False)
     if "no_verdict" in check:
         raise NoVerdict(check["no_verdict"])
     check["bounds"] = {k: v for k, v in check["bounds"].items() if k not in ("entries", "commands")}
-    keys = ("protocol", "situation", "bounds", "states", "properties", "claims", "untested")
-    return {key: check[key] for key in keys}
+    check["counterexamples"] = check["claim_counterexamples"] = {}
+    return check
 
 
 def run(folder: Path) -> bool:
@@ -53,8 +53,8 @@ def run(folder: Path) -> bool:
     return write(folder, run_jobs("deep bounds", work, progress=True))
 
 
-def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
-    def cells(row: dict[str, Any]) -> list[Any]:
+def write(folder: Path, rows: list[Check]) -> bool:
+    def cells(row: Check) -> list[Any]:
         names = (", ".join(each) or "nothing" for each in (violated(row), row["untested"]))
         return [f"`{row['protocol']}`", row["situation"], *names, row["states"], bounds_text(row)]
 

@@ -13,6 +13,7 @@ from sim.base.errors import NoVerdict
 from sim.base.files import bundled
 from sim.core import trace_text as text
 from sim.core.mechanism import Model
+from sim.core.trace import Trace
 from sim.notify.checking.binding import overrides
 from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.catalog import HYBRID, PG19
@@ -51,7 +52,11 @@ def witnesses(model: Model, *, guided: bool = False) -> dict[str, Any]:
             if trace is None:
                 raise NoVerdict(f"the step machine cannot repeat TLC's witness for {name}")
             traces[name] = trace
-    labels = {"protocol": model.protocol.name, **model.labels()}
+    labels = {
+        "protocol": model.protocol.name,
+        "situation": model.situation_name,
+        "bounds": model.bounds.stated(),
+    }
     return {**labels, "states": search.states, "witnesses": traces}
 
 
@@ -73,7 +78,7 @@ def run(folder: Path) -> bool:
         )
         return link or "not found"
 
-    def shown(title: str, trace: dict[str, Any]) -> str:
+    def shown(title: str, trace: Trace) -> str:
         return f"### {title}\n\n```text\n{text.render(trace)}\n```"
 
     grid = [

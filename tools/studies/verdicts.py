@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from operator import call
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sim.api.searching import ENGINES
 from sim.base.errors import NoVerdict
@@ -16,13 +16,13 @@ from sim.base.executor import run_tasks
 from sim.base.files import write_atomically
 from sim.base.progress import progress
 from sim.core import manifest
+from sim.core.check import Check, violated
 from sim.core.manifest import FOLDER, key, model_of
-from sim.core.mechanism import Check, Mechanism, mechanisms
+from sim.core.mechanism import Mechanism, mechanisms
 from sim.core.trace import Trace
 from sim.search.explore import MOST_STATES, explore
 from sim.search.plain import model_files
 from sim.search.survey import survey
-from sim.search.verdicts import violated
 from tools.studies import markdown
 
 _GIVEN = ("protocol", "situation", "changes", "why")
@@ -30,7 +30,7 @@ _FOUND = ("model", "engine", "bounds", "states", "properties", "claims", "untest
 _NARRATION = ("source", "note", "changes", "state", "reading", "sent")
 
 
-def defaults() -> list[Check]:
+def defaults() -> list[dict[str, str]]:
     return [
         {"protocol": design.name, "situation": name, "model": mechanism.name}
         for mechanism in mechanisms().values()
@@ -44,7 +44,7 @@ def _situations(mechanism: Mechanism) -> list[str]:
 
 
 def measure(
-    row: Check, engine: str = "tlc", most_states: int = MOST_STATES
+    row: Mapping[str, Any], engine: str = "tlc", most_states: int = MOST_STATES
 ) -> tuple[Check, dict[str, Trace]]:
     """The row as a search fills it in today, and its counterexamples as bare moves."""
     model = model_of(row)
@@ -53,9 +53,11 @@ def measure(
         raise NoVerdict(f"{key(row)}: {check['no_verdict']}")
     traces = check["counterexamples"] | check["claim_counterexamples"]
     filled = {name: row[name] for name in _GIVEN if name in row}
-    filled |= {name: check[name] for name in _FOUND}
+    filled |= {name: check.get(name) for name in _FOUND}
     filled["trace_steps"] = {name: len(trace["steps"]) for name, trace in traces.items()}
-    return filled, {f"{key(row)}/{name}": _bare(trace) for name, trace in traces.items()}
+    return cast(Check, filled), {
+        f"{key(row)}/{name}": _bare(trace) for name, trace in traces.items()
+    }
 
 
 def alike(row: Check, expected: Check) -> bool:
@@ -65,7 +67,7 @@ def alike(row: Check, expected: Check) -> bool:
 
 def _bare(trace: Trace) -> Trace:
     steps = [{k: v for k, v in step.items() if k not in _NARRATION} for step in trace["steps"]]
-    return trace | {"steps": steps}
+    return cast(Trace, {**trace, "steps": steps})
 
 
 def plain_files() -> dict[Path, str]:

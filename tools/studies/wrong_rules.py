@@ -11,7 +11,8 @@ from typing import Any
 
 from sim.api.searching import run_jobs
 from sim.base.files import read_json
-from sim.core.mechanism import Check, Model
+from sim.core.check import Check
+from sim.core.mechanism import Model
 from sim.core.recorder import trace_of
 from sim.core.registry import load_plugin
 from sim.notify.mechanism import NOTIFY

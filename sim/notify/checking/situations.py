@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from sim.base.errors import InputError, unknown
 from sim.base.files import bundled, read_text
 from sim.core import mechanism as core
+from sim.core import trace
 from sim.core.mechanism import Pointless
 from sim.notify.checking.sessions import (
     MOST_CHANNELS,
@@ -256,7 +257,7 @@ def situation(name: str) -> Situation:
     raise InputError(unknown("situation", name, _ORDER) + " (model notify), or a FILE.yaml")
 
 
-def backends(model: core.Model) -> list[dict[str, Any]]:
+def backends(model: core.Model) -> list[trace.Backend]:
     """The cast, as a trace lists it."""
     roles = model.situation.cast(model.bounds)
     return [{"name": r.name, "database": r.database, "channels": [*r.channels]} for r in roles]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import asdict, dataclass
+from typing import NamedTuple, cast
 
+from sim.core import trace
 from sim.notify.machine.steps import IDLE
 from sim.scenario.settings import BLCKSZ, MAX_NOTIFY_QUEUE_PAGES, Settings
 from sim.sql.statement import LISTEN, UNLISTEN, Notification
@@ -28,6 +29,9 @@ class Geometry:
     @classmethod
     def of(cls, settings: Settings) -> Geometry:
         return cls(max_pages=settings.max_notify_queue_pages)
+
+    def as_json(self) -> trace.Geometry:
+        return cast(trace.Geometry, asdict(self))
 
 
 class Transaction:

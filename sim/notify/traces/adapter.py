@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import TypeAdapter
 
 from sim.core import machine as core
-from sim.core.machine import Frame, Move
+from sim.core import trace
+from sim.core.machine import Move
 from sim.core.mechanism import Model
-from sim.core.saved import Exact
+from sim.core.trace import Arguments, Frame, Narration, Setting, Step
 from sim.notify.machine import steps
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Backend, Entry, Geometry
 from sim.notify.traces import moves, narrate
 from sim.notify.traces.moves import Lists
 
-Size = Annotated[int, Field(ge=1, le=2**31)]
+_LISTS = TypeAdapter(Lists)
 _QUEUE_STEPS = frozenset({
     steps.APPEND_PAGE, steps.APPEND_COMMITTED, steps.ABORT, steps.ADVANCE_TAIL, steps.TRUNCATE,
     steps.PUBLISH_TAIL,
@@ -30,21 +31,11 @@ class Cast:
     """In place of bounds, for a run or a saved trace: the queue's sizes and who is connected."""
 
     geometry: Geometry
-    #: Each with a `name`, a `database` and its first `channels`.
-    backends: Sequence[Mapping[str, Any]] = ()
+    backends: Sequence[trace.Backend] = ()
     bounds: Mapping[str, int] = field(default_factory=dict)
 
     def stated(self) -> dict[str, int]:
         return dict(self.bounds)
-
-
-class _Arguments(Exact):
-    target: str = ""
-    notify: list[Annotated[tuple[str, Size], Field(strict=False)]] = Field(default_factory=list)
-    listen: list[str] = Field(default_factory=list)
-    unlisten: list[str] = Field(default_factory=list)
-    actions: list[Annotated[tuple[str, str], Field(strict=False)]] = Field(default_factory=list)
-    socket_room: int | None = None
 
 
 class Stage(core.Machine):
@@ -58,7 +49,7 @@ class Stage(core.Machine):
     def __init__(self, model: Model, cast: Cast | None = None) -> None:
         self.model = model
         cast = cast or model.bounds
-        self.first = [dict(each) for each in cast.backends]
+        self.first = [each.copy() for each in cast.backends]
         self.adopt(Machine(model.protocol, cast.geometry))
         moves.populate(self.queue, self.first)
 
@@ -109,7 +100,7 @@ class Stage(core.Machine):
 
     def narrate(
         self, move: Move, make: Callable[[], Any], watched: Collection[str] | None
-    ) -> tuple[Any, dict[str, Any]]:
+    ) -> tuple[Any, Narration]:
         queue, b = self.queue, moves.backend_of(self.queue, move)
         assert b is not None
         shown, sent, deliver = self._watched(watched), [], queue.on_deliver
@@ -123,18 +114,21 @@ class Stage(core.Machine):
         outcome = make()
         queue.on_deliver = deliver
         new = narrate.frame(queue, shown)
-        step = {"backend": b.name, "step": move.step, **self.encode(move)}
-        return outcome, {
+        step = self.as_step(move)
+        told: Narration = {
             "note": narrate.note(queue, b, step, old, cursor, sent),
             "changes": narrate.changes(queue, b.name, old, new),
             "state": new,
-            **({"reading": [b.cursor, b.limit]} if b.pc in steps.MID_READ else {}),
-            **({"sent": [entry.at for entry in sent]} if sent else {}),
         }
+        if b.pc in steps.MID_READ:
+            told["reading"] = [b.cursor, b.limit]
+        if sent:
+            told["sent"] = [entry.at for entry in sent]
+        return outcome, told
 
-    def header(self, acted: Sequence[str], complete: bool) -> dict[str, Any]:
+    def header(self, acted: Sequence[str], complete: bool) -> Setting:
         cast = [each for each in self.first if complete or each["name"] in acted]
-        return {"geometry": asdict(self.queue.geometry), "backends": cast}
+        return {"geometry": self.queue.geometry.as_json(), "backends": cast}
 
     def concerns(self, move: Move, victim: str) -> Literal["victim", "all"] | None:
         if victim in (move.backend, move.arg):
@@ -161,24 +155,28 @@ class Stage(core.Machine):
         )
 
     @staticmethod
-    def encode(move: Move) -> dict[str, Any]:
-        if isinstance(lists := move.arg, Lists):
-            return {
-                name: [each if isinstance(each, str) else list(each) for each in items]
-                for name, items in lists._asdict().items()
-                if items
-            }
+    def encode(move: Move) -> Arguments:
         if isinstance(move.arg, moves.Room):
-            return move.arg._asdict()
-        return {"target": move.arg} if move.arg else {}
+            return {"socket_room": int(move.arg.socket_room)}
+        if not isinstance(lists := move.arg, Lists):
+            return {"target": move.arg} if move.arg else {}
+        given: Arguments = {}
+        if lists.notify:
+            given["notify"] = [list(each) for each in lists.notify]
+        if lists.listen:
+            given["listen"] = list(lists.listen)
+        if lists.unlisten:
+            given["unlisten"] = list(lists.unlisten)
+        if lists.actions:
+            given["actions"] = [list(each) for each in lists.actions]
+        return given
 
-    def decode(self, step: Mapping[str, Any]) -> Move:
-        given = _Arguments.model_validate(step)
-        if any(size > self.queue.page_size for _, size in given.notify):
-            raise ValueError("a notification is larger than a page")
-        arg: Any = given.target or 0
+    def decode(self, step: Step) -> Move:
+        arg: Any = step.get("target") or 0
         if step["step"] == steps.PRE_COMMIT:
-            arg = Lists(*(tuple(getattr(given, name)) for name in Lists._fields))
-        elif given.socket_room is not None:
-            arg = moves.Room(given.socket_room)
+            arg = _LISTS.validate_python([step.get(name, ()) for name in Lists._fields])
+            if not all(0 < size <= self.queue.page_size for _, size in arg.notify):
+                raise ValueError("a notification is empty, or larger than a page")
+        elif "socket_room" in step:
+            arg = moves.Room(step["socket_room"])
         return Move(step["backend"], step["step"], arg)

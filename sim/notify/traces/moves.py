@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from sim.core import trace
 from sim.core.machine import Move
 from sim.notify.machine import steps
 from sim.notify.machine.machine import Machine
@@ -45,7 +46,7 @@ def pre_commit(
     return Move(backend, steps.PRE_COMMIT, lists)
 
 
-def populate(machine: Machine, backends: Iterable[Mapping[str, Any]]) -> None:
+def populate(machine: Machine, backends: Iterable[trace.Backend]) -> None:
     """Connect a trace's backends, and commit the LISTENs that precede its first step."""
     for each in backends:
         backend = machine.connect(each["name"], each["database"])

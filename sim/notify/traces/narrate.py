@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from itertools import groupby, islice
 from typing import Any
 
-from sim.core.trace import Step as Move
+from sim.core.trace import Frame, Step
 from sim.notify.machine import steps
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import QUEUE_FULL, Backend, Entry
 
-Frame = dict[str, Any]
 _MOST_ENTRIES, _MOST_BATCHES = 256, 12
 
 
@@ -84,7 +83,7 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
-def note(m: Machine, b: Backend, move: Move, old: Frame, cursor: int, sent: list[Entry]) -> str:
+def note(m: Machine, b: Backend, move: Step, old: Frame, cursor: int, sent: list[Entry]) -> str:
     """What the changed values leave unsaid. `cursor` is the reader's before the step."""
     step = move["step"]
     place = m.monitor.place

@@ -120,8 +120,8 @@ class _Bench:
         if self.search.protocol:
             labels["compared_with"] = self.search.protocol.spec
         trace = traces.trace_of(run, violation, **labels)
-        schedule = replace(run.schedule, moves=[bare(each) for each in trace["steps"]])
-        return Case(Kind(violation.property, trace.get("known")), schedule, trace, repeats)
+        schedule = replace(run.schedule, moves=[bare(each) for each in trace["steps"]])  # type: ignore[arg-type]
+        return Case(Kind(violation.property, trace.get("known")), schedule, trace, repeats)  # type: ignore[arg-type]
 
 
 def search_batch(search: Search, numbers: range) -> Tally:

@@ -52,7 +52,7 @@ class Mirror:
             queue.disconnect(filler)
         #: Not 0 for a design whose entries do not grow with their payloads, and so take no padding.
         self._origin = queue.head - schedule.start
-        moves.populate(queue, schedule.backends)
+        moves.populate(queue, schedule.backends)  # type: ignore[arg-type]
         queue.on_deliver = lambda b, entry: self.received[b.name].append(self._numbers[entry])
         #: By session, the numbers of its notifications, as `sql.statement` gives them out.
         self.received: dict[str, list[int]] = defaultdict(list)
@@ -71,7 +71,7 @@ class Mirror:
         return (self.queue.next_step(backend) or backend.pc) if backend else steps.GONE
 
     def allows(self, move: Move) -> bool:
-        return self.stage.allows(self.stage.decode(move))
+        return self.stage.allows(self.stage.decode(move))  # type: ignore[arg-type]
 
     def make(self, move: Move) -> None:
         name = move["backend"]
@@ -79,7 +79,7 @@ class Mirror:
             self._sending[name] = [next(self._counter) for _ in move.get("notify", ())]
             for _ in move.get("undone", {}).get("notify", ()):
                 next(self._counter)
-        self.stage.make(self.stage.decode(move))
+        self.stage.make(self.stage.decode(move))  # type: ignore[arg-type]
         backend = self.queue.backends.get(name)
         if backend and (txn := backend.txn):
             self._numbers.update(zip(txn.entries, self._sending[name], strict=False))

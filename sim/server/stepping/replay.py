@@ -41,7 +41,7 @@ def plan(trace: Trace, file: str | None = None, protocol: str | Protocol | None 
     if traces.is_from_server(trace):
         schedule = traces.schedule_of(trace, file)
         moves = [move | {"origin": index} for index, move in enumerate(schedule.moves)]
-        symptom = Symptom(**trace["symptom"]) if trace.get("symptom") else None
+        symptom = Symptom(**trace["symptom"]) if trace.get("symptom") else None  # type: ignore[typeddict-item]
         return Plan(trace, replace(schedule, moves=moves), None, symptom)
     if trace.get("model", "notify") != "notify":
         raise InputError("only the notify queue can be stepped on a server", file)
@@ -167,7 +167,7 @@ def _outcome(run: Run, trace: Trace) -> dict[str, Any]:
     shown = found.get(trace.get("property") or "") or next(iter(found.values()), None)
     keys = ("property", "message", "known")
     return {
-        "violations": [{key: each[key] for key in keys if key in each} for each in told],
+        "violations": [{key: each[key] for key in keys if key in each} for each in told],  # type: ignore[literal-required]
         "received": {name: each.received for name, each in run.oracle.sessions.items()},
         "errors": [list(each) for each in run.errors],
         "trace": traces.trace_of(run, shown, situation=trace.get("situation", "")),

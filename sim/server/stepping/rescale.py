@@ -125,7 +125,7 @@ def _survey(stage: Stage, saved: Saved) -> list[_Tiny]:
         stage.make(move)
         b = stage.queue.backends.get(move.backend)
         appended = b.txn.appended if b and b.txn and not b.txn.error else None
-        step = bare(saved.data["steps"][index])
+        step = bare(saved.data["steps"][index])  # type: ignore[arg-type]
         cursor = b.cursor if b and b.pc in steps.MID_READ else None
         found.append(_Tiny(index, step, stage.queue.head, cursor, appended))
     return found

@@ -57,7 +57,7 @@ def trace_of(run: Run, violation: Violation | None, **labels: Any) -> Trace:
         "source": "server",
         "protocol": f"server {version}",
         "server_version": version,
-        **labels,
+        **labels,  # type: ignore[typeddict-item]
         "property": violation.property if violation else None,
         "message": f"{message}. {KNOWN[known]}" if known else message,
         **({"symptom": _symptom(run, violation)._asdict()} if violation and made else {}),
@@ -256,13 +256,13 @@ class _Schedule(Exact):
 def schedule_of(trace: Trace, file: str | None) -> Schedule:
     geometry = trace.get("geometry")
     max_pages: Any = geometry.get("max_pages") if isinstance(geometry, dict) else None
-    _validate({"protocol": None, **trace, "max_pages": max_pages}, "damaged trace", file)
-    return Schedule(trace["backends"], trace["start"], trace["steps"], max_pages)
+    _validate({"protocol": None, **trace, "max_pages": max_pages}, "damaged trace", file)  # type: ignore[typeddict-item, typeddict-unknown-key]
+    return Schedule(trace["backends"], trace["start"], trace["steps"], max_pages)  # type: ignore[arg-type]
 
 
 def check_fit(schedule: Schedule, file: str | None) -> None:
     """For one that comes from a model's trace, which may have any names and any length."""
-    _validate(vars(schedule) | {"steps": schedule.moves}, "a server cannot take this trace", file)
+    _validate(vars(schedule) | {"steps": schedule.moves}, "a server cannot take this trace", file)  # type: ignore[arg-type]
 
 
 def _validate(data: Trace, problem: str, file: str | None) -> None:

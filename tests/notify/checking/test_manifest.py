@@ -3,12 +3,12 @@
 import pytest
 
 from sim.core import manifest
+from sim.core.check import violated
 from sim.core.mechanism import named
 from sim.notify.checking.situations import SITUATIONS
 from sim.notify.machine import steps
 from sim.notify.machine.monitor import PROPERTIES
 from sim.search.explore import explore
-from sim.search.verdicts import violated
 from tests.marks import long_unless
 from tests.paths import ROOT
 from tools.studies import verdicts

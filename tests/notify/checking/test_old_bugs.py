@@ -6,10 +6,10 @@ import pytest
 
 import sim
 from sim.base.files import bundled
+from sim.core.check import violated
 from sim.notify.mechanism import NOTIFY
 from sim.search import graphs
 from sim.search.explore import explore
-from sim.search.verdicts import violated
 from tests.marks import long_unless
 
 EXAMPLES = bundled("specs").parent / "examples"

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 import sim
+from sim.core.check import violated
 from sim.notify.checking import reduction
 from sim.notify.mechanism import NOTIFY
 from sim.search.explore import explore
 from sim.search.survey import survey
-from sim.search.verdicts import violated
 from tools.studies import deep_bounds, wrong_rules
 
 SAME = ("states", "properties", "claims", "untested", "reached")

@@ -6,9 +6,10 @@ from dataclasses import replace
 import pytest
 
 import sim
+from sim.core.check import verdicts_of as verdicts
 from sim.core.manifest import FOLDER
 from sim.notify.mechanism import NOTIFY
-from sim.report.summary import notes, verdicts
+from sim.report.summary import notes
 from sim.search import tla, toolchain
 from sim.search.explore import explore
 from sim.search.survey import spec_of, survey
