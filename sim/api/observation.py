@@ -21,7 +21,7 @@ from sim.scenario.repeat import portable
 from sim.server import Cluster
 from sim.server.runs.effects import effects_of
 from sim.server.runs.observe import Sample, samples_of
-from sim.sql.reader import normal
+from sim.sql.reader import matches, normal
 
 _MOST_VARIANTS = 20  # of a sweep's SQL
 
@@ -69,7 +69,7 @@ def observe(
     kept = [
         each
         for each in (old if isinstance(old, list) else [old])
-        if not any(normal(each["match"]).rstrip("; ") in text for text in seen)
+        if not any(matches(normal(each["match"]).rstrip("; "), text) for text in seen)
     ]
     data = _relocated(data, plan.inputs["files"], first.folder, Path(out))
     heading = f"# `effects` is as observed on PostgreSQL {printable(version)}.\n"

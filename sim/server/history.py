@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sim.sql import statement as kinds
+from sim.sql.savepoints import Savepoints
 from sim.sql.statement import Statement
 
 NEVER = sys.maxsize
@@ -54,7 +55,8 @@ class History:
         self.failed = False
         #: It may have notified or listened without our knowing, so nothing of it can be checked.
         self.unseen = False
-        self._pending: list[Statement] = []  # savepoints among them
+        self._pending: list[Statement] = []
+        self._savepoints = Savepoints[int]()
 
     def record(
         self, statement: Statement, requested: int, confirmed: int, error: str | None = None
@@ -65,6 +67,7 @@ class History:
             if kind == kinds.COMMIT and not (error or self.failed):
                 self._commit(requested, confirmed)
             self._pending.clear()
+            self._savepoints.clear()
             self.in_transaction = statement.chain and not error
             self.failed = False
         elif error:
@@ -73,8 +76,11 @@ class History:
                 self._pending.clear()
         elif kind == kinds.BEGIN:
             self.in_transaction = True
-        elif kind in (kinds.RELEASE, kinds.ROLLBACK_TO):
-            self._unwind(statement)
+        elif kind in (kinds.SAVEPOINT, kinds.RELEASE, kinds.ROLLBACK_TO):
+            mark = self._savepoints.follow(kind, statement.name, len(self._pending))
+            if kind == kinds.ROLLBACK_TO:
+                del self._pending[mark:]
+                self.failed = False
         else:
             if statement.notify or statement.actions or kind != kinds.QUERY:
                 self._pending.append(statement)
@@ -86,16 +92,6 @@ class History:
         self._unsubscribe(self.channels, tick, tick)
         self.channels = set()
         self.in_transaction = self.failed = False
-
-    def _unwind(self, statement: Statement) -> None:
-        pending = self._pending
-        marks = [i for i, each in enumerate(pending) if each.kind == kinds.SAVEPOINT]
-        mark = max(i for i in marks if pending[i].name == statement.name)
-        if statement.kind == kinds.RELEASE:
-            pending[mark:] = [each for each in pending[mark:] if each.kind != kinds.SAVEPOINT]
-        else:
-            del pending[mark + 1 :]
-            self.failed = False
 
     def _commit(self, requested: int, confirmed: int) -> None:
         notify: dict[tuple[str, str], None] = {}

@@ -6,6 +6,7 @@ from string import ascii_letters, punctuation
 
 from sim.base.errors import InputError
 from sim.sql import statement as kinds
+from sim.sql.channels import resolved
 from sim.sql.lexer import OverLimit, SqlError
 from sim.sql.parser import unevaluated
 from sim.sql.reader import refusal
@@ -65,7 +66,7 @@ class Binder:
         failed = call._replace(kind=kinds.QUERY, name="execute", foreign=False)
         if prepared is None or prepared.body is None:
             if self._lenient:  # prepared before the log begins
-                return failed._replace(opaque=True, assumed="" if call.effect else call.text)
+                return self._unprepared(failed)
             return failed._replace(error=_NO_SUCH_STATEMENT, effect=None)
         body = prepared.body
         failed = failed._replace(foreign=body.foreign, effect=None)
@@ -85,12 +86,26 @@ class Binder:
                 raise InputError(refusal(cause).cause) from None
         if not body.opaque:  # we have seen for ourselves what these values do
             effect = call.effect
+        try:
+            effect = effect and resolved(effect, body.text, call.arguments)
+        except SqlError as error:
+            if not self._lenient:
+                raise InputError(f"{call.text[:60]}: {error.cause}") from None
+            body, effect = body._replace(unread=error.cause), None
         return body._replace(
             text=call.text, effect=effect, foreign=body.foreign or call.foreign,
             assumed="" if effect else prepared.assumed or call.assumed or body.assumed,
             unread="" if effect else body.unread,
             joined=call.joined, more=call.more, pipelined=call.pipelined,
         )  # fmt: skip
+
+    @staticmethod
+    def _unprepared(call: Statement) -> Statement:
+        try:
+            effect = call.effect and resolved(call.effect, call.text, call.arguments)
+        except SqlError:
+            effect = None
+        return call._replace(opaque=True, effect=effect, assumed="" if effect else call.text)
 
     def _make_up(self, declared: Declared) -> list[Notification]:
         channel, size, payload, times = declared

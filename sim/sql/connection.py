@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sim.sql import statement as kinds
 from sim.sql.binder import Binder
+from sim.sql.savepoints import Savepoints
 from sim.sql.settings import CHARACTERISTICS, DEFAULTS, TIMEOUTS
 from sim.sql.statement import Assignment, Notification, Statement
 
@@ -31,6 +32,8 @@ _LEAVE_FAILURE = (*_ENDS, kinds.ROLLBACK_TO, kinds.SYNTAX_ERROR)
 #: The queries for which PlannedStmtRequiresSnapshot is false. NOTIFY has no verb.
 _NO_SNAPSHOT = frozenset(("", "show", "lock", "fetch", "move", "checkpoint"))
 
+Values = dict[str, bool | int | str]
+
 
 class Commit(NamedTuple):
     notify: tuple[Notification, ...]
@@ -43,16 +46,16 @@ class Commit(NamedTuple):
 class _Settings(NamedTuple):
     """Never changed in place, so that a rollback can put the old ones back."""
 
-    now: dict[str, Any]
-    later: dict[str, Any]  # once the transaction has committed; SET LOCAL leaves these
+    now: Values
+    later: Values  # once the transaction has committed; SET LOCAL leaves these
     timed: bool  # some timeout is set
 
     @classmethod
-    def of(cls, now: dict[str, Any], later: dict[str, Any]) -> _Settings:
+    def of(cls, now: Values, later: Values) -> _Settings:
         return cls(now, later, any(now[name] for name in TIMEOUTS))
 
     @classmethod
-    def afresh(cls, values: dict[str, Any]) -> _Settings:
+    def afresh(cls, values: Values) -> _Settings:
         """As a transaction finds them."""
         return cls.of(
             values | {name: values[f"default_{name}"] for name in CHARACTERISTICS}, values
@@ -60,7 +63,6 @@ class _Settings(NamedTuple):
 
 
 class _Savepoint(NamedTuple):
-    name: str
     notifies: int
     actions: int
     settings: _Settings
@@ -84,6 +86,7 @@ class Connection:
         self.in_block = False
         self.failed = False
         self.skipping = False  # the rest of a message in which a statement has failed
+        self.raises: str | None = None  # the SQLSTATE that the next statement has run into
         self._observed = observed
         self._binder = Binder(number, lenient=observed)
         self._defaults = DEFAULTS | dict(defaults) if defaults else DEFAULTS
@@ -91,7 +94,7 @@ class Connection:
         self._at_start = self._before_commit = self.settings
         self._notifies: dict[Notification, None] = {}  # pendingNotifies
         self._actions: list[tuple[str, str]] = []  # pendingActions
-        self._savepoints: list[_Savepoint] = []
+        self._savepoints = Savepoints[_Savepoint]()
         self._wrote = False
         self._snapshot = False  # FirstSnapshotSet
         self._now = 0
@@ -113,7 +116,7 @@ class Connection:
     def deadline(self, now: int) -> tuple[int, str] | None:
         """When and how the server ends the session if it is idle from now on."""
         name = "idle_in_transaction_session_timeout" if self.in_block else "idle_session_timeout"
-        limit = self.settings.now[name]
+        limit = int(self.settings.now[name])
         ends = [(now + limit, _SQLSTATES[name])] if limit else []
         if self.in_block and self._expires is not None:
             ends.append((self._expires, _SQLSTATES["transaction_timeout"]))
@@ -148,7 +151,7 @@ class Connection:
         if not self.in_block:
             self.rollback()
         elif self._savepoints:
-            self.failed, self.settings = True, self._savepoints[-1].settings
+            self.failed, self.settings = True, self._savepoints[-1][1].settings
         else:
             self.failed, self.settings, self._expires = True, self._at_start, None
 
@@ -162,12 +165,12 @@ class Connection:
         self._finish(self._at_start.later)
 
     def _limited(self, statement: Statement, now: int) -> Statement:
-        if self._expires is None and (whole := self.settings.now["transaction_timeout"]):
+        if self._expires is None and (whole := int(self.settings.now["transaction_timeout"])):
             self._expires = now + whole
         limits = []
         if self._expires is not None:
             limits.append((max(0, self._expires - now), _SQLSTATES["transaction_timeout"]))
-        if own := self.settings.now["statement_timeout"]:
+        if own := int(self.settings.now["statement_timeout"]):
             limits.append((own, CANCELED))
         work = statement.work or 0
         if not limits or statement.sleep + work < min(limits)[0]:
@@ -178,9 +181,10 @@ class Connection:
 
     def _read_only(self, statement: Statement) -> bool:
         parsed = not (statement.error or "").startswith("42")
-        return statement.writes and parsed and self.settings.now["transaction_read_only"]
+        return statement.writes and parsed and bool(self.settings.now["transaction_read_only"])
 
     def _refusal(self, statement: Statement) -> str | None:
+        raises, self.raises = self.raises, None
         if self.failed and statement.kind not in _LEAVE_FAILURE:
             return IN_FAILED_BLOCK
         if statement.writes and self._read_only(statement):
@@ -193,7 +197,7 @@ class Connection:
             return NOT_IN_BLOCK
         if statement.kind in (kinds.PREPARE, kinds.DEALLOCATE):
             self._snapshot = True
-        return statement.error
+        return statement.error or raises
 
     def _apply(self, statement: Statement) -> str | None:
         kind = statement.kind
@@ -262,34 +266,31 @@ class Connection:
         return None
 
     def _start_timer(self) -> None:
-        whole = self.settings.now["transaction_timeout"]
+        whole = int(self.settings.now["transaction_timeout"])
         self._expires = (self._expires or self._now + whole) if whole else None
 
     def _savepoint(self, kind: str, name: str) -> str | None:
         if not (self.in_block or self._observed):
             return NOT_IN_BLOCK
         self.in_block = True
-        points = self._savepoints
-        if kind == kinds.SAVEPOINT:
-            points.append(_Savepoint(name, len(self._notifies), len(self._actions), self.settings))
-            return None
-        index = next((i for i in reversed(range(len(points))) if points[i].name == name), None)
-        if index is None:
+        here = _Savepoint(len(self._notifies), len(self._actions), self.settings)
+        point = self._savepoints.follow(kind, name, here)
+        if point is None:
             if not self._observed:
                 return NO_SUCH_SAVEPOINT
-            points[:], index = [_Savepoint(name, 0, 0, self._at_start)], 0
-        point = points[index]
+            point = _Savepoint(0, 0, self._at_start)  # it was made before we looked
+            self._savepoints[:] = [(name, point)] * (kind == kinds.ROLLBACK_TO)
+        if kind == kinds.SAVEPOINT:
+            return None
         if kind == kinds.RELEASE:
             outer = {"transaction_read_only": point.settings.now["transaction_read_only"]}
             self.settings = self.settings._replace(now=self.settings.now | outer)
-            del points[index:]
             return None
         # The first of equal notifications is the one kept, so cutting one list at the
         # savepoint's mark gives what async.c gets from a list per subtransaction.
         while len(self._notifies) > point.notifies:
             self._notifies.popitem()
         del self._actions[point.actions :]
-        del points[index + 1 :]
         self.settings = point.settings
         self.failed = False
         return None
@@ -304,7 +305,7 @@ class Connection:
         self._finish(self.settings.later)
         return outcome
 
-    def _finish(self, values: dict[str, Any]) -> None:
+    def _finish(self, values: Values) -> None:
         if self.settings is not self._at_start or self.in_block:
             self.settings = self._at_start = _afresh(self._at_start, values)
         self.in_block = self.failed = self._wrote = self._snapshot = False
@@ -314,7 +315,7 @@ class Connection:
         self._savepoints.clear()
 
 
-def _afresh(old: _Settings, values: dict[str, Any]) -> _Settings:
+def _afresh(old: _Settings, values: Values) -> _Settings:
     if old is _USUAL and values is DEFAULTS:
         return old
     same = values is old.later and all(

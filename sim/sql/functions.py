@@ -9,7 +9,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from sim.sql.lexer import RESERVED, SqlError
+from sim.sql.lexer import SqlError
+from sim.sql.tree import is_keyword
 from sim.sql.values import Failure, Json, Value, fits, json_elements, jsonb, text
 
 
@@ -50,7 +51,7 @@ def _chr(code: int) -> str:
 
 
 def _quote_ident(name: str) -> str:
-    plain = re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in RESERVED
+    plain = re.fullmatch(r"[a-z_][a-z0-9_]*", name) and not is_keyword(name)
     return name if plain else '"' + name.replace('"', '""') + '"'
 
 
@@ -75,8 +76,10 @@ def _format(pattern: Value, *values: Value) -> str | None:
         elif mark == "%L":
             parts[index] = _quote_literal(left.pop())
         else:
-            value = _output(left.pop())
-            parts[index] = _quote_ident(value) if mark == "%I" else value
+            value = left.pop()
+            if mark == "%I" and value is None:
+                raise Failure("22004")
+            parts[index] = _quote_ident(_output(value)) if mark == "%I" else _output(value)
     return _join(parts)
 
 
@@ -95,7 +98,7 @@ def _to_json(value: Value) -> Json:
 
 
 def _json_build_object(*values: Value) -> Json:
-    if len(values) % 2 or None in values[::2]:
+    if len(values) % 2 or any(key is None or isinstance(key, Json) for key in values[::2]):
         raise SqlError("json_build_object takes pairs of a key and a value")
     pairs = zip(values[::2], values[1::2], strict=True)
     members = [f"{_to_json(text(key))} : {_to_json(value)}" for key, value in pairs]

@@ -1,46 +1,38 @@
-"""What can be told of a statement from its words alone: does it write, and could it notify?"""
+"""What can be told of a statement without evaluating it: does it write, and could it notify?"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import dataclass, field
+
+from google.protobuf.message import Message
+from postgast import pg_query_pb2 as pg
 
 from sim.sql.functions import SETS, STRICT, VARIADIC
-from sim.sql.lexer import RESERVED, Cursor, Token
 from sim.sql.run import ABOUT_SESSION, VOLATILE
 from sim.sql.statement import QUERY, Statement
+from sim.sql.tree import dotted, is_on, kind_of, walk
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-WRITES = ("insert", "update", "delete", "merge")
-QUERIES = ("select", "with", "values", "table", *WRITES)
-#: An event trigger may fire behind any of these.
-_DDL = (
-    "create", "alter", "drop", "truncate", "comment", "grant", "revoke", "reassign", "refresh",
-    "security", "import",
-)  # fmt: skip
+QUERIES = _words("select_stmt insert_stmt update_stmt delete_stmt merge_stmt")
+_WRITES = (pg.InsertStmt, pg.UpdateStmt, pg.DeleteStmt, pg.MergeStmt, pg.LockingClause)
 #: These run none of the user's code.
-_SILENT = ("show", "close", "lock", "analyze", "analyse", "vacuum", "checkpoint", "explain")
-_OTHERS = (
-    "do",
-    "call",
-    "copy",
-    "declare",
-    "fetch",
-    "move",
-    "cluster",
-    "reindex",
-    "repack",
-    "load",
-    "wait",
+_SILENT = _words(
+    "variable_show_stmt close_portal_stmt lock_stmt vacuum_stmt check_point_stmt explain_stmt"
 )
-VERBS = (*QUERIES, *_DDL, *_SILENT, *_OTHERS)
-
-_AGGREGATES = _words(
+#: Any other command is taken to write, as DDL does.
+_NO_WRITES = _SILENT | _words("fetch_stmt cluster_stmt reindex_stmt load_stmt alter_system_stmt")
+_NOT_IN_BLOCK = _words(
+    """alter_system_stmt createdb_stmt dropdb_stmt create_table_space_stmt drop_table_space_stmt
+    create_subscription_stmt"""
+)
+_ALTER_SET = _words("alter_system_stmt alter_database_set_stmt alter_role_set_stmt")
+_WITH_HOLD = 0x20  # CURSOR_OPT_HOLD
+AGGREGATES = _words(
     "count sum avg min max bool_and bool_or every array_agg string_agg json_agg jsonb_agg"
 )
 #: Built-in functions that run no code of the user's and need no rights.
@@ -57,26 +49,12 @@ BUILT_IN = _words(
     pg_typeof power quote_literal random replace round row_number row_to_json rtrim split_part
     statement_timestamp string_to_array substr substring to_char to_regclass to_timestamp
     transaction_timestamp trunc txid_current version"""
-).union(_AGGREGATES, STRICT, VARIADIC, SETS, VOLATILE, ABOUT_SESSION)
-#: Words that a "(" may follow without being a function.
-_SYNTAX = RESERVED - {"left", "right"} | _words(
-    """values exists coalesce nullif greatest least extract position trim overlay row over filter
-    by between materialized varchar char character varying numeric decimal timestamp time
-    perform"""
-)
+).union(AGGREGATES, STRICT, VARIADIC, SETS, VOLATILE, ABOUT_SESSION)
 _CATALOGS = _words(
     """pg_am pg_attribute pg_class pg_constraint pg_cursors pg_database pg_enum pg_extension
     pg_index pg_indexes pg_locks pg_namespace pg_prepared_statements pg_proc pg_range pg_roles
     pg_settings pg_stat_activity pg_stat_database pg_stat_replication pg_stat_slru
     pg_stat_user_tables pg_tables pg_timezone_names pg_trigger pg_type"""
-)
-_BEFORE_ALIAS = (("word", "as"), ("word", "with"))
-_AFTER_FROM = ("where", "group", "having", "order", "limit", "union", "select", "returning")
-_NOT_IN_BLOCK = re.compile(
-    r"vacuum|alter system |(create|drop) (database|tablespace) |cluster( verbose)?$"
-    r"|(create (unique )?|drop )index concurrently |reindex (\(.*\) )?(schema|database|system)\b"
-    r"|reindex .*\bconcurrently |alter database \S+ set tablespace |create subscription "
-    r"|alter table .* detach partition .* concurrently$"
 )
 _WAITS = "The model ignores waits for locks."
 _NOTES = {
@@ -86,86 +64,105 @@ _NOTES = {
 }
 
 
-def calls(tokens: Sequence[Token]) -> set[str]:
-    """The names before a "(", each with its schema unless that is pg_catalog."""
-    found = set()
-    distinct = any(each.value in ("distinct", "operator") for each in tokens)  # ON (a) f(b)
-    for index, (name, after) in enumerate(pairwise(tokens)):
-        if after.value != "(" or after.kind != "symbol" or name.kind not in ("word", "quoted"):
-            continue
-        before = tokens[index - 1][:2] if index else None
-        if before == ("symbol", ")") and not distinct:  # an alias, as in FROM (VALUES ...) t(a)
-            continue
-        if before == ("symbol", ".") and tokens[index - 2].value != "pg_catalog":
-            found.add(f"{tokens[index - 2].value}.{name.value}")
-        elif before not in _BEFORE_ALIAS and (name.kind == "quoted" or name.value not in _SYNTAX):
-            found.add(name.value)
-    return found
+@dataclass
+class Contents:
+    """What a part of a parse tree holds."""
+
+    calls: set[str] = field(default_factory=set)
+    relations: set[str] = field(default_factory=set)
+    reads_tables: bool = False  # any that is no catalog; it may be a view, which may call anything
+    parameters: int = 0  # the highest
+    writes: bool = False
+    computes: bool = False  # has an operator or a cast, which may fail
+
+    @classmethod
+    def of(cls, root: Message, *, subqueries: bool = True) -> Contents:
+        found, own = cls(), set()
+        for each in walk(root, subqueries=subqueries):
+            if isinstance(each, pg.FuncCall):
+                found.calls.add(dotted(each.funcname))
+            elif isinstance(each, pg.RangeVar):
+                name = f"{each.schemaname}.{each.relname}".removeprefix("pg_catalog").lstrip(".")
+                found.relations.add(name)
+            elif isinstance(each, pg.ParamRef):
+                found.parameters = max(found.parameters, each.number)
+            elif isinstance(each, pg.A_Expr | pg.TypeCast):
+                found.computes = True
+            elif isinstance(each, (*_WRITES, pg.IntoClause)):
+                found.writes = True
+            elif isinstance(each, pg.WithClause):
+                queries = [cte.common_table_expr for cte in each.ctes]
+                # Within its own query or an earlier one, the name is still that of a table.
+                seen: set[str] = set()
+                for cte in queries:
+                    if not each.recursive:
+                        inner = walk(cte.ctequery)
+                        seen |= {n.relname for n in inner if isinstance(n, pg.RangeVar)}
+                    own |= {cte.ctename} - seen
+        found.writes |= not found.calls.isdisjoint(("nextval", "setval"))
+        found.reads_tables = bool(found.relations - own - _CATALOGS)
+        return found
 
 
-def is_aggregate(function: str) -> bool:
-    return function in _AGGREGATES
+def verb_of(bare: str) -> str:
+    """The first word of a statement whose comments are blank."""
+    word = re.search(r"\w+", bare)
+    return word[0].lower() if word else "?"
 
 
-def classify(sql: Cursor) -> Statement:
-    """The statement at the cursor as opaque work."""
-    tokens = sql.tokens[sql.index : -1]
-    verb = next(each.value for each in tokens if each.value != "(")
-    words = [each.value if each.kind in ("word", "symbol") else "?" for each in tokens]
-    phrase, called = " ".join(words), calls(tokens)
-    if verb in QUERIES or verb == "declare":
-        # SELECT ... FOR UPDATE and FOR SHARE write WAL too.
-        writes = not set(words).isdisjoint((*WRITES, "into")) or {"for", "share"} <= set(words)
-        writes |= not called.isdisjoint(("nextval", "setval"))
-        silent = not writes and called <= BUILT_IN and not _reads_tables(tokens)
-        foreign = not silent or verb == "declare" or any(t.kind == "parameter" for t in tokens)
+def classify(node: pg.Node, contents: Contents, text: str, verb: str) -> Statement:
+    """The statement as opaque work."""
+    kind = kind_of(node)
+    if kind in QUERIES or kind == "declare_cursor_stmt":
+        writes = contents.writes
+        silent = not (writes or contents.reads_tables) and contents.calls <= BUILT_IN
+        foreign = not silent or kind not in QUERIES or bool(contents.parameters)
     else:
-        writes = verb in (*_DDL, "do", "call") and not phrase.startswith("alter system ")
-        if verb == "copy":
-            start = sql.index
-            sql.skip_to("from", "to")
-            writes = sql.sees("from") or not set(words).isdisjoint(WRITES)
-            sql.index = start
-        silent = verb in _SILENT
-        foreign = verb != "show" and phrase not in ("close all", "vacuum", "analyze")
-    in_block = False if _NOT_IN_BLOCK.match(phrase) else None
-    if verb == "lock" or (verb == "declare" and " with hold for " not in phrase):
-        in_block = True
-    note = (
-        _WAITS if verb == "lock" else next((_NOTES[f] for f in sorted(called & _NOTES.keys())), "")
-    )
-    if re.match(r"alter (system|database|role|user) .*\b(re)?set ", phrase):
+        copies_out = kind == "copy_stmt" and not (node.copy_stmt.is_from or contents.writes)
+        writes, silent = kind not in _NO_WRITES and not copies_out, kind in _SILENT
+        everything = " ".join(text.lower().split()) in ("close all", "vacuum", "analyze")
+        foreign = kind != "variable_show_stmt" and not everything
+    note = next((_NOTES[each] for each in sorted(contents.calls & _NOTES.keys())), "")
+    if kind == "lock_stmt":
+        note = _WAITS
+    elif kind in _ALTER_SET:
         note = "The model ignores ALTER ... SET; give the value in `settings`, or with SET."
     return Statement(
-        QUERY, sql.text, verb, opaque=True, writes=writes, foreign=foreign, in_block=in_block,
-        assumed="" if silent else sql.text, note=note,
+        QUERY, text, verb, opaque=True, writes=writes, foreign=foreign, in_block=_in_block(node),
+        assumed="" if silent else text, note=note,
     )  # fmt: skip
 
 
-def _reads_tables(tokens: Sequence[Token]) -> bool:
-    """Any that is no catalog. It may be a view, and a view may call anything."""
-    own: set[str] = set()  # the names that WITH has finished defining
-    defining: list[tuple[int, str]] = []  # the depth of each that it has not
-    in_from = [False]  # at each depth of brackets
-    expected = False
-    for index, (kind, value, _, _) in enumerate(tokens):
-        plain = value if kind in ("word", "symbol") else ""
-        following = tokens[index + 1].value if index + 1 < len(tokens) else ""
-        if plain == "(":
-            in_from.append(expected)
-        elif plain == ")":
-            in_from = in_from[:-1] or [False]
-            if defining and defining[-1][0] == len(in_from):
-                own.add(defining.pop()[1])
-        elif plain == "as" and following in ("(", "materialized", "not"):
-            defining.append((len(in_from), tokens[index - 1].value))
-        elif plain in ("from", "join", "table") or (plain == "," and in_from[-1]):
-            in_from[-1] = expected = True
-        elif plain in _AFTER_FROM or (expected and plain in ("values", "with")):
-            in_from[-1] = expected = False
-        elif expected and plain not in ("lateral", "only", "pg_catalog", "."):
-            known = following == "(" or (following != "." and (value in _CATALOGS or value in own))
-            if kind in ("word", "quoted") and not known:
-                return True
-            expected = False
-    return False
+def by_words(text: str, bare: str) -> Statement:
+    """A statement of which there is no tree, as it is too long or too deep."""
+    verb = verb_of(bare)
+    writes = verb not in ("select", "with", "values") or bool(
+        re.search(r"(?i)\b(insert|update|delete|merge|into|share|nextval|setval)\b", bare)
+    )
+    return Statement(QUERY, text, verb, opaque=True, writes=writes, foreign=True, assumed=text)
+
+
+def _in_block(node: pg.Node) -> bool | None:
+    """True if it runs only inside a transaction block, and False if only outside."""
+    kind = kind_of(node)
+    if kind == "declare_cursor_stmt":
+        return None if node.declare_cursor_stmt.options & _WITH_HOLD else True
+    if kind == "lock_stmt":
+        return True
+    if kind in QUERIES:
+        return None
+    outside = (
+        kind in _NOT_IN_BLOCK
+        or node.vacuum_stmt.is_vacuumcmd
+        or node.index_stmt.concurrent
+        or node.drop_stmt.concurrent
+        or (kind == "cluster_stmt" and not node.cluster_stmt.HasField("relation"))
+        or (kind == "reindex_stmt" and not node.reindex_stmt.HasField("relation"))
+        or is_on(node.reindex_stmt.params, "concurrently")
+        or is_on(node.alter_database_stmt.options, "tablespace")
+        or any(
+            isinstance(each, pg.PartitionCmd) and each.concurrent
+            for each in walk(node.alter_table_stmt)
+        )
+    )
+    return False if outside else None

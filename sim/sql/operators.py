@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable
-from decimal import Context, Decimal
+from decimal import Context, Decimal, Inexact, InvalidOperation
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -19,7 +19,9 @@ COMPARISONS = {
     "=": operator.eq, "<>": operator.ne, "!=": operator.ne,
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
 }  # fmt: skip
-_EXACT = Context(prec=200, Emax=200)
+_EXACT = Context(prec=200, Emax=200, traps=[Inexact, InvalidOperation])
+_ROUNDED = Context(prec=200, Emax=200)
+ARITHMETIC = ("+", "-", "*", "/", "%")
 _WILDCARDS = {"%": "*", "_": "?"}
 
 
@@ -42,12 +44,12 @@ def resolve(symbol: str, left: str, right: str) -> Operator:
             raise Failure("42883", "|| needs text on one side; add ::text")
         return None, "text", _concatenate
     both = common_type(left, right)
-    if symbol in COMPARISONS and both in ("text", "boolean", "pid", *NUMBERS):
+    if symbol in COMPARISONS and both in ("text", "boolean", "pid", *NUMBERS[:-1]):
         if both != "pid" or (left == right and symbol in ("=", "<>", "!=")):
             return None if left == right else both, "boolean", COMPARISONS[symbol]
     elif symbol.lstrip("!") in ("~~", "~~*") and both == "text":
         return "text", "boolean", _like(symbol[0] == "!", symbol[-1] == "*")
-    elif symbol in "+-*/%" and both in NUMBERS:
+    elif symbol in ARITHMETIC and both in NUMBERS and (symbol, both) != ("%", "float"):
         result = "float" if symbol == "/" and both == "numeric" else both
         return None if left == right else both, result, _arithmetic(symbol, both)
     raise SqlError(f"{left} {symbol} {right} is not modelled")
@@ -66,8 +68,10 @@ def _like(negated: bool, any_case: bool) -> Callable[[str, str], bool]:
         return _WILDCARDS.get(match[0]) or (f"[{character}]" if character in "*?[" else character)
 
     def like(string: str, pattern: str) -> bool:
-        if any_case:
-            string, pattern = string.lower(), pattern.lower()
+        if (len(pattern) - len(pattern.rstrip("\\"))) % 2:
+            raise SqlError("a LIKE pattern that ends in a backslash is not modelled")
+        if any_case:  # as in the C locale
+            string, pattern = string.encode().lower().decode(), pattern.encode().lower().decode()
         return fnmatchcase(string, re.sub(r"(?s)\\?.", part, pattern)) != negated
 
     return like
@@ -77,13 +81,14 @@ def _arithmetic(symbol: str, type_name: str) -> Callable[[Any, Any], Any]:
     if type_name in INTEGERS and symbol in "+-*":
         compute = {"+": operator.add, "-": operator.sub, "*": operator.mul}[symbol]
         return lambda a, b: in_range(compute(a, b), type_name)
-    divide = _EXACT.divide_int if type_name in INTEGERS else _EXACT.divide  # towards zero, as in C
-    code = {"+": _EXACT.add, "-": _EXACT.subtract, "*": _EXACT.multiply, "%": _EXACT.remainder}
+    exact = _ROUNDED if type_name == "float" else _EXACT
+    divide = exact.divide_int if type_name in INTEGERS else _ROUNDED.divide  # towards 0, as in C
+    code = {"+": exact.add, "-": exact.subtract, "*": exact.multiply, "%": exact.remainder}
 
     def apply(a: Any, b: Any) -> int | Decimal:
         if symbol in "/%" and not b:
             raise Failure("22012")
         result = code.get(symbol, divide)(a, b)
-        return in_range(int(result), type_name) if type_name in INTEGERS else _EXACT.plus(result)
+        return in_range(int(result), type_name) if type_name in INTEGERS else result
 
     return apply

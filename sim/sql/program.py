@@ -9,7 +9,7 @@ from random import Random
 from typing import Any
 
 from sim.base.errors import InputError, unknown
-from sim.sql.lexer import SqlError, lookalike, pieces
+from sim.sql.lexer import BadSyntax, SqlError, lookalike, pieces
 from sim.sql.pgbench import NAME, Formula, Variables, compile_formula, lookup
 from sim.sql.reader import Reader, one_message
 from sim.sql.select import columns_of, values_of
@@ -97,8 +97,17 @@ def parse(
         _Compiler(program).compile()
     except SqlError as error:
         hint = lookalike(text) if "unterminated" in error.cause else None
-        raise program.error(*hint or (error.cause, error.at)) from None
+        cause = error.cause + (_pointer(text, error.at) if isinstance(error, BadSyntax) else "")
+        raise program.error(*hint or (cause, error.at)) from None
     return program
+
+
+def _pointer(text: str, at: int) -> str:
+    """The line of SQL with a mark under the place, as psql shows it."""
+    start = text.rfind("\n", 0, at) + 1
+    first = max(start, at - 50)
+    shown = text[first : at + 25].partition("\n")[0].replace("\t", " ")
+    return f" (column {at - start + 1})\n  {shown}\n  {' ' * (at - first)}^"
 
 
 @dataclass
@@ -135,7 +144,7 @@ class _Compiler:
                     at = meta_at
                     self._command(at, command, rest, bool(sql))
             except SqlError as error:
-                raise SqlError(error.cause, at + error.at) from None
+                raise type(error)(error.cause, at + error.at) from None
             except ArithmeticError:
                 raise SqlError("a number is out of range", at) from None
         if self.open:

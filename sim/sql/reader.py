@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 from sim.sql import statement as kinds
+from sim.sql.channels import resolved
 from sim.sql.functions import SETS
-from sim.sql.lexer import SqlError, pieces, scan
-from sim.sql.parser import HIDDEN, depends_on_values, read_statement, unevaluated
+from sim.sql.lexer import SqlError, masked, pieces, quoted
+from sim.sql.parser import HIDDEN, LONG, read_statement, unevaluated
 from sim.sql.statement import Effect, Evaluation, Notification, Statement, is_sendable
 
 _STRING = re.compile(r"'((?:[^']++|'')*+)'")
@@ -31,7 +33,18 @@ _REMEDY = (
 
 def normal(text: str) -> str:
     """As an effect's `match` is compared."""
-    return " ".join(text.lower().split())
+    return " ".join(text.lower().replace('"', "").split())
+
+
+@lru_cache(maxsize=1024)
+def _whole_words(match: str) -> re.Pattern[str]:
+    start = r"(?<![\w$])" * bool(re.match(r"\w", match))
+    return re.compile(start + re.escape(match) + r"(?![\w$])" * bool(re.match(r"\w", match[-1])))
+
+
+def matches(match: str, text: str) -> bool:
+    """Both are `normal`. A name is not found within a longer one, as `jobs` in `jobs_log`."""
+    return match in text and bool(_whole_words(match).search(text))
 
 
 def refusal(cause: str) -> SqlError:
@@ -43,6 +56,8 @@ class Reader:
     effects: tuple[Effect, ...] = ()
     lenient: bool = False  # lets a statement pass that is `unread`
     sampled: bool = False  # runs only a sample of a query's rows
+    #: The effects that have applied so far.
+    matched: set[str] = field(default_factory=set, compare=False, repr=False)
     _plans: _Cache = field(default_factory=lambda: _Cache(), compare=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -63,7 +78,9 @@ class Reader:
             raise refusal(statement.unread)
         return statement
 
-    def declared(self, statement: Statement, written: str = "") -> Statement:
+    def declared(
+        self, statement: Statement, written: str = "", values: Sequence[object] = ()
+    ) -> Statement:
         """With what the effects that match its text say of it."""
         if written and statement.assumed:
             statement = statement._replace(assumed=written)
@@ -74,6 +91,11 @@ class Reader:
         effect = self.effect_of(statement.text, written)
         if effect is None:
             return statement
+        if statement.kind == kinds.QUERY:  # for the others, the session's Binder does it
+            try:
+                effect = resolved(effect, statement.text, values)
+            except SqlError as error:
+                return statement._replace(unread=error.cause)
         statement = statement._replace(assumed="", unread="")
         if statement.body:
             return statement._replace(body=statement.body._replace(effect=effect, unread=""))
@@ -81,15 +103,16 @@ class Reader:
         return statement._replace(effect=effect, writes=writes)
 
     def matching(self, *texts: str) -> list[Effect]:
-        """Where one match lies within a longer one, as `q.add` in `q.add_all`, the longer wins."""
+        """Where one match lies within a longer one, as `jobs` in `INTO jobs`, the longer wins."""
         whole = "\n".join(map(normal, texts))
-        found = [each for each in self.effects if each.match in whole]
+        found = [each for each in self.effects if matches(each.match, whole)]
         if len(found) > 1:
             longest_first, found = sorted(found, key=lambda each: -len(each.match)), []
             for effect in longest_first:
-                if effect.match in whole:
+                if matches(effect.match, whole):
                     found.append(effect)
-                    whole = whole.replace(effect.match, "\n")
+                    whole = _whole_words(effect.match).sub("\n", whole)
+        self.matched.update(each.match for each in found)
         return found
 
     def effect_of(self, *texts: str) -> Effect | None:
@@ -114,13 +137,18 @@ class Reader:
 
         Messages that differ only in their literals are read once, and share a `text`.
         """
-        parts = _STRING.split(text)
-        shape = f"${len(parameters)} " + "'".join(parts[::2])
-        plan = self._plans.get(shape) or self._plans.get(_NUMBER.sub("0", shape) + "'?")
-        if plan is None:
-            plan = self._plan(text, parts, shape, len(parameters))
+        plan: _Plan | None
+        if len(text) > LONG:
+            plan, parts = _each_as_it_is(text), []
+        else:
+            parts = _STRING.split(text)
+            shape = f"${len(parameters)} " + "'".join(parts[::2])
+            plan = self._plans.get(shape) or self._plans.get(_NUMBER.sub("0", shape) + "'?")
+            if plan is None:
+                plan = self._plan(text, parts, shape, len(parameters))
         if isinstance(plan, str):  # the literals matter in a way that no parameter can
-            plan, parts = self._plans.get(f"={text}") or self._exact(text), []
+            plan, parts = self._plans.get(f"={text}"), []
+            plan = plan or self._plans.keep(f"={text}", _each_as_it_is(text))
         values = parameters
         if len(parts) > 1:
             values = [*parameters, *[each.replace("''", "'") for each in parts[1::2]]]
@@ -134,7 +162,7 @@ class Reader:
                     statement = unevaluated(statement, error.cause)
             if self.effects:
                 own = text if len(plan) == 1 else _filled(statement.text, values, len(parameters))
-                statement = self.declared(statement._replace(text=own))
+                statement = self.declared(statement._replace(text=own), values=parameters)
             statements.append(statement)
         return tuple(statements)
 
@@ -142,31 +170,22 @@ class Reader:
         numbered = (f" ${given + n} {part}" for n, part in enumerate(parts[2::2], 1))
         lifted = parts[0] + "".join(numbered)
         try:
-            tokens = list(scan(text))
-            if any(kind == "parameter" and int(value[1:]) > given for kind, value, _, _ in tokens):
+            if any(int(each) > given for each in re.findall(r"\$([0-9]{1,5})", masked(text))):
                 raise SqlError("its own parameters were not logged")
-            spans = [(at, end) for kind, _, at, end in tokens if kind == "string"]
-            if spans != [each.span() for each in _STRING.finditer(text)]:
+            spans = [span for span in quoted(text) if text[span[0]] in "'$"]
+            plain = [each.span() for each in _STRING.finditer(text)]
+            if spans != plain or any(text[at - 1 : at] in tuple("eE&") for at, _ in spans):
                 raise SqlError("its strings are not all plain")
-            plan = tuple(one_message([_lifted(sql) for _, sql, _, _ in pieces(lifted) if sql]))
+            texts = zip(_statements(text), _statements(lifted), strict=True)
+            plan = tuple(one_message([_lifted(*each) for each in texts]))
             if spans and any(each.unread or each.name == "do" or each.body for each in plan):
                 raise SqlError("its strings may be the reason")
         except SqlError:
             return self._plans.keep(shape, "by its text")
-        with_numbers = (each for each in plan if _NUMBER.search(each.text))
-        if not (self.effects and len(plan) > 1) and all(
-            each.kind == kinds.QUERY and each.opaque and not depends_on_values(each.text)
-            for each in with_numbers
-        ):
+        with_numbers = (each for each in plan if _NUMBER.search(_PARAMETER.sub("", each.text)))
+        if not (self.effects and len(plan) > 1) and all(each.inert for each in with_numbers):
             shape = _NUMBER.sub("0", shape) + "'?" if _NUMBER.search(shape) else shape
         return self._plans.keep(shape, plan)
-
-    def _exact(self, text: str) -> _Plan:
-        try:
-            texts = [sql for _, sql, _, _ in pieces(text) if sql]
-        except SqlError:
-            texts = [text]
-        return self._plans.keep(f"={text}", tuple(one_message(map(_whatever, texts))))
 
 
 _Plan = tuple[Statement, ...] | str
@@ -195,16 +214,30 @@ def one_message(statements: Iterable[Statement]) -> list[Statement]:
     return [each._replace(joined=True, more=index < last) for index, each in enumerate(sent)]
 
 
+def _statements(text: str) -> list[str]:
+    return [sql for _, sql, _, _ in pieces(text) if sql]
+
+
+def _each_as_it_is(text: str) -> tuple[Statement, ...]:
+    try:
+        texts = _statements(text)
+    except SqlError:
+        texts = [text]
+    return tuple(one_message(map(_whatever, texts)))
+
+
 def _whatever(text: str) -> Statement:
     try:
-        return read_statement(text)
+        return read_statement(text, logged=True)
     except SqlError as error:
         unread = error.cause if HIDDEN.search(text) else ""
         return Statement(kinds.QUERY, text, opaque=True, foreign=True, assumed=text, unread=unread)
 
 
-def _lifted(text: str) -> Statement:
+def _lifted(written: str, text: str) -> Statement:
     """A statement in which parameters stand for the strings."""
+    if written != text and (plain := read_statement(written, logged=True)).inert:
+        return plain._replace(text=text)
     if match := _NOTIFY.fullmatch(text):
         statement = read_statement(match[1])
         if statement.notify and int(match[2]):
@@ -214,7 +247,7 @@ def _lifted(text: str) -> Statement:
     if (match := _PG_NOTIFY.fullmatch(text)) and statement.bind:
         bind = _two_parameters(statement.bind, int(match[1]) - 1, int(match[2]) - 1)
         return statement._replace(bind=bind)
-    if "$" in text and (statement.kind == kinds.EXECUTE or statement.note):
+    if written != text and (statement.kind != kinds.QUERY or not statement.bind or statement.note):
         raise SqlError("its strings matter")
     return statement
 

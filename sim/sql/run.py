@@ -14,7 +14,7 @@ from sim.sql.statement import Activity, Assignment, Evaluation, Notification, is
 from sim.sql.values import Failure, Value
 
 MAX_ROWS = 1_000_000
-MAX_TOKENS = 40_000_000  # evaluated in one statement, over all its rows
+MAX_NODES = 20_000_000  # evaluated in one statement, over all its rows
 MAX_WORK = 256 << 20  # characters that one statement may build
 _SAMPLE = 8  # rows
 _LONGEST_SLEEP = 10**9  # seconds
@@ -23,8 +23,8 @@ _LONGEST_SLEEP = 10**9  # seconds
 class Run:
     """With `sampled`, it runs only a few rows of each set, to learn how much the whole is."""
 
-    def __init__(self, tokens: int, *, sampled: bool) -> None:
-        self.tokens = tokens
+    def __init__(self, *, sampled: bool = False) -> None:
+        self.nodes = 0  # of the statement's expressions
         self.sampled = sampled
         self.sessions: Sequence[Activity] = ()
         self.own = Activity(0, "", "", "", "")
@@ -32,7 +32,7 @@ class Run:
         self.note = ""
         self.start(())
 
-    def start(self, parameters: Sequence[Any]) -> None:
+    def start(self, parameters: Sequence[object]) -> None:
         self.parameters = parameters
         self.notify: list[Notification] = []
         self.sets: tuple[Assignment, ...] = ()
@@ -76,10 +76,8 @@ class Run:
             raise OverLimit(f"one statement is over the limit of {MAX_WORK >> 20} MiB of text")
         if rows > MAX_ROWS:
             raise OverLimit(f"one statement is over the limit of {MAX_ROWS:,} rows")
-        if (rows - 1) * self.tokens > MAX_TOKENS:
-            raise OverLimit(
-                f"rows times the statement's tokens is over the limit of {MAX_TOKENS:,}"
-            )
+        if (rows - 1) * self.nodes > MAX_NODES:
+            raise OverLimit(f"rows times the statement's terms is over the limit of {MAX_NODES:,}")
 
     def pg_notify(self, channel: str | None, payload: str | None) -> str:
         notification = Notification.of(channel or "", payload or "")
@@ -99,7 +97,10 @@ class Run:
         if name is None:
             raise Failure("22004")
         name = name.lower()
-        self.sets += settings.assignment(name, value, bool(local))
+        try:
+            self.sets += settings.assignment(name, value, bool(local))
+        except settings.BadValue as error:
+            raise Failure("22023", error.cause) from None
         self.note = self.note or settings.ignored(name, value)
         self.foreign |= settings.needs_rights(name, value) or name in settings.OURS
         return value

@@ -1,31 +1,48 @@
-"""The queries that we evaluate: those whose rows come from the statement itself."""
+"""The queries that we evaluate: those whose rows come from the statement itself.
+
+A query is a chain of relations, each with one item in FROM. Rows are pulled through it one at a
+time, as in the executor, so that a LIMIT stops the calls below it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, pairwise, zip_longest
+from contextlib import suppress
+from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
-from sim.sql.expression import Cell, Expression, Expressions, Unknown
+from postgast import pg_query_pb2 as pg
+
+from sim.sql.expression import Expressions, Typed, Unknown, is_plain
 from sim.sql.functions import SETS
-from sim.sql.lexer import RESERVED, Cursor, OverLimit, SqlError, Token
-from sim.sql.opaque import calls, is_aggregate
+from sim.sql.lexer import OverLimit, SqlError
+from sim.sql.opaque import AGGREGATES, Contents
 from sim.sql.operators import common_type
 from sim.sql.run import VOLATILE, Run
 from sim.sql.statement import Activity, Evaluation
-from sim.sql.values import Failure, Value
+from sim.sql.terms import PER_ROW, PER_RUN, Cell, Expression, doubtful, in_doubt
+from sim.sql.tree import dotted, kind_of, parse
+from sim.sql.values import NUMBERS, Failure, Value
 
 MAX_GENERATED = 100_000
-_CLAUSES = (
-    "from", "into", "where", "group", "having", "window", "union", "intersect", "except", "order",
-    "limit", "offset", "fetch", "for",
-)  # fmt: skip
 _NOT_KNOWN = Expression("?", type(None))
+_CLAUSES = {
+    "distinct_clause": "DISTINCT", "into_clause": "INTO", "group_clause": "GROUP BY",
+    "having_clause": "HAVING", "window_clause": "WINDOW", "sort_clause": "ORDER BY",
+    "limit_offset": "OFFSET", "locking_clause": "FOR UPDATE", "larg": "a set operation",
+}  # fmt: skip
+_USAGE = "pg_notification_queue_usage"
+Column = tuple[str, Expression]
 
 
 class Relation(NamedTuple):
-    columns: list[tuple[str, str]]  # name and type
-    rows: Callable[[], Iterable[Sequence[Any]]]
+    columns: list[Column]
+    rows: Callable[[], Iterable[object]]  # at each, the columns have that row's values
+    acts: bool = False
+    filters: bool = False  # it may drop rows that a condition from above could still meet
+    #: Where the planner puts a condition from above, if that comes before the calls.
+    conditions: list[Callable[[], Any]] | None = None
+    scalar: bool = False  # a function, whose alias stands for its value
 
 
 _ONE_ROW = Relation([], lambda: [()])
@@ -37,24 +54,55 @@ class Query:
     Raises SqlError for what is not modelled, and Failure for what the server's parser refuses.
     """
 
-    def __init__(self, sql: Cursor, types: Sequence[str] = (), *, sampled: bool = False) -> None:
-        self.sql = sql
-        self.run = Run(len(sql.tokens), sampled=sampled)
+    def __init__(
+        self, node: pg.Node, types: Sequence[str] | None = None, *, sampled: bool = False,
+        ends_sessions: bool = False, shown: bool = False,
+    ) -> None:  # fmt: skip
+        self.run = Run(sampled=sampled)
         self.opaque = False  # some part of it was passed over
-        self._expressions = Expressions(sql, self.run, types)
-        self._expressions.ends_sessions = "pg_terminate_backend" in calls(sql.tokens)
+        self._shown = shown  # its columns are wanted
+        self._expressions = expressions = Expressions(self.run, types)
+        expressions.ends_sessions = ends_sessions
+        for index, type_name in list(expressions.types.items()):
+            expressions.parameter(index, type_name)
         self._named: dict[str, Relation | SqlError] = {}  # by WITH
-        self._volatile: set[str] = set()  # those of them that do something when they are read
-        self._relation = self._query()
-        self._finish()
+        self._acting: set[str] = set()  # those of them that do something when they are read
+        self._relation = self._query(node, top=True)
 
-    def rows(self, parameters: Sequence[Any] = ()) -> Iterable[Sequence[Any]]:
+    def rows(self, parameters: Sequence[object] = ()) -> Iterator[list[Any]]:
         self.run.start(parameters)
-        for each in self._expressions.constants:
-            each.value()
-        return self._relation.rows()
+        early = self._early_failure()
+        values = [each.value for _, each in self._relation.columns] if self._shown else []
+        try:
+            for _ in self._relation.rows():
+                yield [each() for each in values]
+        except Failure as failure:
+            if not early or (failure.sqlstate == early.sqlstate and not self.run.sleep):
+                raise
+        if early:
+            raise in_doubt(early)
 
-    def evaluate(self, parameters: Sequence[Any] = ()) -> Evaluation:
+    def _early_failure(self) -> Failure | None:
+        """Raises one that is certain, and returns one that rests on the plan."""
+        found: list[tuple[Failure, bool]] = []
+        for value, sure in self._expressions.early:
+            try:
+                value()
+            except Failure as failure:
+                found.append((failure, sure))
+            except SqlError as error:  # a value that is not known matters only where it is used
+                if isinstance(error, OverLimit) and sure:
+                    raise
+        if len({failure.sqlstate for failure, _ in found}) > 1:
+            raise in_doubt(found[0][0])
+        if any(sure for _, sure in found):
+            raise found[0][0]
+        operands = self._expressions.operands if self._expressions.may_drop_set else ()
+        if any(doubtful(each)() is None for each in operands):
+            raise SqlError("the planner decides whether a set beside a NULL gives rows")
+        return found[0][0] if found else None
+
+    def evaluate(self, parameters: Sequence[object] = ()) -> Evaluation:
         """Run the calls row by row, from left to right, up to the first that fails."""
         try:
             for _ in self.rows(parameters):
@@ -65,303 +113,332 @@ class Query:
             raise SqlError("a value is out of range") from None
         return self.run.result(None)
 
-    def victims(self, sessions: Sequence[Activity], own: Activity) -> set[int]:
-        self.run.sessions, self.run.own = sessions, own
-        self.evaluate()
-        return self.run.victims
+    def victims(self, sessions: Sequence[Activity], own: Activity) -> tuple[set[int], str | None]:
+        self.run.sessions, self.run.own, error = sessions, own, None
+        with suppress(SqlError):
+            error = self.evaluate().error
+        return self.run.victims, error
 
-    def _finish(self, *ends: str) -> None:
-        kind, value, at, _ = self.sql.token
-        if kind != "end" and not any(map(self.sql.sees, ends)):
-            if (kind == "word" and value in RESERVED) or value == ",":
-                raise SqlError(f"{'a join' if value == ',' else value.upper()} is not modelled", at)
-            raise self.sql.wanted("',', FROM or the end of the statement")
+    def _acts(self, contents: Contents) -> bool:
+        """Could this part do something that we must not pass over?"""
+        return bool(contents.calls & VOLATILE.keys() or contents.relations & self._acting)
 
-    def _acts(self, start: int, stop: int) -> bool:
-        """Could these tokens do something that we must not pass over?"""
-        tokens = self.sql.tokens[start:stop]
-        named = any(each.value in self._volatile and each.kind != "string" for each in tokens)
-        return named or not VOLATILE.keys().isdisjoint(calls(tokens))
-
-    def _query(self) -> Relation:
-        sql = self.sql
-        self._expressions.deeper()
-        if sql.accept("with"):
-            self._with()
-            while sql.accept(","):
-                self._with()
-        if sql.accept("("):
-            inner = self._query()
-            self._finish(")")
-            sql.expect(")")
-            return inner
-        if sql.accept("values"):
-            return self._values()
-        if sql.accept("insert", "into"):
-            return self._insert()
-        if sql.accept("select"):
-            return self._select()
-        raise SqlError(f"only a server knows the rows of this {sql.token.value.upper()}")
-
-    def _with(self) -> None:
-        sql, expressions = self.sql, self._expressions
-        name, names = sql.name("a name"), self._names()
-        sql.expect("as")
-        sql.accept("not")
-        sql.accept("materialized")
-        sql.expect("(")
-        start = sql.index
-        sql.skip_to()
-        stop, sql.index = sql.index, start
-        if volatile := self._acts(start, stop):
-            self._volatile.add(name)
-        if volatile and sql.sees("insert"):  # it would run whether or not anything reads it
-            raise SqlError("move the call out of the INSERT in WITH", sql.token.at)
-        kept, depth = len(expressions.constants), expressions.depth
+    def _query(self, node: pg.Node, *, top: bool = False) -> Relation:
+        kind = kind_of(node)
+        if kind not in ("select_stmt", "insert_stmt"):
+            raise SqlError(f"only a server knows the rows of this {kind[:-5].upper()}")
+        expressions = self._expressions
+        outer = dict(self._named), set(self._acting), expressions.sure
+        expressions.sure &= top
         try:
-            relation = self._query()
-            self._finish(")")
-            self._named[name] = _renamed(relation, names)
-        except SqlError as error:
-            if volatile or isinstance(error, OverLimit):
-                raise
-            self._named[name], self.opaque = error, True
-        del expressions.constants[kept:]
-        sql.index, expressions.depth = stop + 1, depth
+            if kind == "insert_stmt":
+                self._with(node.insert_stmt.with_clause)
+                return self._insert(node.insert_stmt, top)
+            self._with(node.select_stmt.with_clause)
+            return self._select(node.select_stmt, top)
+        finally:
+            self._named, self._acting, expressions.sure = outer
 
-    def _names(self) -> list[str]:
-        names: list[str] = []
-        if self.sql.accept("("):
-            while not names or self.sql.accept(","):
-                names.append(self.sql.name("a column name"))
-            self.sql.expect(")")
-        return names
+    def _with(self, clause: pg.WithClause) -> None:
+        if clause.recursive:
+            raise SqlError("WITH RECURSIVE is not modelled")
+        for cte in (each.common_table_expr for each in clause.ctes):
+            acts = self._acts(Contents.of(cte.ctequery))
+            if acts and kind_of(cte.ctequery) != "select_stmt":  # it runs even if nothing reads it
+                raise SqlError("move the call out of the write in WITH")
+            try:
+                relation = _renamed(self._query(cte.ctequery), cte.aliascolnames)
+                self._named[cte.ctename] = relation._replace(conditions=None)
+            except SqlError as error:
+                if acts or isinstance(error, OverLimit):
+                    raise
+                self._named[cte.ctename], self.opaque = error, True
+            if acts:
+                self._acting.add(cte.ctename)
 
-    def _alias(self) -> str | None:
-        sql = self.sql
-        kind, value, _, _ = sql.token
-        if sql.accept("as") or kind == "quoted" or (kind == "word" and value not in RESERVED):
-            if sql.token.kind not in ("word", "quoted"):
-                raise sql.wanted("a name")
-            return sql.take().value
-        return None
-
-    def _values(self) -> Relation:
-        sql, expressions = self.sql, self._expressions
-        expressions.columns, expressions.sets = {}, None
-        table: list[list[Expression]] = []
-        while not table or sql.accept(","):
-            sql.expect("(")
-            table.append(expressions.listed())
-        if len(set(map(len, table))) > 1:
-            raise SqlError("the rows of VALUES differ in length")
-        types = [
-            common_type(*(each.type for each in column)) for column in zip(*table, strict=True)
-        ]
-        rows = [[each.value for each in map(expressions.cast, row, types)] for row in table]
-        columns = [(f"column{number}", each) for number, each in enumerate(types, 1)]
-        return Relation(columns, lambda: ([each() for each in row] for row in rows))
-
-    def _insert(self) -> Relation:
+    def _insert(self, node: pg.InsertStmt, top: bool) -> Relation:
         """Its rows can be counted, but the table decides what is in them."""
-        sql, self.opaque = self.sql, True
-        sql.skip_to("values", "select", "with")
-        start = sql.index
-        if sql.accept("values"):
-            sql.skip_to(",", "on", "returning")
-            count = 1
-            while sql.accept(","):
-                sql.skip_to(",", "on", "returning")
-                count += 1
-            if self._acts(start, sql.index):
+        self.opaque = True
+        if node.HasField("on_conflict_clause"):
+            raise SqlError("only a server knows the rows of ON CONFLICT")
+        source, given = _ONE_ROW, node.select_stmt.select_stmt
+        if given.values_lists and not given.HasField("limit_count"):
+            _refuse_clauses(given)
+            if self._acts(Contents.of(given)) or Contents.of(given).calls & SETS.keys():
                 raise SqlError("a call among the values of an INSERT is not modelled")
-            source = Relation([], lambda: [()] * count)
-        else:
-            source = self._query()
-        if sql.sees("on"):
-            raise SqlError("only a server knows the rows of ON CONFLICT", sql.token.at)
-        if not sql.accept("returning"):
-            return Relation([], source.rows)
-        source = Relation([], source.rows)
-        return self._project(self._enter("", source), source)
+            source = Relation([], lambda: range(len(given.values_lists)))
+        elif node.HasField("select_stmt"):
+            source = self._query(node.select_stmt)._replace(columns=[])
+        self._enter("", source)
+        return self._project(node.returning_clause.exprs, source, top)
 
-    def _select(self) -> Relation:
-        sql, expressions = self.sql, self._expressions
-        if sql.sees("distinct"):
-            raise SqlError("DISTINCT is not modelled", sql.token.at)
-        start = sql.index
-        sql.skip_to(*_CLAUSES, "returning")
-        table, source = self._from() if sql.accept("from") else ("", _ONE_ROW)
-        cells = self._enter(table, source)
-        test = limit = None
-        if sql.accept("where"):
-            first = sql.index
-            test = expressions.cast(expressions.read(), "boolean").value
-            if source is not _ONE_ROW and {"pg_notify", "pg_sleep"} & calls(
-                sql.tokens[first : sql.index]
-            ):
-                raise SqlError("the planner decides when a call in WHERE runs")
-        if not expressions.ends_sessions and sql.accept("limit"):  # sessions come in no order
-            limit = expressions.cast(expressions.read(), "bigint").value
-        self._finish(")", "on", "returning")
-        stop, sql.index = sql.index, start
-        relation = self._project(cells, source, test)
-        sql.index = stop
-        if limit is None:
+    def _select(self, node: pg.SelectStmt, top: bool) -> Relation:
+        expressions = self._expressions
+        _refuse_clauses(node)
+        if len(node.from_clause) > 1:
+            raise SqlError("a join is not modelled")
+        if node.values_lists:
+            relation = self._values(node, top)
+        else:
+            table, source = self._from(node.from_clause[0]) if node.from_clause else ("", _ONE_ROW)
+            self._enter(table, source)
+            conditions: list[Callable[[], Any]] = []
+            relation = self._project(node.target_list, source, top, conditions)
+            if node.HasField("where_clause"):
+                self._where(node.where_clause, source, conditions, top)
+                relation = relation._replace(filters=True)
+        if not node.HasField("limit_count"):
             return relation
+        if expressions.ends_sessions:
+            raise SqlError("sessions come in no order, so LIMIT is not modelled")
+        self._enter("", _ONE_ROW)
+        count = expressions.pure(node.limit_count)
+        if count.type not in (*NUMBERS, "unknown"):
+            raise SqlError(f"a LIMIT of type {count.type} is not modelled")
+        limit = expressions.cast(count, "bigint").value
 
-        def limited() -> Iterable[Sequence[Any]]:
+        def limited() -> Iterator[object]:
             if (most := limit()) is not None and most < 0:
-                raise Failure("2201W")
-            return islice(relation.rows(), most)
+                raise Failure("2201W") if top else in_doubt(Failure("2201W"))
+            yield from islice(relation.rows(), most)
 
-        return Relation(relation.columns, limited)
+        return relation._replace(rows=limited, conditions=None)
 
-    def _from(self) -> tuple[str, Relation]:
-        sql, expressions = self.sql, self._expressions
-        sql.accept("pg_catalog", ".")
-        _, name, at, _ = sql.token
-        if sql.accept("unnest", "("):
-            return self._unnest()
-        if sql.sees_call():
-            expressions.columns, expressions.sets = {}, []
-            value = expressions.read(above=99)
-            rows = expressions.sets[0][1] if name in SETS else lambda: [value.value()]
-            if len(expressions.sets) > (name in SETS):
-                raise SqlError("a set within a function in FROM is not modelled", at)
-            alias = self._alias() or name
-            # A function's one column goes by the alias, and json_array_elements' also by `value`.
-            columns = [(alias, value.type)] + [("value", value.type)] * name.startswith("json")
-            relation = Relation(columns, lambda: ((each, each)[: len(columns)] for each in rows()))
-            return alias, _renamed(relation, self._names())
-        if sql.sees("("):
-            relation = self._query()
-        elif name in self._named:
-            sql.take()
-            found, self._named[name] = self._named[name], SqlError(f"{name} is read twice", at)
-            if isinstance(found, SqlError):
-                raise found
-            relation = found
-        elif expressions.ends_sessions and sql.accept("pg_stat_activity"):
-            run, names = self.run, [*Activity._fields[1:], "backend_type"]
-            relation = Relation(
-                [("pid", "pid"), *((each, "text") for each in names)],
-                lambda: [(*each, "client backend") for each in run.sessions],
-            )
+    def _where(
+        self, node: pg.Node, source: Relation, conditions: list[Callable[[], Any]], top: bool
+    ) -> None:
+        expressions = self._expressions
+        expressions.sets = None
+        if source.acts:  # a condition on what a call returns would stay above the call
+            known = expressions.columns.items()
+            expressions.columns = {name: e for name, e in known if not e or e.type != "void"}
+        test = expressions.condition(node)
+        if test.acts and not (source is _ONE_ROW and top):
+            raise SqlError("the planner decides when a call in WHERE runs")
+        if test.fails and source.filters:
+            raise SqlError("the planner decides which of two conditions comes first")
+        if source.acts:
+            if source.conditions is None:
+                raise SqlError("the planner decides which rows reach the call below this WHERE")
+            conditions = source.conditions
+        conditions.append(test.value if test.acts else doubtful(test.value))
+
+    def _values(self, node: pg.SelectStmt, top: bool) -> Relation:
+        expressions = self._expressions
+        self._enter("", _ONE_ROW)
+        read = expressions.read if top else expressions.pure
+        table = [[read(each) for each in row.list.items] for row in node.values_lists]
+        if len(set(map(len, table))) > 1:
+            raise Failure("42601")
+        types = [common_type(*(e.type for e in column)) for column in zip(*table, strict=True)]
+        table = [list(map(expressions.cast, row, types)) for row in table]
+        names = [f"column{number}" for number in range(1, len(types) + 1)]
+        if len(table) == 1:  # the planner makes a SELECT of it
+            return self._computed(list(zip(names, table[0], strict=True)), _ONE_ROW, top, [])
+        return _scan(names, types, lambda: ([each.value() for each in row] for row in table))
+
+    def _from(self, node: pg.Node) -> tuple[str, Relation]:
+        kind = kind_of(node)
+        if kind == "range_function":
+            alias, (name, relation) = node.range_function.alias, self._function(node.range_function)
+        elif kind == "range_subselect":
+            alias, name = node.range_subselect.alias, ""
+            relation = self._query(node.range_subselect.subquery)
+        elif kind == "range_var":
+            alias, name = node.range_var.alias, node.range_var.relname
+            relation = self._table(node.range_var)
         else:
-            raise SqlError(f"only a server knows the rows of {name[:40]}", at)
-        return self._alias() or name, _renamed(relation, self._names())
+            raise SqlError("a join is not modelled")
+        return alias.aliasname or name, _renamed(relation, alias.colnames)
 
-    def _unnest(self) -> tuple[str, Relation]:
-        """In FROM it takes several arrays, and gives a column for each."""
-        self._expressions.columns, self._expressions.sets = {}, None
-        arrays, run = self._expressions.listed(), self.run
-        if not arrays or not all(each.type.endswith("[]") for each in arrays):
-            raise SqlError("unnest takes arrays; add a cast such as ::text[]")
-        alias = self._alias() or "unnest"
-        columns = [("unnest" if arrays[1:] else alias, each.type[:-2]) for each in arrays]
+    def _table(self, node: pg.RangeVar) -> Relation:
+        found = None if node.schemaname else self._named.get(node.relname)
+        if isinstance(found, SqlError):
+            raise found
+        if found:
+            return found
+        if not (self._expressions.ends_sessions and node.relname == "pg_stat_activity"):
+            raise SqlError(f"only a server knows the rows of {node.relname}")
+        run, names = self.run, [*Activity._fields, "backend_type"]
+        types = ["pid"] + ["text"] * (len(names) - 1)
+        return _scan(names, types, lambda: [(*each, "client backend") for each in run.sessions])
 
-        def rows() -> Sequence[Any]:
-            return run.take_rows(rows, list(zip_longest(*(each.value() or () for each in arrays))))
+    def _function(self, node: pg.RangeFunction) -> tuple[str, Relation]:
+        expressions, run = self._expressions, self.run
+        if node.ordinality or node.is_rowsfrom or node.coldeflist:
+            raise SqlError("this form of a function in FROM is not modelled")
+        self._enter("", _ONE_ROW)
+        call = node.functions[0].list.items[0]
+        name = _name_of(call)
+        if name == "unnest" and len(call.func_call.args) > 1:  # a column for each array
+            arrays = [expressions.pure(each) for each in call.func_call.args]
+            if not all(each.type.endswith("[]") for each in arrays):
+                raise SqlError("unnest takes arrays; add a cast such as ::text[]")
 
-        return alias, _renamed(Relation(columns, rows), self._names())
+            def zipped() -> Sequence[Any]:
+                return run.take_rows(zipped, list(zip_longest(*(e.value() or () for e in arrays))))
 
-    def _enter(self, table: str, source: Relation) -> list[Cell]:
+            return name, _scan([name] * len(arrays), [each.type[:-2] for each in arrays], zipped)
+        sets = expressions.sets = []
+        with_rows = name in SETS and kind_of(call) == "func_call"
+        sure, expressions.sure = expressions.sure, expressions.sure and with_rows
+        value, expressions.sure = expressions.read(call), sure
+        if len(sets) > with_rows:
+            raise SqlError("a set within a function in FROM is not modelled")
+        # The planner drops an unused function that is not volatile and gives one row.
+        one = value.value if value.acts else doubtful(value.value)
+        values = sets[0][1] if with_rows else lambda: [one()]
+        column = "value" if with_rows and "json" in name else node.alias.aliasname or name
+        type_name = "text" if value.type == "unknown" else value.type
+        relation = _scan([column], [type_name], lambda: zip(values()))
+        return name, relation._replace(acts=value.acts, scalar=True)
+
+    def _enter(self, table: str, source: Relation) -> None:
         """Make the source's columns those that expressions see."""
-        cells = [Cell() for _ in source.columns]
-        pairs = zip(source.columns, cells, strict=True)
-        self._expressions.table, self._expressions.sets = table, None
-        self._expressions.columns = {name: cell.column(kind) for (name, kind), cell in pairs}
-        return cells
+        columns: dict[str, Expression | None] = {}
+        for name, each in source.columns:
+            columns[name] = columns[f"{table}.{name}"] = None if name in columns else each
+        if source.scalar:
+            columns.setdefault(table, source.columns[0][1])
+        self._expressions.columns, self._expressions.sets = columns, None
 
     def _project(
-        self, cells: list[Cell], source: Relation, test: Callable[[], Any] | None = None
-    ) -> Relation:
-        sql, expressions = self.sql, self._expressions
-        sets = expressions.sets = []
-        items: list[tuple[str, Expression]] = []
-        first, counted = not sql.sees("from"), 0
-        while first or sql.accept(","):
-            first = False
-            counted += sql.sees("count", "(")
-            items += expressions.columns.items() if sql.accept("*") else [self._item()]
+        self, targets: Iterable[pg.Node], source: Relation, top: bool,
+        conditions: list[Callable[[], Any]] | None = None,
+    ) -> Relation:  # fmt: skip
+        sets = self._expressions.sets = []
+        items: list[Column] = []
+        counted = outermost = 0
+        for target in (each.res_target for each in targets):
+            call = target.val.func_call
+            if dotted(target.val.column_ref.fields).endswith("*"):
+                items += source.columns
+            elif dotted(call.funcname) == "count" and is_plain(call) and len(call.args) < 2:
+                counted += 1
+                items.append(("count", self._item(call.args[0]) if call.args else _NOT_KNOWN))
+            else:
+                outermost += dotted(call.funcname) in SETS
+                items.append((target.name or _name_of(target.val), self._item(target.val)))
         if counted and (sets or len(items) > counted):
             raise SqlError("count() beside other columns is not modelled")
-        values = [each.value for _, each in items]
+        tests = [] if conditions is None else conditions
+        relation = self._computed(items, source, top, tests, sets, outermost == len(sets))
+        if not counted:
+            return relation
 
-        def rows() -> Iterator[Sequence[Any]]:
-            for row in source.rows():
-                for cell, value in zip(cells, row, strict=False):
-                    cell.value = value
-                if test and not test():
+        def one_row() -> Iterator[object]:
+            yield sum(1 for _ in relation.rows())
+
+        return Relation([("count", _NOT_KNOWN)] * counted, one_row, relation.acts, True)
+
+    def _computed(
+        self, items: list[Column], source: Relation, top: bool, tests: list[Callable[[], Any]],
+        sets: Sequence[tuple[Cell, Callable[[], Sequence[Value]]]] = (), once_more: bool = False,
+    ) -> Relation:  # fmt: skip
+        """Below the top a column may go unused, so the planner decides whether it can fail."""
+        columns: list[Column] = []
+        steps: list[tuple[Cell, Callable[[], Any], bool]] = []
+        for name, item in items:
+            cell = Cell()
+            item = self._expressions.cast(item, "text") if item.type == "unknown" else item
+            if item.acts or item.fails:
+                value = item.value if top or item.acts else doubtful(item.value)
+                steps.append((cell, value, item.in_set))
+            if item.acts:
+                item = cell.column("void") if item.type == "void" else _NOT_KNOWN
+            else:
+                item = item._replace(stage=max(item.stage, PER_RUN), in_set=False, parameter=0)
+            columns.append((name, item))
+
+        def made() -> Iterator[object]:
+            for _ in source.rows():
+                if not all(test() for test in tests):
                     continue
-                if not sets:
-                    yield [each() for each in values]
-                for made in zip_longest(*(each() for _, each in sets)):
-                    for (cell, _), value in zip(sets, made, strict=True):
-                        cell.value = value
-                    yield [each() for each in values]
+                for row in zip_longest(*(each() for _, each in sets)) if sets else [()]:
+                    for (cell, _), each in zip(sets, row, strict=True):
+                        cell.value = each
+                    for cell, value, _ in steps:
+                        cell.value = value()
+                    yield row
+                # ProjectSet computes the other columns before it learns that the sets are done.
+                for _, value, in_set in steps if sets and once_more else ():
+                    if not in_set:
+                        value()
 
-        if counted:
-            return Relation(
-                [("count", "?")] * counted, lambda: [[sum(1 for _ in rows())] * counted]
-            )
-        types = [(name, "text" if each.type == "unknown" else each.type) for name, each in items]
-        return Relation(types, rows)
-
-    def _item(self) -> tuple[str, Expression]:
-        """A column. One that we cannot compute is passed over, if it cannot matter."""
-        sql, expressions = self.sql, self._expressions
-        start = sql.index
-        sql.skip_to(",", *_CLAUSES, "returning")
-        stop, sql.index = sql.index, start
-        if start == stop:
-            raise sql.wanted("a value")
-        tokens = sql.tokens[start:stop]
-        kept, depth, called = len(expressions.constants), expressions.depth, calls(tokens)
-        try:
-            counted = sql.accept("count", "(")
-            value = _NOT_KNOWN if counted and sql.accept("*") else expressions.read()
-            if counted:
-                sql.expect(")")
-            alias = self._alias()
-            if sql.index != stop:
-                raise sql.wanted("',', FROM or the end of the statement")
-        except SqlError as error:
-            shapes_rows = any(each in SETS or is_aggregate(each) for each in _own_calls(tokens))
-            does = called & VOLATILE.keys() - {"pg_notification_queue_usage"}
-            reads = not self._volatile.isdisjoint(each.value for each in tokens)
-            if does or reads or shapes_rows or isinstance(error, OverLimit):
+        def rows() -> Iterator[object]:
+            try:
+                yield from made()
+            except Failure as failure:
+                # A condition may be found false before anything below it runs.
+                if tests and not all(doubtful(test)() for test in tests):
+                    raise in_doubt(failure) from None
+                if sets and not top:
+                    raise in_doubt(failure) from None
                 raise
-            del expressions.constants[kept:]
-            sql.index, expressions.depth = stop, depth
-            if "pg_notification_queue_usage" in called:  # perhaps inside round(100 * ...)
-                return "", Expression("?", self.run.pg_notification_queue_usage)
-            self.opaque = True
-            return tokens[-1].value, _NOT_KNOWN
-        return alias or tokens[2 if tokens[1:2] and tokens[1].value == "." else 0].value, value
+
+        acts = source.acts or any(each.acts for _, each in items)
+        pushes = not (sets or source.acts)
+        return Relation(
+            columns, rows, acts, source.filters or bool(sets), tests if pushes else None
+        )
+
+    def _item(self, node: pg.Node) -> Expression:
+        """A column. One that we cannot compute is passed over, if it cannot matter."""
+        try:
+            return self._expressions.read(node)
+        except SqlError as error:
+            whole, own = Contents.of(node), Contents.of(node, subqueries=False)
+            shapes_rows = own.calls & (SETS.keys() | AGGREGATES)
+            whole.calls -= own.calls & {_USAGE}
+            if self._acts(whole) or shapes_rows or isinstance(error, OverLimit):
+                raise
+        if _USAGE in own.calls:  # perhaps inside round(100 * ...)
+            return Expression("?", self.run.pg_notification_queue_usage, PER_ROW, acts=True)
+        self.opaque = True
+        return _NOT_KNOWN
 
 
-def _own_calls(tokens: list[Token]) -> set[str]:
-    """Those outside subqueries."""
-    own, depth = [], 0
-    for token, following in pairwise([*tokens, tokens[-1]]):
-        if depth or (token.value, following.value) == ("(", "select"):
-            depth += (token[:2] == ("symbol", "(")) - (token[:2] == ("symbol", ")"))
-        else:
-            own.append(token)
-    return calls(own)
+def _refuse_clauses(node: pg.SelectStmt) -> None:
+    for field, _ in node.ListFields():
+        if field.name in _CLAUSES:
+            raise SqlError(f"{_CLAUSES[field.name]} is not modelled")
 
 
-def _renamed(relation: Relation, names: list[str]) -> Relation:
-    renamed = [(name, kind) for name, (_, kind) in zip(names, relation.columns, strict=False)]
-    return Relation(renamed + relation.columns[len(renamed) :], relation.rows)
+def _scan(
+    names: list[str], types: list[str], table: Callable[[], Iterable[Sequence[Any]]]
+) -> Relation:
+    cells = [Cell() for _ in names]
+
+    def rows() -> Iterator[object]:
+        for row in table():
+            for cell, value in zip(cells, row, strict=True):
+                cell.value = value
+            yield row
+
+    return Relation(list(zip(names, map(Cell.column, cells, types), strict=True)), rows)
+
+
+def _renamed(relation: Relation, names: Sequence[pg.Node]) -> Relation:
+    if len(names) > len(relation.columns):
+        raise SqlError("an alias names more columns than are known")
+    renamed = [(name.string.sval, e) for name, (_, e) in zip(names, relation.columns, strict=False)]
+    return relation._replace(columns=renamed + relation.columns[len(renamed) :])
+
+
+def _name_of(node: pg.Node) -> str:
+    """As FigureColname names a column."""
+    kind = kind_of(node)
+    if kind == "type_cast":
+        inner = _name_of(node.type_cast.arg)
+        return node.type_cast.type_name.names[-1].string.sval if inner == "?column?" else inner
+    names = node.column_ref.fields or node.func_call.funcname
+    return names[-1].string.sval if names else {"coalesce_expr": "coalesce"}.get(kind, "?column?")
 
 
 def values_of(source: str) -> list[Value]:
     """Every cell of a SELECT's result, row by row, for \\gexec."""
     try:
-        query = Query(Cursor(source))
+        query = Query(parse(source), shown=True)
         if query.opaque:
             raise SqlError("only a server could compute what \\gexec is to run")
         cells = list(islice((cell for row in query.rows() for cell in row), MAX_GENERATED + 1))
@@ -372,47 +449,30 @@ def values_of(source: str) -> list[Value]:
     return cells
 
 
-def constant(sql: Cursor, *ends: str) -> Value | Unknown:
-    """The expression up to a comma or one of `ends`. Raises Failure."""
-    start = sql.index
-    sql.skip_to(",", *ends)
-    stop, sql.index = sql.index, start
+def constant(node: pg.Node) -> Typed | Unknown:
+    """An expression on its own. Raises Failure."""
     try:
-        if not VOLATILE.keys().isdisjoint(calls(sql.tokens[start:stop])):
-            raise SqlError("a call is not modelled in this place")
-        expression = Expressions(sql, Run(0, sampled=False)).read()
-        rest = sql.tokens[sql.index : stop]
-        if len(rest) > 2 or any(each.kind not in ("word", "quoted") for each in rest):
-            raise sql.wanted("','")
-        value: Value = expression.value()
+        expression = Expressions(Run()).pure(node)
+        return Typed(expression.type, expression.value())
     except (SqlError, ArithmeticError) as error:
         return Unknown(getattr(error, "cause", "a number is out of range"))
-    finally:
-        sql.index = stop
-    return value
 
 
 def columns_of(source: str) -> dict[str, Value]:
     """The columns that \\gset stores, with None for a value that only a database would know."""
-    sql = Cursor(source)
-    start = 0
-    while True:
-        sql.skip_to("select", "returning")
-        if sql.take().kind == "end":
-            break
-        start = sql.index
-    if not start:
+    node = parse(source)
+    statement = getattr(node, kind_of(node))
+    while isinstance(statement, pg.SelectStmt) and statement.HasField("larg"):
+        statement = statement.larg
+    returning = getattr(statement, "returning_clause", None)
+    targets = returning.exprs if returning else getattr(statement, "target_list", ())
+    if not targets:
         raise SqlError("\\gset needs a SELECT or a RETURNING")
-    sql.index = start
     columns: dict[str, Value] = {}
-    while sql.index == start or sql.accept(","):
-        first = sql.token
-        try:
-            value = constant(sql, *_CLAUSES)
-        except Failure:
-            value = None
-        last = sql.tokens[sql.index - 1]
-        name = (last if last.kind in ("word", "quoted") else first).value
-        columns[name] = None if isinstance(value, Unknown | list) else value
-        start = -1
+    for target in (each.res_target for each in targets):
+        value = None
+        with suppress(Failure):
+            if isinstance(found := constant(target.val), Typed) and "[" not in found.type:
+                value = found.value
+        columns[target.name or _name_of(target.val)] = value
     return columns

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
+
+from postgast import pg_query_pb2 as pg
 
 from sim.base.errors import unknown
 from sim.base.units import parse_duration
-from sim.sql.lexer import Cursor, SqlError
+from sim.sql.lexer import SqlError
 from sim.sql.statement import SET, Assignment, Statement
+from sim.sql.tree import kind_of, literal
 from sim.sql.values import BOOLEANS
 
 #: The values of synchronous_commit, by what a commit waits for: nothing, its flush, a standby too.
@@ -20,13 +23,6 @@ TIMEOUTS = (
     "idle_session_timeout",
 )  # fmt: skip
 _LEVELS = ("serializable", "repeatable read", "read committed", "read uncommitted")
-_MODES: dict[str, tuple[str, bool | str]] = {
-    "read only": ("transaction_read_only", True),
-    "read write": ("transaction_read_only", False),
-    "deferrable": ("transaction_deferrable", True),
-    "not deferrable": ("transaction_deferrable", False),
-    **{f"isolation level {each}": ("transaction_isolation", each) for each in _LEVELS},
-}
 #: Each transaction takes these from the setting with "default_" in front.
 CHARACTERISTICS = ("transaction_read_only", "transaction_isolation", "transaction_deferrable")
 DEFAULTS: dict[str, bool | int | str] = {
@@ -51,12 +47,22 @@ _NEED_RIGHTS = re.compile(r"role|(session_)?authorization|session_replication_ro
 _USUAL = ("default", "utf8", "utf-8", "unicode", "on", "none", "0", "public")
 
 
+class BadValue(SqlError):
+    """The server refuses it too, with 22023."""
+
+
 def parse_timeout(value: str) -> int:
     """Nanoseconds. As in PostgreSQL, a bare number is in ms, and it is rounded to those."""
-    match = re.fullmatch(r"\s*([0-9]{1,10}(?:\.[0-9]{0,9})?)\s*(us|ms|s|min|h|d|)\s*", value)
-    ms = round(Decimal(match[1]) * parse_duration(f"1{match[2] or 'ms'}") / 10**6) if match else -1
+    cause = f"cannot read {value[:40]!r} as a timeout; write it like 500ms or 5s"
+    match = re.fullmatch(r"\s*((?!0\d)[-+]?\d{1,12}(?:\.\d{0,9})?)\s*([a-zA-Z]*)\s*", value, re.A)
+    if not match:  # strtol and strtod read more, such as octal and exponents
+        raise (SqlError if re.search(r"\d", value) else BadValue)(cause)
+    unit = match[2] or "ms"
+    if unit not in ("us", "ms", "s", "min", "h", "d"):
+        raise (SqlError if unit[0] in "xX" else BadValue)(cause)
+    ms = round(Decimal(match[1]) * parse_duration(f"1{unit}") / 10**6)
     if not 0 <= ms < 2**31:
-        raise SqlError(f"cannot read {value[:40]!r} as a timeout; write it like 500ms or 5s")
+        raise BadValue(cause)
     return ms * 10**6
 
 
@@ -73,7 +79,7 @@ def assignment(name: str, value: str | None, local: bool = False) -> tuple[Assig
         levels if "isolation" in name else COMMIT_LEVELS if "commit" in name else BOOLEANS
     )
     if value.lower() not in known:
-        raise SqlError(unknown(f"value of {name}", value[:40], known))
+        raise BadValue(unknown(f"value of {name}", value[:40], known))
     return (Assignment(name, known[value.lower()], local),)
 
 
@@ -87,54 +93,30 @@ def needs_rights(name: str, value: str | None) -> bool:
     return bool(_NEED_RIGHTS.fullmatch(name)) and value not in (None, "none")
 
 
-def read_modes(sql: Cursor, prefix: str = "") -> tuple[Assignment, ...]:
-    modes = []
-    while sql.token.kind != "end":
-        mode = next((each for words, each in _MODES.items() if sql.accept(*words.split())), None)
-        if mode is None:
-            raise sql.wanted("a transaction mode, ';' or the end of the statement")
-        modes.append(Assignment(prefix + mode[0], mode[1]))
-        sql.accept(",")
-    return tuple(modes)
+def read_modes(options: Iterable[pg.Node], prefix: str = "") -> tuple[Assignment, ...]:
+    modes = (each.def_elem for each in options)
+    return tuple(a for mode in modes for a in assignment(prefix + mode.defname, literal(mode.arg)))
 
 
-def read_set(sql: Cursor) -> Statement:
-    local = sql.accept("local")
-    sql.accept("session")
-    sql.accept("session")
-    if sql.accept("characteristics", "as", "transaction"):
-        modes = tuple(each._replace(local=local) for each in read_modes(sql, "default_"))
-        return Statement(SET, sql.text, "transaction", sets=modes)
-    if not sql.sees("transaction", "snapshot") and sql.accept("transaction"):
-        return Statement(SET, sql.text, "transaction", sets=read_modes(sql))
-    name = _name(sql)
-    if not sql.accept("to") and not sql.accept("=") and name in DEFAULTS:
-        raise sql.wanted("= or TO, and a value")
-    if sql.token.kind in ("end", "parameter"):
-        raise sql.wanted("= or TO, and a value")
-    value = None if sql.accept("default") else sql.take().value
-    if sql.accept("current"):  # FROM CURRENT
-        return Statement(SET, sql.text, name)
-    sets = assignment(name, value, local)
-    if not sets:
-        sql.skip_to()
-    foreign = (
-        needs_rights(name, value)
-        or name == "transaction"
-        or (name == "constraints" and value != "all")
-    )
-    return Statement(SET, sql.text, name, sets=sets, foreign=foreign, note=ignored(name, value))
-
-
-def read_reset(sql: Cursor) -> Statement:
-    name = _name(sql)
-    sql.skip_to()
-    sets = (Assignment(name, None),) if name == "all" else assignment(name, None)
-    return Statement(SET, sql.text, name, sets=sets)
-
-
-def _name(sql: Cursor) -> str:
-    if sql.token.kind not in ("word", "quoted"):
-        raise sql.wanted("a setting's name")
-    name = sql.take().value.lower()
-    return f"{name}.{_name(sql)}" if sql.accept(".") else name
+def read_set(node: pg.VariableSetStmt, text: str) -> Statement:
+    """SET or RESET."""
+    name, local = node.name.lower(), node.is_local
+    if node.kind == pg.VAR_RESET_ALL:
+        return Statement(SET, text, "all", sets=(Assignment("all", None),))
+    if name == "transaction snapshot":
+        return Statement(SET, text, "transaction", foreign=True)
+    if node.kind == pg.VAR_SET_MULTI:
+        modes = read_modes(node.args, "" if name == "transaction" else "default_")
+        sets = tuple(each._replace(local=local) for each in modes)
+        return Statement(SET, text, "transaction", sets=sets)
+    if node.kind == pg.VAR_SET_CURRENT:
+        return Statement(SET, text, name)
+    if any(kind_of(each) == "param_ref" for each in node.args):  # only libpg_query takes this
+        raise SqlError("SET takes no parameters; set_config() does")
+    if len(node.args) > 1 and (name in DEFAULTS or name in CHARACTERISTICS):
+        return Statement(SET, text, name, error="22023")
+    value = literal(node.args[0]) if node.args else None
+    return Statement(
+        SET, text, name, sets=assignment(name, value, local), foreign=needs_rights(name, value),
+        note=ignored(name, value),
+    )  # fmt: skip

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
@@ -30,6 +31,15 @@ ENTRY_HEADER = 18  # AsyncQueueEntryEmptySize
 MAX_CHANNEL = 63  # NAMEDATALEN - 1
 MAX_PAYLOAD = 7999  # NOTIFY_PAYLOAD_MAX_LENGTH - 1
 
+#: A byte of a log that is not UTF-8 is held as this private character plus its value.
+RAW_BYTE = 0xEF00
+_RAW = re.compile("[\uef80-\uefff]")
+
+
+def length(text: str) -> int:
+    """In bytes, on the server."""
+    return len(text) if text.isascii() else len(text.encode()) - 2 * len(_RAW.findall(text))
+
 
 class Notification(NamedTuple):
     channel: str
@@ -39,7 +49,7 @@ class Notification(NamedTuple):
     @classmethod
     def of(cls, channel: str, payload: str = "") -> Notification:
         """With the size that asyncQueueNotificationToEntry gives it."""
-        size = ENTRY_HEADER + len(channel.encode()) + len(payload.encode())
+        size = ENTRY_HEADER + length(channel) + length(payload)
         return cls(channel, payload, (size + 3) & ~3)
 
 
@@ -108,8 +118,8 @@ class Statement(NamedTuple):
     #: If only a sample of its rows was run: the calls of pg_notify and their bytes in all rows.
     estimate: tuple[int, int] | None = None
     actions: tuple[tuple[str, str], ...] = ()  # LISTENs and UNLISTENs inside it, with channels
-    #: Whom it ends, given all sessions and its own.
-    terminates: Callable[[Sequence[Activity], Activity], set[int]] | None = None
+    #: Whom it ends, given all sessions and its own; and the SQLSTATE if it then fails.
+    terminates: Callable[[Sequence[Activity], Activity], tuple[set[int], str | None]] | None = None
     chain: bool = False  # AND CHAIN
     in_block: bool | None = None  # it runs only inside a transaction block, or only outside
 
@@ -122,6 +132,7 @@ class Statement(NamedTuple):
     unread: str = ""  # why we cannot tell what it notifies, although it visibly does
     note: str = ""  # what the model ignores of it
 
+    inert: bool = False  # other strings or numbers in its text would change nothing else
     joined: bool = False  # one of several in a message, which are one implicit block
     more: bool = False  # and not their last
     pipelined: bool = False  # the client sends the next statement without waiting
@@ -153,4 +164,4 @@ class Disconnect:
 def is_sendable(notification: Notification) -> bool:
     """Async_Notify's checks, which raise 22023."""
     channel, payload, _ = notification
-    return 0 < len(channel.encode()) <= MAX_CHANNEL and len(payload.encode()) <= MAX_PAYLOAD
+    return 0 < length(channel) <= MAX_CHANNEL and length(payload) <= MAX_PAYLOAD

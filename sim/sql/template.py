@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 
-from sim.sql.lexer import OverLimit, SqlError, scan
-from sim.sql.parser import depends_on_values
+from sim.sql.lexer import OverLimit, SqlError, masked
 from sim.sql.pgbench import NAME, Variables, spell
 from sim.sql.reader import Reader
 from sim.sql.statement import QUERY, Notification, Statement, is_sendable
+from sim.sql.tree import scan
 
 #: As in pgbench: also inside quotes and comments, but not after a second colon.
 VARIABLE = re.compile(rf"(?<!:):({NAME})")
@@ -25,9 +25,11 @@ class Template:
         self.text = text
         self._reader = reader.later(text) if ":" in text else reader
         found = list(VARIABLE.finditer(text))
-        bare = {t.at for t in scan(text) if t[:2] == ("symbol", ":")} if found else set()
+        outside = masked(text) if found else ""
+        bare = {each.start() for each in found if outside[each.start()] == ":"}
         found = [each for each in found if each.start() in bare or each[1] not in unquoted_only]
         self.names = [each[1] for each in found]
+        self._starts = [each.start() for each in found]
         #: Variables outside strings, which must be set for the statement to make sense.
         self.needs = [each[1] for each in found if each.start() in bare]
         edges = [0, *(edge for each in found for edge in each.span()), len(text)]
@@ -40,7 +42,7 @@ class Template:
         self._shape = self._find_shape() if self.names else None
         #: Whatever numbers the variables hold, only the text changes.
         self._inert: Statement | None = None
-        if self.names and self.sample.opaque and not depends_on_values(self.sample_text):
+        if self.names and self.sample.inert:
             self._inert = Reader(lenient=True).read(self.sample_text, text)
 
     def _sample(self, reader: Reader) -> Statement:
@@ -54,9 +56,7 @@ class Template:
             try:
                 sample = reader.read(self.sample_text, self.text)
             except SqlError as error:
-                line = self.sample_text.count("\n", 0, error.at)
-                before = self.text.split("\n")[:line]
-                errors.append(SqlError(error.cause, sum(len(each) + 1 for each in before)))
+                errors.append(type(error)(error.cause, self._place(error.at, variables)))
                 if isinstance(error, OverLimit):
                     break
             else:
@@ -64,6 +64,13 @@ class Template:
                     self._cache[self.sample_text] = sample
                 return sample
         raise errors[0]
+
+    def _place(self, at: int, variables: Variables) -> int:
+        """From an offset in the filled text to one in the text as written."""
+        for start, name in zip(self._starts, self.names, strict=True):
+            if name in variables and start < at:
+                at = max(start, at + 1 + len(name) - len(spell(variables[name])))
+        return at
 
     def _find_shape(self) -> tuple[str, str] | None:
         """Patterns for the channel and payload, if whole numbers are only copied into them.
@@ -74,7 +81,10 @@ class Template:
         text = self.fill(marks)
         if "\\" in text or str(_MARK)[:8] in self.text:
             return None
-        tokens = list(scan(text))
+        try:
+            tokens = list(scan(text))
+        except SqlError:
+            return None
         copies = tokens[0].value == "notify" or all(
             kind == "string" or value in _COPYING or re.fullmatch("[1-9][0-9]*", value)
             for kind, value, _, _ in tokens

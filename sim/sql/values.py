@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from decimal import ROUND_HALF_EVEN, ROUND_HALF_UP, Decimal
+from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
 from sim.base.files import MIB
@@ -17,19 +17,32 @@ MAX_TEXT = 16 * MIB
 INTEGERS = {"smallint": 1 << 15, "integer": 1 << 31, "bigint": 1 << 63}
 #: From narrow to wide. A float's digits are not modelled, so it never becomes text.
 NUMBERS = (*INTEGERS, "numeric", "float")
+#: By the names that the parser gives them.
 TYPES = {
-    **{name: name for name in (*NUMBERS, "text", "boolean", "json", "jsonb", "void")},
-    "int2": "smallint", "int": "integer", "int4": "integer", "int8": "bigint", "bool": "boolean",
-    "decimal": "numeric", "float8": "float", "double": "float",
-    "varchar": "text", "character": "text", "char": "text", "name": "text",
+    **{name: name for name in ("numeric", "text", "json", "jsonb", "bpchar")},
+    "int2": "smallint", "int4": "integer", "int8": "bigint", "bool": "boolean", "float8": "float",
+    "varchar": "text", "name": "text",
 }  # fmt: skip
-BOOLEANS = dict.fromkeys(("on", "true", "t", "yes", "y", "1"), True)
-BOOLEANS |= dict.fromkeys(("off", "false", "f", "no", "n", "0"), False)
+#: Any start of these words will do, but for "o".
+BOOLEANS = {
+    word[:length]: value
+    for value, words in ((True, ("true", "yes", "on", "1")), (False, ("false", "no", "off", "0")))
+    for word in words
+    for length in range(1 + (word[0] == "o"), len(word) + 1)
+}
 
-_ELEMENT = re.compile(r'\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s"\\,{}][^"\\,{}]*+))\s*(?:,(?!$)|$)', re.S)
-_NUMERIC = re.compile(
-    r"\s*[-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,2})?\s*"
+_BLANKS = " \t\n\r\v\f"
+_ELEMENT = re.compile(
+    r'\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s"\\,{}][^"\\,{}]*+))\s*(?:,(?!\Z)|\Z)', re.S | re.A
 )
+_DIGITS = "[0-9](?:_?[0-9])*+"
+_WHOLE = re.compile(
+    rf"[-+]?(?:({_DIGITS})|0x(?:_?[0-9a-f])++|0o(?:_?[0-7])++|0b(?:_?[01])++)", re.I | re.A
+)
+_FRACTION = re.compile(
+    rf"[-+]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:e[-+]?[0-9]{{1,2}})?", re.I | re.A
+)
+_ODD_ESCAPE = re.compile(r"\\u(?:0000|d[89a-f])", re.I)
 _SPACE = re.compile(r"[ \t\n\r,]*")
 
 
@@ -56,7 +69,25 @@ def text(value: Value) -> str:
         return "true" if value else "false"
     if isinstance(value, list):
         raise SqlError("the text of an array is not modelled")
-    return format(value, "f") if isinstance(value, Decimal) else str(value)
+    if isinstance(value, Decimal):
+        return format(value or value.copy_abs(), "f")  # numeric has no negative zero
+    return str(value)
+
+
+def number(literal: str, type_name: str) -> int | Decimal:
+    """The type's input function, which since 16 also takes 1_000 and 0x1F."""
+    literal = literal.strip(_BLANKS)
+    plain = type_name != "float" or not re.search("[_xXoObB]", literal)
+    if len(literal) <= 80 and plain:
+        if whole := _WHOLE.fullmatch(literal):
+            return int(literal, 10 if whole[1] else 0)
+        if type_name not in INTEGERS and _FRACTION.fullmatch(literal):
+            return Decimal(format(Decimal(literal), "f"))  # the scale of 1e3 is 0, not -3
+    # The server may see an overflow before it sees the junk, and numeric has NaN and Infinity.
+    odd = r"[-+]?([\d_]{5}|0[xob])" if type_name in INTEGERS else r"[-+.]*(\d|nan|inf)"
+    if re.match(odd, literal, re.I):
+        raise SqlError(f"the number {literal[:40]!r} is not modelled")
+    raise Failure("22P02")
 
 
 def in_range(value: int, type_name: str) -> int:
@@ -67,7 +98,7 @@ def in_range(value: int, type_name: str) -> int:
 
 def convert(value: Value, to: str) -> Value:
     """A cast, or the type's input function."""
-    if value is None or to == "void":
+    if value is None:
         return value
     if to in ("text", "unknown"):
         return value if type(value) is str else text(value)
@@ -76,16 +107,13 @@ def convert(value: Value, to: str) -> Value:
         return [convert(each, to[:-2]) for each in elements]
     if to in NUMBERS:
         if isinstance(value, str | list):
-            literal = text(value)
-            if not _NUMERIC.fullmatch(literal) or (to in INTEGERS and re.search("[.eE]", literal)):
-                raise Failure("22P02")
-            value = Decimal(literal)
+            value = number(text(value), to)
         if to not in INTEGERS:
             return Decimal(value)
         whole = value.to_integral_value(ROUND_HALF_UP) if isinstance(value, Decimal) else value
         return in_range(int(whole), to)
     if to == "boolean":
-        found = bool(value) if isinstance(value, int) else BOOLEANS.get(text(value).strip().lower())
+        found = BOOLEANS.get(text(value).strip(_BLANKS).lower())
         if found is None:
             raise Failure("22P02")
         return found
@@ -96,22 +124,22 @@ def convert(value: Value, to: str) -> Value:
 
 
 def rounded(value: Decimal, to: str) -> Value:
-    """A float as an integer. A quotient rounds a half away from zero, and a float8 to even."""
-    if value.to_integral_value(ROUND_HALF_UP) != value.to_integral_value(ROUND_HALF_EVEN):
+    """A float as an integer. Near a half, that rests on digits that are not modelled."""
+    if abs(value) > 10**9 or abs(abs(value) % 1 - Decimal("0.5")) < Decimal("1e-6"):
         raise SqlError(f"the rounding of {value} is not modelled")
     return convert(value, to)
 
 
 def _array(literal: str) -> list[Value]:
-    literal = literal.strip()
-    if literal[:1] + literal[-1:] != "{}":
+    literal = literal.strip(_BLANKS)
+    if literal[:1] + literal[-1:] != "{}" and not literal.startswith("["):
         raise Failure("22P02")
-    inner, at = literal[1:-1].strip(), 0
+    inner, at = literal[1:-1].strip(_BLANKS), 0
     elements: list[Value] = []
     while at < len(inner):
-        if not (match := _ELEMENT.match(inner, at)):
+        if literal[0] == "[" or not (match := _ELEMENT.match(inner, at)):
             raise SqlError(f"cannot read the array {literal[:40]!r}")
-        quoted, bare, at = match[1], (match[2] or "").rstrip(), match.end()
+        quoted, bare, at = match[1], (match[2] or "").rstrip(_BLANKS), match.end()
         if quoted is None:
             elements.append(None if bare.lower() == "null" else bare)
         else:
@@ -123,10 +151,12 @@ def _refuse_constant(_: str) -> None:
     raise ValueError
 
 
-_DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=_refuse_constant)
+_DECODER = json.JSONDecoder(parse_float=Decimal, parse_int=Decimal, parse_constant=_refuse_constant)
 
 
 def _parse_json(source: str) -> Any:
+    if _ODD_ESCAPE.search(source):
+        raise SqlError("JSON with an escaped zero or surrogate is not modelled")
     try:
         return _DECODER.decode(source)
     except ValueError:

@@ -10,6 +10,8 @@ from typing import Any
 
 from hypothesis import strategies as st
 
+from sim.sql.parser import read_statement
+
 _TEXTS = (
     "'a'", "'b'", "''", "'it''s'", "'é :scale'", "NULL", "E'\\t\"'", "'7'", "'{\"k\": [1, 2.50]}'",
 )  # fmt: skip
@@ -103,6 +105,11 @@ class _Writer:
         return self.filled(pattern, depth - 1, row)
 
     def notify(self) -> str:
+        """Not one whose outcome rests on the planner, which a scenario may not have."""
+        sql = self._call()
+        return "NOTIFY c" if read_statement(sql).unread else sql
+
+    def _call(self) -> str:
         some = self.some
         kind = some("plain", "plain", "call", "call", "rows", "rows", "rows", "no cast")
         if kind == "plain":

@@ -286,6 +286,38 @@ def test_what_is_ignored_is_said(sql):
     assert "The model ignores" in run(sql)["notes"][0]
 
 
+@pytest.mark.parametrize(("state", "errors"), [("idle", [[1, "22023"]]), ("none", [])])
+def test_a_bad_timeout_is_an_error_of_its_statement(state, errors):
+    result = run(
+        "SELECT set_config('statement_timeout', '5 sec', false), pg_terminate_backend(pid) "
+        f"FROM pg_stat_activity WHERE state = '{state}'"
+    )
+    assert (result["errors"], result["ended"]) == (errors, [])
+
+
+def test_a_match_is_of_whole_names():
+    effects = [{"match": "INSERT INTO jobs", "notify": "work"}]
+    steps = "INSERT INTO jobs_log VALUES (1)", 'INSERT INTO "jobs"(a) VALUES (1)'
+    assert heard(run(*steps, effects=effects)) == [(2, "")]
+
+
+@pytest.mark.parametrize(
+    ("channel", "sql", "count"),
+    [
+        ("${lane}", "INSERT INTO t (id, lane) VALUES (1, 'work'), (2, 'x'), (3, 'work')", 2),
+        ("wo${lane}", "UPDATE t SET done = true WHERE t.lane = 'rk'", 1),
+        ("$2", "SELECT t(1, 'work'::text)", 1),
+        ("$1", "PREPARE p AS INSERT INTO t VALUES ($1); EXECUTE p('work'); EXECUTE p('x')", 1),
+        ("${a}", "PREPARE p(int, text) AS INSERT INTO t (a) VALUES ($2); EXECUTE p(1, 'work')", 1),
+    ],
+)
+def test_a_channel_may_come_from_the_statement(channel, sql, count):
+    effects = [{"match": "t", "notify": [{"channel": channel, "bytes": 9}]}]
+    assert len(heard(run(sql, effects=effects))) == count
+    with pytest.raises(sim.InputError, match="shows no value for"):
+        run("DELETE FROM t", effects=effects)
+
+
 HEAVY = "SELECT pg_notify('c:i', repeat('x', 7000) || g) FROM generate_series(1, 15000) g"
 MANY = "SELECT pg_notify('c:i', g::text) FROM generate_series(1, 1000000) g"
 

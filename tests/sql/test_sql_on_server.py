@@ -4,13 +4,11 @@ import re
 import subprocess
 from random import Random
 
-import pytest
-
 import sim
-from sim.server import Cluster, server_protocol
+from sim.server import server_protocol
 from sim.sql import parse
-from sim.sql.lexer import RESERVED
 from sim.sql.pgbench import spell
+from sim.sql.tree import is_keyword
 from tests.server.servers import bin_dir
 
 SPELLINGS = r"""
@@ -96,20 +94,11 @@ def test_a_disagreement_with_the_server_exits_1_at_its_point_of_the_sweep(cli, w
     ]  # fmt: skip
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with Cluster(bin_dir()) as cluster:
-        cluster.start()
-        cluster.prepare()
-        yield cluster
-
-
-def test_reserved_words(cluster):
+def test_key_words_are_quoted_as_on_the_server(cluster):
     with cluster.connect() as connection:
-        rows = connection.execute("SELECT word FROM pg_get_keywords() WHERE catcode IN ('R', 'T')")
-        words = {word for (word,) in rows}
-    assert words - RESERVED == set()
-    assert RESERVED - words <= {"system_user"}  # new in 16
+        rows = connection.execute("SELECT word, catcode <> 'U' FROM pg_get_keywords()").fetchall()
+    wrong = {word for word, quoted in rows if is_keyword(word) != quoted}
+    assert len(rows) > 400 and wrong <= {"json"}  # it has changed its category
 
 
 def test_pgbench_expressions(cluster, tmp_path):

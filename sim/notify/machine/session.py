@@ -88,7 +88,7 @@ class Session:
         statement = self.connection.admit(statement, now)
         if statement.terminates:
             own = self._activity(statement)
-            if statement.terminates([own], own):
+            if statement.terminates([own], own)[0]:
                 return statement._replace(error=TERMINATED)
         return statement
 
@@ -99,7 +99,7 @@ class Session:
         if statement.error == TERMINATED:  # it gets no further than its own row
             others = [each for each in others if each.backend.number < self.backend.number]
         rows = [each._activity() for each in others]
-        pids = statement.terminates(rows, self._activity(statement))
+        pids, self.connection.raises = statement.terminates(rows, self._activity(statement))
         return [each for each in others if each.backend.number in pids]
 
     def execute(self, statement: Statement) -> None:
@@ -151,7 +151,7 @@ class Session:
         if running or (self.backend.in_transaction and not self.in_block):
             state = "active"
         query = running.text if running else ";".join([*self._earlier, self._statement.text])
-        name = self.connection.settings.now["application_name"]
+        name = str(self.connection.settings.now["application_name"])
         return Activity(self.backend.number, self.backend.database, name, state, query)
 
     def _run(self, statement: Statement) -> None:

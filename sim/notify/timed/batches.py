@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from sim.sql import statement as kinds
+from sim.sql.savepoints import Savepoints
 from sim.sql.statement import MAX_PAYLOAD, Notification, Statement
 
 BATCHER = "batcher"
@@ -15,26 +16,24 @@ class Withheld:
 
     def __init__(self) -> None:
         self._notify: list[Notification] = []
-        self._savepoints: list[tuple[str, int]] = []
+        self._savepoints = Savepoints[int]()
 
     def record(
         self, statement: Statement, failed: bool, in_transaction: bool
     ) -> list[Notification]:
         """The statement has run. Returns what it committed. In a workload any error rolls back."""
-        kind, points = statement.kind, self._savepoints
+        kind = statement.kind
         self._notify += statement.notify
         if failed or kind == kinds.ROLLBACK:
             self._notify.clear()
-        elif kind == kinds.SAVEPOINT:
-            points.append((statement.name, len(self._notify)))
-        elif kind in (kinds.RELEASE, kinds.ROLLBACK_TO):
-            last = max(i for i, (name, _) in enumerate(points) if name == statement.name)
+        elif kind in (kinds.SAVEPOINT, kinds.RELEASE, kinds.ROLLBACK_TO):
+            mark = self._savepoints.follow(kind, statement.name, len(self._notify))
             if kind == kinds.ROLLBACK_TO:
-                del self._notify[points[last][1] :]
-            del points[last + (kind == kinds.ROLLBACK_TO) :]
+                del self._notify[mark:]
         if in_transaction and kind != kinds.COMMIT:
             return []
-        committed, self._notify, self._savepoints = self._notify, [], []
+        committed, self._notify = self._notify, []
+        self._savepoints.clear()
         return list(dict.fromkeys(committed))
 
 

@@ -12,7 +12,7 @@ from sim.server.runs.script import script_items
 from sim.server.runs.standins import sql_for
 from sim.sql import Disconnect, Sleep, Statement
 from sim.sql import statement as kinds
-from sim.sql.lexer import scan
+from sim.sql.tree import scan
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario

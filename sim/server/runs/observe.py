@@ -25,6 +25,7 @@ from sim.server.runs.standins import identifier
 from sim.sql import Disconnect, Sleep, Statement
 from sim.sql import statement as kinds
 from sim.sql.connection import FATAL
+from sim.sql.savepoints import Savepoints
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario
@@ -71,7 +72,7 @@ class _Call(NamedTuple):
 class _Session:
     client: Client
     calls: list[_Call] = field(default_factory=list)  # of the open transaction
-    marks: list[tuple[str, int]] = field(default_factory=list)  # its savepoints
+    marks: Savepoints[int] = field(default_factory=Savepoints)
     writer: Sample | None = None  # its last write, on which we blame deferred triggers
 
 
@@ -271,21 +272,15 @@ class _Watch:
         if sample and statement.kind == kinds.QUERY:
             actions = [(_KINDS[call], name) for call, name in trace if call != "Notify"]
             sample.actions = [each for each in actions if each not in statement.actions]
-        if statement.kind == kinds.SAVEPOINT:
-            session.marks.append((statement.name, len(session.calls)))
-        elif statement.kind in (kinds.RELEASE, kinds.ROLLBACK_TO):
-            index = max(i for i, (name, _) in enumerate(session.marks) if name == statement.name)
+        if statement.kind in (kinds.SAVEPOINT, kinds.RELEASE, kinds.ROLLBACK_TO):
+            mark = session.marks.follow(statement.kind, statement.name, len(session.calls))
             if statement.kind == kinds.ROLLBACK_TO:
-                start = session.marks[index][1]
-                session.calls[start:] = [
-                    each._replace(undone=True) for each in session.calls[start:]
-                ]
-            del session.marks[index + (statement.kind == kinds.ROLLBACK_TO) :]
+                session.calls[mark:] = [each._replace(undone=True) for each in session.calls[mark:]]
 
     def _conclude(self, session: _Session, committed: bool) -> None:
         """Share out what the transaction has delivered among its calls."""
         calls, client = session.calls, session.client
-        session.calls, session.marks, session.writer = [], [], None
+        session.calls, session.marks, session.writer = [], Savepoints(), None
         if not calls:
             return
         ear = self._ear(client.history.database)

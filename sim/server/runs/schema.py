@@ -12,8 +12,9 @@ from sim.base.text import plural, printable
 from sim.server.cluster import Cluster
 from sim.server.runs.client import Client
 from sim.sql import statement as kinds
-from sim.sql.lexer import SqlError, lookalike, pieces, scan
+from sim.sql.lexer import SqlError, lookalike, pieces
 from sim.sql.statement import Statement
+from sim.sql.tree import scan
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario
