@@ -12,6 +12,7 @@ from sim.aio.schema import Costs, Workload
 from sim.core.machine import Machine
 from sim.core.mechanism import Model, named
 from sim.core.recorder import explain
+from sim.core.run import Bottleneck, Run, Violated
 from sim.engine.clock import Clock, stream
 from sim.engine.kernel import SLEEP, Hardware, Kernel, Work
 from sim.engine.locks import LWLock
@@ -142,7 +143,7 @@ def drive(workload: Workload, seed: int, queue: Machine) -> dict[str, float]:
     return {key: round(value, 6) for key, value in totals.items()}
 
 
-def _bottleneck(workload: Workload, totals: dict[str, float]) -> dict[str, str]:
+def _bottleneck(workload: Workload, totals: dict[str, float]) -> Bottleneck:
     workers, backends = totals["worker_cpu"], totals["backend_cpu"]
     cores = (workers * workload.workers + backends * workload.backends) / workload.cores
     own = totals["synchronous_share"]
@@ -165,12 +166,12 @@ def _bottleneck(workload: Workload, totals: dict[str, float]) -> dict[str, str]:
     return {"resource": resource, "sentence": sentence + overflow * (own >= 0.01) + "."}
 
 
-def run(scenario: Scenario, protocol: Protocol) -> dict[str, Any]:
+def run(scenario: Scenario, protocol: Protocol) -> Run:
     """One entry of a result's `runs`. Replications take consecutive seeds, and are averaged."""
     workload: Workload = scenario.workload
     model = Model(named(scenario.model), protocol, workload.bounds())
     totals = []
-    violations: dict[str, dict[str, Any]] = {}
+    violations: dict[str, Violated] = {}
     for seed in range(scenario.seed, scenario.seed + workload.replications):
         once, queue = partial(drive, workload, seed), model.machine()
         totals.append(once(queue))
@@ -185,7 +186,7 @@ def run(scenario: Scenario, protocol: Protocol) -> dict[str, Any]:
         asked := scenario.parameters.get("ring", scenario.source.data.get("ring"))
     ) and asked != workload.ring:
         notes.append(f"PostgreSQL rounds the ring up to a power of two: {workload.ring}.")
-    result = {
+    result: Run = {
         "violations": list(violations.values()),
         "totals": (mean := average(totals)),
         "bottleneck": _bottleneck(workload, mean),

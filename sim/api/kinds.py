@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from sim.api.result_schema import Document
+from sim.core.run import Simulated
 from sim.core.trace import Trace
 from sim.report import capacity, check_page, check_text, run_page, run_text, summary
 from sim.report.page import frame
@@ -39,7 +40,7 @@ def _run_status(runs: Sequence[Any]) -> int:
     return int(any(run["violations"] or run.get("differences") for run in runs))
 
 
-def _run_traces(data: Any) -> Iterator[Named]:
+def _run_traces(data: Simulated) -> Iterator[Named]:
     for run in data["runs"]:
         for each in run["violations"]:
             if each.get("trace"):
@@ -67,8 +68,8 @@ def _check_traces(data: Any) -> Iterator[Named]:
 
 
 KINDS: dict[str, Kind[Any]] = {
-    "simulation": Kind[Any](
-        shape=Document,
+    "simulation": Kind[Simulated](
+        shape=Simulated,
         text=lambda data: str(run_text.Text(data, Invocation.from_json(data.get("inputs", {})))),
         page=lambda data: _scenario_page(data, run_page.sections(data)),
         exit_status=lambda data: _run_status(data["runs"]),

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from sim.api.folder import save_files
 from sim.api.kinds import KINDS, kind_of
@@ -18,6 +18,7 @@ from sim.api.result_schema import check_shape
 from sim.base.errors import InputError, NoVerdict
 from sim.base.files import read_json, write_atomically
 from sim.core.result import FORMAT
+from sim.core.run import Run, Simulated
 from sim.report import run_text, summary
 from sim.report.markup import tag
 from sim.scenario.repeat import Invocation
@@ -42,7 +43,7 @@ class Result:
         self._invocation = Invocation.from_json(data.get("inputs", {}))
 
     @property
-    def runs(self) -> list[dict[str, Any]]:
+    def runs(self) -> list[Run]:
         """A simulation's: one per protocol and point of the sweep."""
         return list(self.data.get("runs", ()))
 
@@ -61,7 +62,7 @@ class Result:
 
     def __str__(self) -> str:
         if self.kind == "simulation":  # with the paths as they were typed
-            return str(run_text.Text(self.data, self._invocation))
+            return str(run_text.Text(cast(Simulated, self.data), self._invocation))
         return KINDS[self.kind].text(self.data)
 
     def __repr__(self) -> str:
@@ -74,7 +75,9 @@ class Result:
         # Notebooks are saved with their outputs, so both forms keep to portable paths.
         if self.kind != "simulation":
             return str(tag("pre", str(self)))
-        return run_text.Text(self.data, Invocation.from_json(self.data.get("inputs", {}))).html()
+        return run_text.Text(
+            cast(Simulated, self.data), Invocation.from_json(self.data.get("inputs", {}))
+        ).html()
 
     def to_json(self) -> str:
         return json.dumps(self.data, indent=1)
@@ -195,10 +198,10 @@ def _saved_traces(folder: Path) -> list[str]:
     return [_file(stem, form) for stem, _ in traces for form in SUFFIXES]
 
 
-def _forget_journal(folder: Path, runs: list[dict[str, Any]]) -> None:
+def _forget_journal(folder: Path, runs: list[Run]) -> None:
     """Only the entries of these runs: the others may be another sweep's."""
     files = list(folder.glob("*.json"))
-    ours = {json.dumps(run | {"differences": None}) for run in runs if files}
+    ours = {json.dumps({**run, "differences": None}) for run in runs if files}
     for file in files:
         with suppress(InputError, LookupError, TypeError):
             if json.dumps(read_json(file)["result"] | {"differences": None}) in ours:

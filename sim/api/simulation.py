@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sim.api.readings import figure_ranges, other_readings
 from sim.api.result import JOURNAL, Result
@@ -17,7 +17,8 @@ from sim.base.progress import progress as progress_bar
 from sim.base.text import printable
 from sim.base.version import __version__
 from sim.core import registry
-from sim.core.mechanism import Run, named
+from sim.core.mechanism import named
+from sim.core.run import Inputs, Run, Simulated
 from sim.notify.protocols.tuning import tuned
 from sim.scenario import Plan, Scenario, load, remarks, unknowns
 from sim.scenario.repeat import Invocation
@@ -108,7 +109,7 @@ def simulate(
         plugins=[str(path) for path in plugins.loaded],
         server=str(server) if server else None,
     )
-    data = {
+    data: Simulated = {
         "format": 1,
         "kind": "simulation",
         "version": __version__,
@@ -118,7 +119,7 @@ def simulate(
     }
     if open_facts := plan.points[0].unknowns:
         data |= {"ranges": unknowns.ranges(open_facts), "unknowns": unknowns.stated(open_facts)}
-    result = Result(data)
+    result = Result(dict(data))
     result._invocation = invocation
     return result
 
@@ -150,7 +151,7 @@ def _is_small(tasks: list[Task]) -> bool:
     return sum(1 + step.program.notifications for step in steps) < _FEW_STEPS
 
 
-def _profile(plan: Plan) -> dict[str, Any]:
+def _profile(plan: Plan) -> Inputs:
     profile = getattr(plan.points[0].workload, "profile", None)
     return {"profile": getattr(profile, "name", None)}
 
@@ -161,7 +162,7 @@ def _run_task(task: Task) -> Run:
     heeded: list[str] = []
     if mechanism.speaks_sql:
         protocol, heeded = tuned(protocol, scenario.settings.others)
-    labels = {
+    labels: Run = {
         "protocol": protocol.name,
         "spec": protocol.spec,
         "evidence": protocol.evidence,
@@ -189,8 +190,8 @@ def _on_server(plan: Plan, bin_dir: Path, tick: Callable[[], None]) -> list[Run]
     runs = []
     with Cluster(bin_dir) as cluster:
         for point in plan.points:
-            labels = {"seed": point.seed, "parameters": point.parameters}
-            runs.append(run_on_server(point, cluster) | labels)
+            labels: Run = {"seed": point.seed, "parameters": point.parameters}
+            runs.append(cast(Run, run_on_server(point, cluster)) | labels)
             tick()
     return runs
 

@@ -12,13 +12,11 @@ from sim.base.errors import InputError, unknown
 from sim.core.bounds import Bounds
 from sim.core.design import Design
 from sim.core.machine import Machine, Move
+from sim.core.run import Run
 from sim.core.trace import Trace
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
-
-#: One element of a result's `runs`.
-Run = dict[str, Any]
 
 
 class Pointless(InputError):

@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from sim.core.machine import Machine, Move, Violation
 from sim.core.mechanism import Model
+from sim.core.run import Violated
 from sim.core.trace import Step, Trace
 
 #: Longer runs keep only the steps that are shown, and repeat by their seed instead.
@@ -141,9 +142,9 @@ def _drive_until(drive: Callable[[Any], object], counter: Excerpt | Recorder, mo
 
 def explain(
     model: Model, drive: Callable[[Any], object], violations: Iterable[Violation]
-) -> list[dict[str, Any]]:
+) -> list[Violated]:
     """A run's `violations`, each with the steps by which `drive(machine)` came to it."""
-    found = []
+    found: list[Violated] = []
     for each in violations:
         excerpt = None
         if each.move > SHORT_RUN:
@@ -151,6 +152,10 @@ def explain(
             _drive_until(drive, excerpt, each.move)
         recorder = Recorder(model, excerpt)
         _drive_until(drive, recorder, each.move)
-        labels = {"property": each.property, "backend": each.backend, "message": each.message}
+        labels: Violated = {
+            "property": each.property,
+            "backend": each.backend,
+            "message": each.message,
+        }
         found.append(labels | {"trace": recorder.trace(each.property, each.message)})
     return found

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from sim.core.machine import Machine
 from sim.core.mechanism import Model, named
 from sim.core.recorder import explain
+from sim.core.run import Bottleneck, Run
 from sim.csn import machine as m
 from sim.csn.protocols import Protocol
 from sim.csn.schema import REAL, Costs, Workload
@@ -177,7 +178,7 @@ def drive(workload: Workload, seed: int, standby: Machine) -> dict[str, float]:
     return totals
 
 
-def _bottleneck(costs: Costs, totals: dict[str, float]) -> dict[str, str]:
+def _bottleneck(costs: Costs, totals: dict[str, float]) -> Bottleneck:
     spent = {
         "the rows themselves": costs.row * totals["rows"],
         "SLRU lookups": costs.lookup * totals["lookups"],
@@ -190,7 +191,7 @@ def _bottleneck(costs: Costs, totals: dict[str, float]) -> dict[str, str]:
     return {"resource": "cpu", "sentence": f"A scan spends {share:.0%} of its time on {most}."}
 
 
-def run(scenario: Scenario, protocol: Protocol) -> dict[str, Any]:
+def run(scenario: Scenario, protocol: Protocol) -> Run:
     """One entry of a result's `runs`."""
     workload: Workload = scenario.workload
     model = Model(named(scenario.model), protocol, REAL)

@@ -70,7 +70,7 @@ class Hardware:
 
 class Process:
     __slots__ = (
-        "asleep", "debt", "errand", "kernel", "last_switch", "rest", "slept_at", "used",
+        "asleep", "debt", "fast_path", "kernel", "last_switch", "rest", "slept_at", "used",
         "vruntime", "woken", "work",
     )  # fmt: skip
 
@@ -84,7 +84,7 @@ class Process:
         self.rest = 0  # of a long piece of work
         #: A shortcut for a sleeper that is woken only to do a little and sleep again: it does
         #: that and returns the CPU time, or returns 0 if the process has to run after all.
-        self.errand: Callable[[], int] | None = None
+        self.fast_path: Callable[[], int] | None = None
         self.vruntime = 0
         self.last_switch = 0
         self.slept_at = 0
@@ -106,8 +106,8 @@ class Kernel:
         self.least, self.most = -hardware.timeslice, hardware.timeslice
         self.idle = list(range(hardware.cores))  # a heap, so that fast cores are taken first
         self.switches = 0
-        #: How many errands in a row a core may run within one event, and so ahead of their time.
-        self.errands = 0
+        #: How many fast paths in a row a core may run within one event, and so ahead of their time.
+        self.fast_paths = 0
         self.switch_costs = hardware.switch_costs()
         self.switch_lock_free = 0  # from when
         self._wake_call = hardware.wake_call
@@ -253,8 +253,8 @@ class Core:
         """Take the next process from the run queue, or go idle."""
         kernel = self.kernel
         if kernel.rested:
-            if kernel.errands and self.pace == 1 and not self._switch_lock:
-                now = self._run_errands(now)
+            if kernel.fast_paths and self.pace == 1 and not self._switch_lock:
+                now = self._run_fast_paths(now)
             process = kernel.rested.popleft()
         elif kernel.ready:
             process = heappop(kernel.ready)[2]
@@ -282,13 +282,13 @@ class Core:
         self.turn_ends = now + self._timeslice
         return now
 
-    def _run_errands(self, now: int) -> int:
+    def _run_fast_paths(self, now: int) -> int:
         """Those at the front of the run queue, but never its last. Returns when they end."""
         kernel = self.kernel
         rested, costs, switches = kernel.rested, kernel.switch_costs, kernel.switches
-        for _ in range(min(kernel.errands, len(rested) - 1)):
+        for _ in range(min(kernel.fast_paths, len(rested) - 1)):
             process = rested[0]
-            if process.errand is None or not (work := process.errand()):
+            if process.fast_path is None or not (work := process.fast_path()):
                 break
             rested.popleft()
             switches += 1

@@ -48,7 +48,7 @@ class Histogram:
                 return min(value, self.largest)
         return 0
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Any:
         """In milliseconds. With no value, only the counts."""
         count = self.buckets.total()
         counts = {"count": count, "unfinished": self.unfinished}

@@ -48,7 +48,7 @@ class Connection:
                 "cannot read the connection string; write it like 'host=db dbname=app user=me' "
                 "or postgresql://me@db/app, with a URI's special characters percent-encoded"
             ) from None
-        own = {"connect_timeout": CONNECT_SECONDS, "fallback_application_name": "notifysim"}
+        own = {"connect_timeout": str(CONNECT_SECONDS), "fallback_application_name": "notifysim"}
         merged = psycopg.conninfo.make_conninfo("", **own | given | {"client_encoding": "UTF8"})
         try:
             self._connection = psycopg.connect(merged, autocommit=True, prepare_threshold=None)

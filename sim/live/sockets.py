@@ -63,7 +63,9 @@ class Sockets:
         size = _HEADER.size + len(request)
         self._kernel.send(_HEADER.pack(size, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST, 0, 0) + request)
         reply = self._kernel.recv(4096)
-        return reply[_HEADER.size :] if _HEADER.unpack_from(reply)[1] == _SOCK_DIAG_BY_FAMILY else b""
+        return (
+            reply[_HEADER.size :] if _HEADER.unpack_from(reply)[1] == _SOCK_DIAG_BY_FAMILY else b""
+        )
 
 
 def owners(inodes: Collection[int], pids: Collection[int]) -> dict[int, int]:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from sim.core.design import Design
-from sim.core.mechanism import Column, Mechanism, Model, Run, Situation
+from sim.core.mechanism import Column, Mechanism, Model, Situation
+from sim.core.run import Run
 from sim.core.trace import Trace
 from sim.notify.checking import situations
 from sim.notify.checking.exhaustive import TESTED_BY, Survey

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from sim.base.text import grid, plural, roughly, some, wrap
+from sim.core.run import Run
 from sim.report.markup import Section, folded, join, note, prose, table, tag
 from sim.report.safety import Safety
 from sim.report.style import Look, look
@@ -76,7 +77,7 @@ def _gain(entry: Entry, base: Entry) -> str:
 
 
 def _rows(data: Data) -> list[list[str]]:
-    standings = Safety(map(dict, entries(data))).standings
+    standings = Safety(cast("list[Run]", entries(data))).standings
     return [
         [
             f"{name(each)} {standings[each['protocol']].mark}".rstrip(),
@@ -146,7 +147,7 @@ def _small_print(data: Data) -> list[str]:
         said.append(f"Not matched to recordings of a real build: {some(unmatched)}.")
     if assumed := [" ".join(each.split())[:60] for each in data.get("assumed", ())]:
         said.append(f"Taken to notify nothing: {some(assumed, 3, '; ')}.")
-    return [*said, *Safety(map(dict, entries(data))).key(), *data.get("notes", ())]
+    return [*said, *Safety(cast("list[Run]", entries(data))).key(), *data.get("notes", ())]
 
 
 def text(data: Data) -> str:

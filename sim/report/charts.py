@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import nan
 from typing import Any
@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 
 from sim.base.errors import InputError, unknown
 from sim.base.text import number, roughly, some
-from sim.core.mechanism import Run
+from sim.core.run import Run, Simulated
 from sim.report import capacity
 from sim.report import measures as measuring
 from sim.report.canvas import FONT, Chart, finish, panels, plain, scale, short, stroke
@@ -32,9 +32,7 @@ _MOST_TIMELINES = 4
 _APART = 0.015  # of a panel's height: lines that are closer hide each other
 
 
-def plot(
-    data: Mapping[str, Any], names: Sequence[str], x: str | None = None, per: str | None = None
-) -> Chart:
+def plot(data: Any, names: Sequence[str], x: str | None = None, per: str | None = None) -> Chart:
     """What `Result.plot` draws."""
     if "checks" in data:
         if names or x or per:
@@ -58,7 +56,7 @@ def plot(
     return charts.compare(chosen, charts.facets, charts.notes(chosen))
 
 
-def figures(data: Mapping[str, Any]) -> Iterator[Markup | None]:
+def figures(data: Simulated) -> Iterator[Markup | None]:
     """A page's charts, each a single panel, so that a narrow screen has one to a row."""
     charts = Charts(data)
     marks = [f"{UNSAFE} Unsafe."] * any(each.unsafe for each in charts.safety.standings.values())
@@ -97,9 +95,7 @@ def look_of(run: Run) -> Look:
 
 
 class Charts:
-    def __init__(
-        self, data: Mapping[str, Any], x: str | None = None, least_width: float = 0
-    ) -> None:
+    def __init__(self, data: Simulated, x: str | None = None, least_width: float = 0) -> None:
         self._panels = partial(panels, least_width=least_width)
         self.runs: list[Run] = data["runs"]
         self.points = list(grouped(self.runs, point).items())

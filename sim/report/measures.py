@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from sim.base.errors import InputError, unknown
 from sim.base.text import number, roughly
-from sim.core.mechanism import Column, Run, named
+from sim.core.mechanism import Column, named
+from sim.core.run import Run, Simulated
 
 SERIES = "series."
 TIMES = ("s", "ms", "us", "ns")
@@ -53,7 +54,7 @@ def lookup(found: Any, path: str) -> Any:
     return next((each for each in inner if each is not None), None)
 
 
-def tables(data: Mapping[str, Any]) -> list[list[Column]]:
+def tables(data: Simulated) -> list[list[Column]]:
     """The model's columns that these runs have something to say in."""
 
     def wanted(column: Column) -> bool:
@@ -82,7 +83,7 @@ def cell(run: Run, column: Column, give_or_take: str = "+-") -> str:
         return roughly(value) if predicted else number(value)
 
     if span := run.get("ranges", {}).get(column.path.removeprefix("totals.")):
-        low, high = span
+        low, high = span[0] or 0, span[1]
         if high is None:
             return f"{spelt(low)} or more"
         return " to ".join(dict.fromkeys((spelt(low), spelt(high))))
@@ -101,7 +102,7 @@ def _scaled(amount: float, units: Mapping[str, float]) -> str:
 class Labels:
     """What a result's measures and swept keys are called: by its mechanism, or from their names."""
 
-    def __init__(self, data: Mapping[str, Any]) -> None:
+    def __init__(self, data: Simulated) -> None:
         self.runs: list[Run] = data["runs"]
         self.given = named(data.get("model")).labels
         self.columns = {column.path: column for table in tables(data) for column in table}

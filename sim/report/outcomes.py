@@ -10,7 +10,7 @@ from typing import Any
 
 from sim.base.errors import InputError
 from sim.base.text import number, some
-from sim.core.mechanism import Run
+from sim.core.run import Run
 from sim.report.remarks import Remark, at, cut, names
 from sim.report.summary import grouped
 from sim.scenario.document import read_yaml
@@ -62,7 +62,8 @@ def advice(runs: list[Run]) -> Iterator[tuple[str, list[Run], dict[str, str], li
     """A property, the runs that violate it alike, what they can do, and commands to try."""
     found = [(run, each) for run in runs for each in run["violations"] if "advice" in each]
     alike = grouped(found, lambda e: (e[1]["property"], *map(e[1]["advice"].get, _ADVICE)))
-    for (name, *said), group in alike.items():
+    for (_, *said), group in alike.items():
+        name = group[0][1]["property"]
         labelled = {label: each for label, each in zip(_ADVICE.values(), said, strict=True) if each}
         commands = {each["advice"].get("command"): 0 for _, each in group}
         yield name, [run for run, _ in group], labelled, list(filter(None, commands))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sim.base.text import number, plural, roughly, some
-from sim.core.mechanism import Column, Run
+from sim.core.mechanism import Column
+from sim.core.run import Run, Simulated
 from sim.report.measures import Labels, cell
 from sim.report.safety import Safety, entrant
 from sim.report.summary import EVIDENCE, grouped
@@ -92,7 +93,7 @@ def _best(
     return [f"{label}: {', '.join(who)}, with {about}{spelt(best)} {against}."]
 
 
-def trend(data: Mapping[str, Any]) -> Remark | None:
+def trend(data: Simulated) -> Remark | None:
     """How far the leading figure moves over a whole sweep: the first rate, if there is one."""
     runs = modelled(data["runs"])
     labels = Labels({**data, "runs": runs})

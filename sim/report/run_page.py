@@ -8,7 +8,8 @@ from typing import Any
 from sim.base.text import plural, some
 from sim.core import manifest
 from sim.core.check import Check
-from sim.core.mechanism import Column, Run
+from sim.core.mechanism import Column
+from sim.core.run import Run, Simulated
 from sim.report import check_page, measures, outcomes, remarks, summary, unknowns
 from sim.report.check_page import link
 from sim.report.markup import (
@@ -38,7 +39,7 @@ _MOST_STATEMENTS = 300
 _LONGEST_INPUT = 100_000
 
 
-def sections(data: Mapping[str, Any]) -> Iterator[Section]:
+def sections(data: Simulated) -> Iterator[Section]:
     from sim.report.charts import figures
 
     page = _Page(data)
@@ -56,7 +57,7 @@ def sections(data: Mapping[str, Any]) -> Iterator[Section]:
 
 
 class _Page:
-    def __init__(self, data: Mapping[str, Any]) -> None:
+    def __init__(self, data: Simulated) -> None:
         self.data = data
         self.runs: list[Run] = data["runs"]
         self.points = grouped(self.runs, point)

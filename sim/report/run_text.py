@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from sim.base.text import WIDTH, grid, plural, printable, some, wrap
 from sim.core import trace_text
-from sim.core.mechanism import Run
+from sim.core.run import Run, Simulated
 from sim.report import markup, measures, outcomes, remarks, summary, unknowns
 from sim.report.markup import tag
 from sim.report.remarks import Remark, at, names, point
@@ -23,7 +22,7 @@ Cells = tuple[str, list[str]]
 
 
 class Text:
-    def __init__(self, data: Mapping[str, Any], invocation: Invocation) -> None:
+    def __init__(self, data: Simulated, invocation: Invocation) -> None:
         self.data, self.invocation = data, invocation
         self.runs = remarks.modelled(data["runs"])
         self.safety = Safety(data["runs"], data.get("model"))

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 
 from sim.core import manifest
 from sim.core.check import Check
-from sim.core.mechanism import Run, named
+from sim.core.mechanism import named
+from sim.core.run import Run
 from sim.report.summary import FAILS, OPEN, grouped, having, telling
 
 UNSAFE, UNCHECKED = "†", "‡"

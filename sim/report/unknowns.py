@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from sim.base.text import number, wrap
 from sim.core.findings import Range
+from sim.core.run import Stated
 from sim.report.markup import Markup, prose, tag
-from sim.scenario.unknowns import Stated
 
 HEADING = "What is not known"
 

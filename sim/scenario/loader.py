@@ -18,6 +18,7 @@ from sim.base.errors import InputError, unknown
 from sim.base.files import bundled, read_text
 from sim.core import registry
 from sim.core.mechanism import Mechanism, named
+from sim.core.run import Inputs, Values
 from sim.scenario.document import MAX_FILE, Table, line_of, plain, read_yaml
 from sim.scenario.effects import Effects
 from sim.scenario.fields import Count, Name, Strict, describe, dotted, explain
@@ -59,8 +60,8 @@ _COMMON = tuple(field.alias or name for name, field in _Common.model_fields.item
 class Plan:
     points: list[Scenario]
     #: What a result keeps of its input, with no path of this machine.
-    inputs: dict[str, Any]
-    overrides: dict[str, Any]
+    inputs: Inputs
+    overrides: Values
 
 
 def bundled_scenarios() -> dict[str, Path]:
@@ -112,7 +113,7 @@ def load(
         points.append(read)
         if len(sweep) * len(points[-1].protocols) > MAX_RUNS:
             raise source.error(f"the sweep is over the limit of {MAX_RUNS:,} runs", "sweep")
-    inputs = {
+    inputs: Inputs = {
         "name": name,
         "description": " ".join(str(source.data.get("description") or "").split()),
         "text": text,

@@ -5,15 +5,18 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
+
+from sim.core.run import Inputs, Values
+from sim.scenario.overrides import read_assignment
 
 
 @dataclass(frozen=True)
 class Invocation:
     scenario: str | None = None  # None for a dict
-    overrides: dict[str, Any] = field(default_factory=dict)
+    overrides: Values = field(default_factory=dict)
     plugins: list[str] = field(default_factory=list)
     server: str | None = None
 
@@ -21,8 +24,13 @@ class Invocation:
     def from_json(cls, inputs: Mapping[str, Any]) -> Invocation:
         return cls(**{each.name: inputs[each.name] for each in fields(cls) if each.name in inputs})
 
-    def as_json(self) -> dict[str, Any]:
-        return asdict(self)
+    def as_json(self) -> Inputs:
+        return Inputs(
+            scenario=self.scenario,
+            overrides=self.overrides,
+            plugins=self.plugins,
+            server=self.server,
+        )
 
     def portable(self) -> Invocation:
         """For a file that others will read: with no absolute path."""
@@ -66,8 +74,6 @@ class Invocation:
 
 def spell(value: Any) -> str:
     """A value as --set reads it back."""
-    from sim.scenario.overrides import read_assignment
-
     plain = isinstance(value, str) and value.isprintable() and value[:1] not in "[{'\""
     if plain and read_assignment(f"key={value}")[1] == value:
         return str(value)

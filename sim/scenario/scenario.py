@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sim.base.errors import InputError
+from sim.core.run import Values
 from sim.scenario.document import line_of
 from sim.scenario.fields import KeyPath
 from sim.scenario.programs import Piece
@@ -52,7 +53,7 @@ class Scenario:
     #: Exactly one of these two. The workload is an instance of the model's schema.
     script: tuple[Step, ...] | None
     workload: Any
-    parameters: dict[str, Any]  # the sweep's values at this point
+    parameters: Values  # the sweep's values at this point
     source: Source = field(repr=False)
     #: All its SQL but for the schema, each distinct piece once.
     programs: tuple[Program, ...] = field(default=(), repr=False)

@@ -19,9 +19,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
-from typing_extensions import TypedDict
 
-from sim.core.findings import Range, Ranges
+from sim.core.findings import Ranges
+from sim.core.run import Stated
 from sim.scenario.document import plain
 from sim.scenario.fields import At, Name, Strict
 
@@ -58,16 +58,6 @@ class Unknown(Strict):
 
 
 Unknowns = Annotated[dict[Name, Unknown | None], Field(max_length=MAX_UNKNOWNS)]
-
-
-class Stated(TypedDict):
-    """An unknown, as a result keeps it."""
-
-    name: str
-    fact: str
-    range: Range
-    unit: str
-    settle: str
 
 
 def still_open(given: Mapping[str, Unknown | None], pinned: Collection[str]) -> dict[str, Unknown]:

@@ -12,7 +12,7 @@ from sim.api import simulation
 from sim.api.result import Result
 from sim.base.files import write_atomically
 from sim.base.text import number, plural
-from sim.core.mechanism import Run
+from sim.core.run import Run
 from sim.notify.protocols.catalog import BUNDLED
 from sim.report.safety import Safety
 from tools.studies import markdown

@@ -8,7 +8,7 @@ from pathlib import Path
 from sim.api import simulation
 from sim.base.files import write_atomically
 from sim.base.text import number
-from sim.core.mechanism import Run
+from sim.core.run import Run
 from tools.studies import markdown
 
 Measure = Callable[[Run], float]

@@ -17,8 +17,8 @@ from sim.base.errors import InputError
 from sim.base.text import plural
 from sim.core import manifest, trace_text
 from sim.core.design import derived
-from sim.core.mechanism import Run
 from sim.core.registry import as_named, owner, resolve
+from sim.core.run import Run, Violated
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Backend, Geometry
 from sim.notify.protocols.catalog import BUNDLED
@@ -28,7 +28,6 @@ from sim.scenario import Scenario
 from sim.scenario.scenario import Step
 from sim.sql import parse
 
-Violation = dict[str, Any]
 #: A longer script, in steps of the machine, is not run again and again.
 LONGEST_TRIED = 20_000
 _USAGE = "SELECT pg_notification_queue_usage()"
@@ -61,7 +60,7 @@ def run_advised(scenario: Scenario, protocol: Protocol) -> Run:
 
 
 class _Adviser:
-    def __init__(self, scenario: Scenario, protocol: Protocol, violations: list[Violation]) -> None:
+    def __init__(self, scenario: Scenario, protocol: Protocol, violations: list[Violated]) -> None:
         self.scenario, self.protocol = scenario, protocol
         self.script = scenario.script or ()
         self.violations = {each["property"]: each for each in violations}
@@ -104,7 +103,7 @@ class _Adviser:
         far = slowest and m.lag(m.positions.hold_of(m)(slowest)) >= m.geometry.max_pages
         return slowest if far else None
 
-    def _cause(self, violation: Violation, victim: Backend | None) -> str:
+    def _cause(self, violation: Violated, victim: Backend | None) -> str:
         m, name = self.m, violation["property"]
         if name == "QueueRecovers":
             filled = self._since(lambda each: each.head == m.head)
@@ -182,7 +181,7 @@ class _Adviser:
         later = list(enumerate(self.past))[at:]
         moved = next((i for i, each in later if each.tail > later[0][1].tail), None)
         sent = next((i for i, each in later if each.committed > later[0][1].committed), None)
-        refused = self.violations.get("QueueRecovers", {}).get("statement") == at
+        refused = (each := self.violations.get("QueueRecovers")) and each.get("statement") == at
         if not refused or moved is None or sent is None:
             return ""
         return f" Statement {moved} of this script moves the tail, so statement {sent} succeeds."

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from heapq import heappop, heappush
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 from sim.base.errors import InputError
+from sim.core.run import Run, Sessions
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.session import Session
 from sim.notify.machine.state import Geometry
@@ -24,9 +25,10 @@ if TYPE_CHECKING:
     from sim.scenario import Scenario
 
 _WARNING_INTERVAL = 5 * 10**9  # QUEUE_FULL_WARN_INTERVAL; only sleeps take time in a script
+_SUMMED: Final = ("deliveries", "wakeups", "needless_wakeups")
 
 
-def run_script(scenario: Scenario, protocol: Protocol) -> dict[str, Any]:
+def run_script(scenario: Scenario, protocol: Protocol) -> Run:
     drive = partial(play, scenario)
     machine = Machine(protocol, Geometry.of(scenario.settings))
     run = drive(machine)
@@ -38,9 +40,7 @@ def run_script(scenario: Scenario, protocol: Protocol) -> dict[str, Any]:
     return {"protocol": protocol.name, "seed": scenario.seed, "violations": violations, **run}
 
 
-def play(
-    scenario: Scenario, machine: Machine, after: Callable[[int], None] | None = None
-) -> dict[str, Any]:
+def play(scenario: Scenario, machine: Machine, after: Callable[[int], None] | None = None) -> Run:
     """`after` gets each step's number once it has settled, and one more after the rollbacks."""
     return _Script(scenario, machine).run(after or (lambda _: None))
 
@@ -85,7 +85,7 @@ class _Script:
         machine.on_fatal = self._lost
         machine.on_half_full = self._half_full
 
-    def run(self, after: Callable[[int], None]) -> dict[str, Any]:
+    def run(self, after: Callable[[int], None]) -> Run:
         for client in self.clients.values():
             self._session(client)
         for step, (name, program) in enumerate(self.steps):
@@ -233,10 +233,10 @@ class _Script:
             message += f"; {self.owners[slowest].name} is among those with the oldest position"
         self.warnings.append([self.step, message])
 
-    def _counters(self) -> dict[str, Any]:
+    def _counters(self) -> Run:
         """A copy, as things stand at the end of the script."""
         machine = self.machine
-        sessions = {}
+        sessions: dict[str, Sessions] = {}
         for name, client in self.clients.items():
             wakeups = sum(each.wakeups for each in client.backends)
             sessions[name] = {
@@ -246,14 +246,13 @@ class _Script:
                 "deliveries_per_s": 0,
                 "received": list(client.received),
             }
-        summed = ("deliveries", "wakeups", "needless_wakeups")
         return {
             "totals": {
                 "transactions": 0,
                 "transactions_per_s": 0,
                 "notifications": machine.notifications,
                 "signals": machine.signals_sent,
-                **{key: sum(each[key] for each in sessions.values()) for key in summed},
+                **{key: sum(each[key] for each in sessions.values()) for key in _SUMMED},
                 "peak_queue_pages": machine.peak_pages,
             },
             "wakeups_by_cause": dict(sorted(machine.wakeups_by_cause.items())),

@@ -10,8 +10,9 @@ from itertools import count, islice
 from typing import Any
 
 from sim.core.machine import Move
-from sim.core.mechanism import Model, Run, named
+from sim.core.mechanism import Model, named
 from sim.core.registry import resolve
+from sim.core.run import Run, Violated
 from sim.core.trace import Trace
 from sim.notify.checking.bounded import World
 from sim.notify.checking.situations import SITUATIONS, backends
@@ -57,7 +58,7 @@ def script_for(trace: Trace) -> tuple[dict[str, Any], str] | None:
     return None
 
 
-def _bug(scenario: dict[str, Any], run: Run, violation: dict[str, Any]) -> str:
+def _bug(scenario: dict[str, Any], run: Run, violation: Violated) -> str:
     name, victim = violation["property"], violation["backend"]
     if name == "QueueRecovers":
         return (

@@ -15,12 +15,12 @@ from sim.notify.machine import locks, steps
 from sim.notify.machine.session import Session
 from sim.notify.machine.steps import GONE, IDLE, SEND_SIGNAL, WAKE
 from sim.notify.timed.sockets import REPLY_BYTES, SEND_BUFFER, Message
-from sim.notify.timed.step_costs import SHORT_READ, Tariff
+from sim.notify.timed.step_costs import SHORT_READ, StepCosts
 from sim.sql import Statement
 
 if TYPE_CHECKING:
     from sim.notify.timed.client import Client
-    from sim.notify.timed.simulation import World
+    from sim.notify.timed.simulation import Simulation
 
 #: With more targets than this, a lone notifier is taken never to wait for one's signal lock.
 _MANY_TARGETS = 64
@@ -36,22 +36,36 @@ class _Exit(Exception):
 
 class TimedBackend:
     __slots__ = (
-        "alarm", "backend", "blocked", "client", "deadline", "doomed", "ending", "error", "inbox",
-        "outbox", "outbox_bytes", "process", "session", "signal_lock", "tariff", "world",
+        "alarm",
+        "backend",
+        "blocked",
+        "client",
+        "deadline",
+        "doomed",
+        "ending",
+        "error",
+        "inbox",
+        "outbox",
+        "outbox_bytes",
+        "process",
+        "session",
+        "signal_lock",
+        "simulation",
+        "step_costs",
     )  # fmt: skip
 
-    def __init__(self, world: World, client: Client, name: str) -> None:
-        self.world: World = world
+    def __init__(self, simulation: Simulation, client: Client, name: str) -> None:
+        self.simulation: Simulation = simulation
         self.client = client
-        self.backend = world.machine.connect(name, client.database)
-        settings = world.scenario.settings
+        self.backend = simulation.machine.connect(name, client.database)
+        settings = simulation.scenario.settings
         self.session = Session(
-            world.machine,
+            simulation.machine,
             self.backend,
             synchronous_commit=settings.synchronous_commit,
             defaults=settings.session_defaults(),
         )
-        self.tariff = Tariff(world, self.backend)
+        self.step_costs = StepCosts(simulation, self.backend)
         self.inbox: deque[Statement] = deque()
         self.outbox: list[Message] = []  # PqSendBuffer
         self.outbox_bytes = 0
@@ -62,8 +76,8 @@ class TimedBackend:
         self.deadline: tuple[int, str] | None = None  # a timeout, unless a statement comes first
         self.alarm: int | None = None
         self.signal_lock: SpinLock | None = None
-        self.process = world.kernel.spawn(self._main(), asleep=True)
-        world.backends[self.backend] = self
+        self.process = simulation.kernel.spawn(self._main(), asleep=True)
+        simulation.backends[self.backend] = self
 
     def end(self, sqlstate: str) -> None:
         """Exit at the next chance: when idle, asleep in a statement, or about to send."""
@@ -74,18 +88,18 @@ class TimedBackend:
     def watch_timeouts(self) -> None:
         """It has gone idle. One alarm serves all deadlines that come no sooner than its own."""
         if self.session.has_timeouts:
-            self.deadline = self.session.deadline(self.world.clock.now)
+            self.deadline = self.session.deadline(self.simulation.clock.now)
             self._set_alarm()
 
     def _set_alarm(self) -> None:
-        clock = self.world.clock
+        clock = self.simulation.clock
         if self.deadline and (self.alarm is None or self.deadline[0] < self.alarm):
             self.alarm = max(clock.now, self.deadline[0])
             clock.call_later(self.alarm - clock.now, self._ring)
 
     def _ring(self) -> None:
-        now = self.world.clock.now
-        if self.alarm == now and not self.world.winding_down:
+        now = self.simulation.clock.now
+        if self.alarm == now and not self.simulation.winding_down:
             self.alarm = None
             if self.deadline and self.deadline[0] <= now:
                 self.end(self.deadline[1])
@@ -94,42 +108,42 @@ class TimedBackend:
 
     def _main(self) -> Work:
         """PostgresMain."""
-        world, b, process = self.world, self.backend, self.process
+        simulation, b, process = self.simulation, self.backend, self.process
         shortcuts = not self.client.group.stalls
-        errand = self._errand if shortcuts else None
+        fast_path = self._fast_path if shortcuts else None
         try:
             while not self.ending:
                 if b.pc is not IDLE or self.outbox:  # the rest of a short read
                     yield from self._steps()
                     yield from self._flush()
-                elif world.machine.next_step(b):
-                    if shortcuts and world.calm and not world.writing:
-                        yield self.tariff.short_read()
+                elif simulation.machine.next_step(b):
+                    if shortcuts and simulation.uncontended and not simulation.writing:
+                        yield self.step_costs.short_read()
                     else:
-                        yield from self._read(world.handler)
+                        yield from self._read(simulation.handler)
                 elif self.inbox:
                     yield from self._serve(self.inbox.popleft())
                 else:
-                    process.errand = errand
+                    process.fast_path = fast_path
                     yield SLEEP
-                    process.errand = None
+                    process.fast_path = None
         except _Exit:
             pass
-        world.disconnect(self)
+        simulation.disconnect(self)
 
-    def _errand(self) -> int:
-        """A short read that needs no turn on a core of its own. See `Process.errand`."""
-        b, world = self.backend, self.world
-        if world.writing or self.inbox or self.ending or not world.machine.next_step(b):
+    def _fast_path(self) -> int:
+        """A short read that needs no turn on a core of its own. See `Process.fast_path`."""
+        b, simulation = self.backend, self.simulation
+        if simulation.writing or self.inbox or self.ending or not simulation.machine.next_step(b):
             return 0
-        cost = self.tariff.short_read()
+        cost = self.step_costs.short_read()
         if (
             b.pc is IDLE
-            and cost - world.needless_read < SHORT_READ
+            and cost - simulation.needless_read < SHORT_READ
             and not (b.interrupt or self.outbox)
         ):
             return cost
-        self.process.rest, self.process.errand = cost, None
+        self.process.rest, self.process.fast_path = cost, None
         return 0
 
     def _read(self, handler: int = 0) -> Work:
@@ -142,40 +156,40 @@ class TimedBackend:
 
     def _serve(self, statement: Statement) -> Work:
         """exec_simple_query, then ReadyForQuery."""
-        world, b, session, client = self.world, self.backend, self.session, self.client
-        m, costs = world.machine, world.costs
-        statement = session.admit(statement, world.clock.now)
+        simulation, b, session, client = self.simulation, self.backend, self.session, self.client
+        m, costs = simulation.machine, simulation.costs
+        statement = session.admit(statement, simulation.clock.now)
         self.deadline = None
         if statement.sleep:
-            yield from world.sleep(self.process, statement.sleep, self)
+            yield from simulation.sleep(self.process, statement.sleep, self)
             if self.ending:
                 raise _Exit
-        world.items["statement"] += 1
-        world.items["query"] += statement.opaque and statement.work is None
-        world.writing += 1
+        simulation.items["statement"] += 1
+        simulation.items["query"] += statement.opaque and statement.work is None
+        simulation.writing += 1
         work = costs.query * statement.opaque if statement.work is None else statement.work
         cost = costs.statement + work
         yield int(cost * client.jitter() + costs.notification * len(statement.notify))
         if statement.terminates:
-            world.terminate(session, statement)
+            simulation.terminate(session, statement)
         skipped = session.connection.skipping  # after an error in its message
         session.execute(statement if client.withheld is None else statement._replace(notify=()))
         while True:
             if b.txn is not None:
                 b.txn.tag = client.tag()
-                chance = world.faults.aborts
+                chance = simulation.faults.aborts
                 self.doomed = bool(chance and b.txn.notify) and client.luck() < chance
             elif session.flush:
-                yield world.fixed_cost[steps.COMMIT]
-                yield from world.wal.commit(self.process, replicates=session.replicates)
+                yield simulation.fixed_cost[steps.COMMIT]
+                yield from simulation.wal.commit(self.process, replicates=session.replicates)
             yield from self._steps()
             if (outcome := session.finish()) is not None:
                 break
-        world.writing -= 1
+        simulation.writing -= 1
         self.error = self.error or outcome.error
         if client.withheld is not None:
             failed = skipped or bool(outcome.error)
-            world.batch(client, client.withheld.record(statement, failed, b.in_transaction))
+            simulation.batch(client, client.withheld.record(statement, failed, b.in_transaction))
         if outcome.fatal and outcome.error:
             self.end(outcome.error)
             return
@@ -198,7 +212,7 @@ class TimedBackend:
         if self.blocked and self.ending:
             return
         self.blocked = False
-        yield round(self.world.costs.socket_write) * -(-self.outbox_bytes // SEND_BUFFER)
+        yield round(self.simulation.costs.socket_write) * -(-self.outbox_bytes // SEND_BUFFER)
         messages, size = self.outbox, self.outbox_bytes
         self.outbox, self.outbox_bytes = [], 0
         if cost := self.client.arrive(self, messages, size):
@@ -206,8 +220,8 @@ class TimedBackend:
 
     def _steps(self) -> Work:
         """Run steps until the backend is idle, waiting for what each needs."""
-        world, b, process = self.world, self.backend, self.process
-        m, queue_lock, queueing = world.machine, world.queue_lock, world.queueing
+        simulation, b, process = self.simulation, self.backend, self.process
+        m, queue_lock, queueing = simulation.machine, simulation.queue_lock, simulation.queueing
         while (step := b.pc) is not IDLE:
             if self.ending and (step is GONE or m.waits_for(b) is locks.SOCKET):
                 raise _Exit
@@ -216,10 +230,10 @@ class TimedBackend:
                 continue
             if self.client.group.stalls:
                 yield from self._stall(step)
-            fault = self._fault() if world.faulty else None
+            fault = self._fault() if simulation.faulty else None
             takes, mode = m.needs(b) if fault is None else locks.Needs()
             if takes:
-                yield from world.locks[takes].acquire(process, queueing)
+                yield from simulation.locks[takes].acquire(process, queueing)
             if fault is None and m.flushes_wal(b):
                 yield from self._before_commit()
             shared = mode is locks.SHARED
@@ -232,7 +246,7 @@ class TimedBackend:
             if mode:
                 yield cost
                 cost = queue_lock.release()
-            if process is world.writer_lock.holder or process is world.tail_lock.holder:
+            if process is simulation.writer_lock.holder or process is simulation.tail_lock.holder:
                 yield from self._unlock()
             if cost:
                 yield cost
@@ -240,49 +254,61 @@ class TimedBackend:
                 yield from self._flush()
 
     def _step(self, step: str) -> int:
-        cost = self.tariff.run(step)
-        if self.world.flagged:  # a plugin's rule may interrupt others in any step
-            self.world.wake_flagged()
+        cost = self.step_costs.run(step)
+        if self.simulation.flagged:  # a plugin's rule may interrupt others in any step
+            self.simulation.wake_flagged()
         return cost
 
     def _unlock(self) -> Work:
         """Follow the machine in giving up the locks that span steps."""
-        world, m, process = self.world, self.world.machine, self.process
-        if process is world.writer_lock.holder and not m.holds(self.backend, locks.WRITER):
+        simulation, m, process = self.simulation, self.simulation.machine, self.process
+        if process is simulation.writer_lock.holder and not m.holds(self.backend, locks.WRITER):
             # The grant ends in SetLatch, which is a kill() like any other.
-            granting = round(world.costs.signal) + world.crowding()
-            yield from world.writer_lock.release(granting, world.costs.waiter_visit)
-        if process is world.tail_lock.holder and not m.holds(self.backend, locks.TAIL):
-            yield world.tail_lock.release()
+            granting = round(simulation.costs.signal) + simulation.crowding()
+            yield from simulation.writer_lock.release(granting, simulation.costs.waiter_visit)
+        if process is simulation.tail_lock.holder and not m.holds(self.backend, locks.TAIL):
+            yield simulation.tail_lock.release()
 
     def _before_commit(self) -> Work:
-        world, txn = self.world, self.backend.txn
+        simulation, txn = self.simulation, self.backend.txn
         assert txn
-        logged = txn.logged and world.scenario.settings.synchronous_commit
+        logged = txn.logged and simulation.scenario.settings.synchronous_commit
         if self.session.flush or logged:
-            began = world.clock.now
-            yield from world.wal.commit(self.process, replicates=self.session.replicates or logged)
-            if world.writer_lock.holder is self.process:
-                world.flush_under_lock += world.clock.now - began
-        if world.away:
-            world.count_missed(self.backend.database, txn)
+            began = simulation.clock.now
+            yield from simulation.wal.commit(
+                self.process, replicates=self.session.replicates or logged
+            )
+            if simulation.writer_lock.holder is self.process:
+                simulation.flush_under_lock += simulation.clock.now - began
+        if simulation.away:
+            simulation.count_missed(self.backend.database, txn)
 
     def _signal(self) -> Work:
         """The loop of SignalBackends. It yields whenever anything else is due, and only then."""
-        world, b, costs, kernel = self.world, self.backend, self.world.costs, self.world.kernel
-        m, backends, flagged, wake = world.machine, world.backends, world.flagged, kernel.wake
-        turn, call = world.fixed_cost[SEND_SIGNAL], round(costs.signal)
-        handler, targets = world.handler, b.targets
+        simulation, b, costs, kernel = (
+            self.simulation,
+            self.backend,
+            self.simulation.costs,
+            self.simulation.kernel,
+        )
+        m, backends, flagged, wake = (
+            simulation.machine,
+            simulation.backends,
+            simulation.flagged,
+            kernel.wake,
+        )
+        turn, call = simulation.fixed_cost[SEND_SIGNAL], round(costs.signal)
+        handler, targets = simulation.handler, b.targets
         stalls = SEND_SIGNAL in self.client.group.stalls
-        world.writing -= 1
-        world.signals_begin(len(targets))
+        simulation.writing -= 1
+        simulation.signals_begin(len(targets))
         many = len(targets) > _MANY_TARGETS
         while b.pc is SEND_SIGNAL:
             if stalls:
                 yield from self._stall(SEND_SIGNAL)
-            core, cost, crowding = kernel.core, 0, world.crowding()
+            core, cost, crowding = kernel.core, 0, simulation.crowding()
             unobserved = core.unobserved() if not (stalls or kernel.idle) else 0
-            alone = many and world.calm
+            alone = many and simulation.uncontended
             while True:
                 target = backends.get(targets[-1])
                 cost += turn
@@ -295,36 +321,36 @@ class TimedBackend:
                     if flagged and flagged[-1] is target.backend:
                         del flagged[-1]
                 if flagged:
-                    world.wake_flagged()
+                    simulation.wake_flagged()
                 if cost >= unobserved or core.turn_ends < 0 or b.pc is not SEND_SIGNAL:
                     break
-            world.signal_time += cost
+            simulation.signal_time += cost
             yield cost
-        world.writing += 1
+        simulation.writing += 1
 
     def contended_kill(self, after: int, crowding: int) -> int:
         """What a kill() aimed at this backend costs while other backends are in kill() too."""
-        world, costs = self.world, self.world.costs
+        simulation, costs = self.simulation, self.simulation.costs
         if self.signal_lock is None:
             self.signal_lock = SpinLock()
-        now, pace = world.clock.now + after, world.kernel.core.pace
+        now, pace = simulation.clock.now + after, simulation.kernel.core.pace
         hold = costs.signal + crowding + costs.signal_handoff * self.signal_lock.waiters(now)
-        if world.writer_lock.waiting and world.noise() < _HICCUP_CHANCE:
+        if simulation.writer_lock.waiting and simulation.noise() < _HICCUP_CHANCE:
             hold += _HICCUP * costs.signal_handoff
         # The target needs the same lock to take the signal, unless that merges with another.
-        taking = 0 if self.process.debt else world.handler + crowding
+        taking = 0 if self.process.debt else simulation.handler + crowding
         own = self.signal_lock.pass_through(now, int(hold * pace), taking)
         return int(own / pace)
 
     def _stall(self, step: str) -> Work:
         for stall in self.client.group.stalls.get(step, ()):
-            if not self.world.stopped and self.client.luck() < stall.chance:
-                self.world.counts["stalls"] += 1
-                yield from self.world.kernel.sleep(self.process, stall.length)
+            if not self.simulation.stopped and self.client.luck() < stall.chance:
+                self.simulation.counts["stalls"] += 1
+                yield from self.simulation.kernel.sleep(self.process, stall.length)
 
     def _fault(self) -> str | None:
         """The error, if any, that strikes in place of the next step."""
-        m, b, faults = self.world.machine, self.backend, self.world.faults
+        m, b, faults = self.simulation.machine, self.backend, self.simulation.faults
         if self.doomed and m.can_abort(b) and (b.pc == faults.abort_at or m.flushes_wal(b)):
             return steps.ABORT
         if faults.read_errors and m.can_fail_read(b) and self.client.luck() < faults.read_errors:
@@ -332,11 +358,11 @@ class TimedBackend:
         return None
 
     def _strike(self, fault: str) -> int:
-        world = self.world
+        simulation = self.simulation
         if fault is steps.ABORT:
             self.doomed = False
-            world.machine.abort(self.backend)
+            simulation.machine.abort(self.backend)
         else:
-            world.counts["read_errors"] += 1
-            world.machine.read_error(self.backend)
-        return world.fixed_cost[steps.ABORT]
+            simulation.counts["read_errors"] += 1
+            simulation.machine.read_error(self.backend)
+        return simulation.fixed_cost[steps.ABORT]

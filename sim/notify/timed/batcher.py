@@ -11,7 +11,7 @@ from sim.notify.timed.client import Client, ClientGroup
 from sim.sql.statement import Notification
 
 if TYPE_CHECKING:
-    from sim.notify.timed.simulation import World
+    from sim.notify.timed.simulation import Simulation
 
 
 class Tagged(str):
@@ -23,10 +23,10 @@ class Tagged(str):
 class Batcher(Client):
     """At each tick it sends, in one transaction, what the others have committed since the last."""
 
-    def __init__(self, world: World, group: ClientGroup, database: str) -> None:
+    def __init__(self, simulation: Simulation, group: ClientGroup, database: str) -> None:
         self.waiting: list[tuple[Notification, int]] = []  # with their tags
         name = f"{BATCHER}[{database}]"
-        super().__init__(world, group, len(group.clients), world.kernel, name, database)
+        super().__init__(simulation, group, len(group.clients), simulation.kernel, name, database)
         self.withheld = None
 
     def take(self, committed: Iterable[Notification], tag: int) -> None:
@@ -35,13 +35,13 @@ class Batcher(Client):
         self.waiting += ((each, tag) for each in committed)
 
     def _main(self) -> Work:
-        world, keys = self.world, self.world.workload.batcher
+        simulation, keys = self.simulation, self.simulation.workload.batcher
         assert keys
         while True:
             if not self.waiting:
                 yield SLEEP
                 continue
-            yield from world.sleep(self.process, -world.clock.now % keys.every)
+            yield from simulation.sleep(self.process, -simulation.clock.now % keys.every)
             if self.server is None or self.server.ending:
                 yield from self._reconnect()
             batch, self.waiting = self.waiting, []
@@ -51,6 +51,6 @@ class Batcher(Client):
                 payload.tag = batch[place][1]
                 notify.append(each._replace(payload=payload))
             if error := (yield from self._send(statement_for(notify))):
-                world.errors[error] += 1
+                simulation.errors[error] += 1
             self.group.counts["failed_transactions" if error else "batches"] += 1
-            world.last_activity = world.clock.now
+            simulation.last_activity = simulation.clock.now

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from sim.core.run import Bottleneck, Run, Sessions
 from sim.notify.machine.state import QUEUE_FULL
 from sim.notify.timed.traffic.keys import GROUPS
 
@@ -20,13 +21,13 @@ _HOLDER = {
 }
 
 
-def bottleneck(run: dict[str, Any], workload: Workload) -> dict[str, str]:
+def bottleneck(run: Run, workload: Workload) -> Bottleneck:
     """`resource` is for programs and `sentence` for people."""
     resource, sentence = _queue(run) or _saturated(run) or _unsaturated(run, workload)
     return {"resource": resource, "sentence": sentence}
 
 
-def _queue(run: dict[str, Any]) -> tuple[str, str] | None:
+def _queue(run: Run) -> tuple[str, str] | None:
     queue, refused = run["queue"], run["sqlstates"].get(QUEUE_FULL, 0)
     who = ""
     if queue["holder"]:
@@ -42,7 +43,7 @@ def _queue(run: dict[str, Any]) -> tuple[str, str] | None:
     return None
 
 
-def _saturated(run: dict[str, Any]) -> tuple[str, str] | None:
+def _saturated(run: Run) -> tuple[str, str] | None:
     busy, totals = run["utilization"], run["totals"]
     lock = (
         f"The writer lock is held {busy['writer_lock']:.0%} of the time, "
@@ -80,7 +81,7 @@ def _saturated(run: dict[str, Any]) -> tuple[str, str] | None:
     return None
 
 
-def _hog(run: dict[str, Any]) -> str:
+def _hog(run: Run) -> str:
     busy = run["utilization"]
     shares = {"sending signals": busy["cpu_signalling"], "the clients": busy["cpu_clients"]}
     # A log's listeners commit their LISTENs, but it is their wakeups that keep them busy.
@@ -99,13 +100,13 @@ def _hog(run: dict[str, Any]) -> str:
     return f"{most} ({shares[most]:.0%})"
 
 
-def _sends(own: dict[str, float]) -> bool:
+def _sends(own: Sessions) -> bool:
     return any(
         own[key] for key in ("transactions", "failed_transactions", "handler_runs", "batches")
     )
 
 
-def is_closed(run: dict[str, Any], workload: Workload) -> bool:
+def is_closed(run: Run, workload: Workload) -> bool:
     """Some clients go as fast as they can. Handlers that answer each other are such a loop too."""
     groups = [group for group in workload.sessions.values() if group.count]
     paced = bool(workload.traffic) or any(group.loop for group in groups)
@@ -115,7 +116,7 @@ def is_closed(run: dict[str, Any], workload: Workload) -> bool:
     return any(group.loop and not group.rate for group in groups)
 
 
-def _unsaturated(run: dict[str, Any], workload: Workload) -> tuple[str, str]:
+def _unsaturated(run: Run, workload: Workload) -> tuple[str, str]:
     busy, totals = run["utilization"], run["totals"]
     for name, own in run["sessions"].items():
         if own["undelivered"] > 10 + 0.05 * own["deliveries"]:
@@ -124,9 +125,13 @@ def _unsaturated(run: dict[str, Any], workload: Workload) -> tuple[str, str]:
         return "listener", "The runs of on_notify fall further and further behind."
     behind = totals["backlog"] > 10 + 0.05 * totals["transactions"] or "backlog" in run["growing"]
     if not (is_closed(run, workload) or behind):
-        loads = {"the cores": "cpu", "the writer lock": "writer_lock", "WAL": "wal"}
-        most = max(loads, key=lambda name: busy[loads[name]])
-        return "none", f"The load is carried; the busiest is {most}, at {busy[loads[most]]:.0%}."
+        loads = {
+            "the cores": busy["cpu"],
+            "the writer lock": busy["writer_lock"],
+            "WAL": busy["wal"],
+        }
+        most = max(loads, key=loads.__getitem__)
+        return "none", f"The load is carried; the busiest is {most}, at {loads[most]:.0%}."
     senders = [name for name, own in run["sessions"].items() if _sends(own)]
     sending = sum(busy["cpu_backends"][name] for name in senders)
     if sending and busy["cpu_signalling"] > sending / 2 and totals["notifications"]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sim.base.errors import InputError
 from sim.base.text import roughly
+from sim.core.run import Run, Sensitivity
 from sim.notify.machine import steps
 from sim.notify.timed.bottleneck import is_closed
 from sim.notify.timed.profile import spell
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from sim.notify.timed.schema import Workload
     from sim.scenario import Scenario
 
-Run = dict[str, Any]
 SHORT_RUN, FEW_EVENTS = 0.1, 100  # seconds; transactions or deliveries
 _CHURN = 0.1  # first LISTENs for each statement
 _NOISE = 0.03
@@ -34,7 +34,7 @@ _FIGURES = {
 
 
 def cautions(run: Run, measured: Measurement) -> list[str]:
-    totals, items = run["totals"], measured.world.items
+    totals, items = run["totals"], measured.simulation.items
     events = totals["transactions"] or totals["deliveries"]
     said = []
     if events and run["duration_s"] < SHORT_RUN:
@@ -62,7 +62,7 @@ def accuracy(profile: Profile) -> str:
 
 def sensitivity(
     scenario: Scenario, run: Run, measured: Measurement, simulate: Callable[[Scenario], Run]
-) -> dict[str, Any] | None:
+) -> Sensitivity | None:
     """The assumed cost that matters most, and what the same run gives with half and twice that."""
     workload: Workload = scenario.workload
     costs = workload.machine().costs.flat()
@@ -75,13 +75,13 @@ def sensitivity(
     if not (shares and figure):
         return None
     name = max(shares, key=shares.__getitem__)
-    found: dict[str, Any] = {"cost": name, "assumed_ns": costs[name]}
     sentence = (
         f"`{name}`, assumed to be {spell(costs[name])}, is {shares[name]:.0%} of all time spent."
     )
+    found = Sensitivity(cost=name, assumed_ns=costs[name], sentence=sentence)
     trial = _shortened(workload, run, measured) if shares[name] >= _NOTABLE else None
     if trial is None:
-        return found | {"sentence": sentence}
+        return found
 
     def value(changes: dict[str, float]) -> float:
         changed = trial.model_copy(update={"costs": trial.costs | changes})
@@ -97,7 +97,7 @@ def sensitivity(
     except InputError:  # as when the loops now end during the warm-up
         base = 0
     if not base:
-        return found | {"sentence": sentence}
+        return found
     half, twice = (each / base * _value(run, figure) for each in (halved, doubled[name]))
     with_half = _FIGURES[figure].format(roughly(half))
     effect = f"Half of that gives {with_half}, and twice that {roughly(twice)}."
@@ -128,8 +128,8 @@ def _value(run: Run, figure: str) -> float:
 
 def _shares(run: Run, measured: Measurement) -> dict[str, float]:
     """Roughly, each cost's part in all the time that processes work or wait for the disk."""
-    world, totals = measured.world, run["totals"]
-    items, costs = world.items, world.costs.flat()
+    simulation, totals = measured.simulation, run["totals"]
+    items, costs = simulation.items, simulation.costs.flat()
     reading = ("signal_handler", steps.WAKE, steps.TAKE_SNAPSHOT, steps.READ_PAGE)
     times = {
         **items,
@@ -143,21 +143,21 @@ def _shares(run: Run, measured: Measurement) -> dict[str, float]:
         "slru_miss": totals["slru_misses"],
         "wal_write": totals["wal_flushes"],
         "wal_flush": totals["wal_commits"],
-        "wal_read": world.machine.wal_reads,
+        "wal_read": simulation.machine.wal_reads,
     }
     spent = {name: costs.get(name, 0) * count for name, count in times.items()}
-    spent["list_compare" if world.per_channel else "hash_lookup"] = world.examining
-    cpu = run["utilization"]["cpu"] * world.profile.cores * run["duration_s"] * 1e9
+    spent["list_compare" if simulation.per_channel else "hash_lookup"] = simulation.examining
+    cpu = run["utilization"]["cpu"] * simulation.profile.cores * run["duration_s"] * 1e9
     whole = max(cpu + spent["wal_flush"], sum(spent.values()), 1)
     return {name: time / whole for name, time in spent.items()}
 
 
 def _shortened(workload: Workload, run: Run, measured: Measurement) -> Workload | None:
     """The workload to try costs on, so that trials add little; None if its setup is too long."""
-    world, totals = measured.world, run["totals"]
-    work = world.machine.moves - world.setup_moves
+    simulation, totals = measured.simulation, run["totals"]
+    work = simulation.machine.moves - simulation.setup_moves
     budget = max(_TRIAL_STEPS, _TRIAL_SHARE * work)
-    if world.setup_moves > budget:
+    if simulation.setup_moves > budget:
         return None
     share = max(
         budget / max(1, work), FEW_EVENTS / max(1, totals["transactions"] or totals["deliveries"])

@@ -27,7 +27,7 @@ from sim.sql import statement as kinds
 if TYPE_CHECKING:
     from sim.notify.machine.state import Entry
     from sim.notify.timed.schema import BackendStall, Group
-    from sim.notify.timed.simulation import World
+    from sim.notify.timed.simulation import Simulation
 
 #: A tag is when the commit was sent, then these bits for the handlers that led to it.
 DEPTH_BITS = 24
@@ -42,20 +42,20 @@ def tag_of(entry: Entry) -> int:
 class ClientGroup:
     """What the clients of one entry of `sessions` share."""
 
-    def __init__(self, world: World, name: str, keys: Group) -> None:
+    def __init__(self, simulation: Simulation, name: str, keys: Group) -> None:
         self.name = name
         self.keys = keys
-        self.database = world.scenario.database(name)
-        if (traffic := world.workload.traffic) and name not in world.scenario.databases:
+        self.database = simulation.scenario.database(name)
+        if (traffic := simulation.workload.traffic) and name not in simulation.scenario.databases:
             self.database = traffic.database or self.database
-        self.buffer = world.profile.buffer(
+        self.buffer = simulation.profile.buffer(
             keys.connection or ("tcp" if keys.round_trip else "unix")
         )
         if keys.socket_buffer:
             self.buffer = Buffer(keys.socket_buffer)
-        self.arrivals = Arrivals(world.workload, name, world.seed) if keys.rate else None
+        self.arrivals = Arrivals(simulation.workload, name, simulation.seed) if keys.rate else None
         self.stalls: dict[str, list[BackendStall]] = {}
-        for stall in world.faults.stalls:
+        for stall in simulation.faults.stalls:
             if stall.group in (None, name):
                 self.stalls.setdefault(stall.step, []).append(stall)
         self.counts: Counter[str] = Counter()
@@ -68,24 +68,24 @@ class Client:
 
     def __init__(
         self,
-        world: World,
+        simulation: Simulation,
         group: ClientGroup,
         number: int,
         host: Kernel | Thread,
         name: str | None = None,
         database: str | None = None,
     ) -> None:
-        self.world = world
+        self.simulation = simulation
         self.group = group
         self.number = number
         self.name = name or group.keys.client_name(group.name, number)
         self.database = database or group.database
-        self.variables = group.keys.variables_of(number, world.seed)
+        self.variables = group.keys.variables_of(number, simulation.seed)
         self.connections = 1
         self.socket = Socket(group.buffer)
-        self.server: TimedBackend | None = TimedBackend(world, self, self.name)
+        self.server: TimedBackend | None = TimedBackend(simulation, self, self.name)
         #: With a `batcher`, its notifications go there.
-        self.withheld = Withheld() if world.workload.batcher else None
+        self.withheld = Withheld() if simulation.workload.batcher else None
         self.stalled = False
         self.reconnect_due = False
         self.heard = 0  # notifications not yet answered by a run of on_notify
@@ -101,15 +101,15 @@ class Client:
 
     @cached_property
     def rng(self) -> Random:
-        return stream(self.world.seed, self.name, "sql")
+        return stream(self.simulation.seed, self.name, "sql")
 
     @cached_property
     def _faults(self) -> Random:
-        return stream(self.world.seed, self.name, "faults")
+        return stream(self.simulation.seed, self.name, "faults")
 
     @cached_property
     def _noise(self) -> Random:
-        return stream(self.world.seed, self.name, "noise")
+        return stream(self.simulation.seed, self.name, "noise")
 
     def luck(self) -> float:
         return self._faults.random()
@@ -125,12 +125,14 @@ class Client:
         """What it runs before the clock starts."""
         setup = self.group.keys.setup
         return (
-            setup.run(self.variables, stream(self.world.seed, self.name, "setup")) if setup else ()
+            setup.run(self.variables, stream(self.simulation.seed, self.name, "setup"))
+            if setup
+            else ()
         )
 
     def late_runs(self) -> int:
         """Runs of an open loop that are due and not finished."""
-        now, arrivals = self.world.clock.now, self.group.arrivals
+        now, arrivals = self.simulation.clock.now, self.group.arrivals
         if arrivals is None or self.due is None or self.due > now:
             return 0
         late = 1 + int((now - self.due) / 1e9 * arrivals.rate / self.group.keys.count)
@@ -155,7 +157,7 @@ class Client:
         """The clock starts."""
         keys = self.group.keys
         if keys.stall:
-            self.world.clock.call_later(keys.stall.at, self._stall)
+            self.simulation.clock.call_later(keys.stall.at, self._stall)
             self.stalled = keys.stall.at == 0
         if keys.reconnect.every:
             # Staggered, as clients that connected at different times would be.
@@ -164,14 +166,14 @@ class Client:
             self.process.wake()
 
     def _stall(self) -> None:
-        stall, world = self.group.keys.stall, self.world
+        stall, simulation = self.group.keys.stall, self.simulation
         assert stall
-        if not world.winding_down:
+        if not simulation.winding_down:
             self.stalled = True
             if stall.length:
-                world.clock.call_later(stall.length, self.resume)
+                simulation.clock.call_later(stall.length, self.resume)
             if stall.every:
-                world.clock.call_later(stall.every, self._stall)
+                simulation.clock.call_later(stall.every, self._stall)
 
     def resume(self) -> None:
         self.stalled = False
@@ -181,14 +183,14 @@ class Client:
         connection = self.connections
 
         def expire() -> None:
-            if connection == self.connections and not self.world.winding_down:
+            if connection == self.connections and not self.simulation.winding_down:
                 self.reconnect_due = True
                 self.process.wake()
 
-        self.world.clock.call_later(delay, expire)
+        self.simulation.clock.call_later(delay, expire)
 
     def _main(self) -> Work:
-        world, keys, clock = self.world, self.group.keys, self.world.clock
+        simulation, keys, clock = self.simulation, self.group.keys, self.simulation.clock
         if keys.begin_at > clock.now and (keys.start or keys.loop):
             clock.call_later(keys.begin_at - clock.now, self.process.wake)
         arrivals = self.group.arrivals.of(self.number) if self.group.arrivals else None
@@ -202,7 +204,7 @@ class Client:
             for _ in range(len(self.socket)):
                 if not self.stalled:
                     yield from self._read()
-            if world.stopped:
+            if simulation.stopped:
                 if self.server and self.server.session.in_block:
                     yield from self._send(_ROLLBACK)
                 yield 0 if self.socket else SLEEP
@@ -213,16 +215,16 @@ class Client:
                 begun = True
                 if keys.start:
                     yield from self._run(keys.start)
-                    world.starts_left -= 1
+                    simulation.starts_left -= 1
             busy = False
-            if keys.on_notify and self.heard >= keys.on_notify_every and not world.stopped:
+            if keys.on_notify and self.heard >= keys.on_notify_every and not simulation.stopped:
                 self.heard -= keys.on_notify_every
-                world.backlog -= keys.on_notify_every
+                simulation.backlog -= keys.on_notify_every
                 busy = self.in_handler = True
                 yield from self._run(keys.on_notify)
                 self.in_handler = False
                 self.group.counts["handler_runs"] += 1
-            if begun and self.runs_left != 0 and not world.stopped:
+            if begun and self.runs_left != 0 and not simulation.stopped:
                 if self.due is None:
                     self.due = next(arrivals) if arrivals else clock.now
                 if self.due <= clock.now:
@@ -231,57 +233,57 @@ class Client:
                 elif alarm != self.due:
                     alarm = self.due
                     clock.call_later(alarm - clock.now, self.process.wake)
-            if not (busy or self.socket or self.reconnect_due or world.stopped):
+            if not (busy or self.socket or self.reconnect_due or simulation.stopped):
                 yield SLEEP
 
     def _run_loop(self, due: int) -> Work:
-        world, group = self.world, self.group
+        simulation, group = self.simulation, self.group
         assert group.keys.loop
-        world.loop_runs += 1
+        simulation.loop_runs += 1
         error = yield from self._run(group.keys.loop)
         self.due = None
         if error:
             group.counts["failed_transactions"] += 1
         else:
             group.counts["transactions"] += 1
-            if not world.stopped:
-                group.latency["transaction"].add(world.clock.now - due)
+            if not simulation.stopped:
+                group.latency["transaction"].add(simulation.clock.now - due)
         if self.runs_left is not None:
             self.runs_left -= 1
             if not self.runs_left:
-                world.loop_ended()
+                simulation.loop_ended()
 
     def _run(self, program: Program) -> Generator[int, None, str | None]:
         """One run of a program. As in pgbench, an error ends it and its transaction."""
         sent = False
         for item in program.run(self.variables, self.rng):
             if isinstance(item, Sleep):
-                yield from self.world.sleep(self.process, item.ns)
+                yield from self.simulation.sleep(self.process, item.ns)
             elif isinstance(item, Disconnect):
                 yield from self._reconnect()
             else:
                 sent = True
                 if error := (yield from self._send(item)):
-                    self.world.errors[error] += 1
+                    self.simulation.errors[error] += 1
                     if self.server and self.server.session.in_block:
                         yield from self._send(_ROLLBACK)
                     return error
         if not sent:
-            yield round(self.world.costs.client)
-        self.world.last_activity = self.world.clock.now
+            yield round(self.simulation.costs.client)
+        self.simulation.last_activity = self.simulation.clock.now
         return None
 
     def _send(self, statement: Statement) -> Generator[int, None, str | None]:
         """Send a statement and wait for the reply. Returns its SQLSTATE, if it failed."""
-        world, keys, server = self.world, self.group.keys, self.server
+        simulation, keys, server = self.simulation, self.group.keys, self.server
         assert server
         if statement.pipelined:
             server.inbox.append(statement)
             return None
         while self.stalled:
             yield SLEEP
-        yield int((world.costs.client + keys.client_delay) * self.jitter()) + 1
-        self.sent_at = sent_at = world.clock.now
+        yield int((simulation.costs.client + keys.client_delay) * self.jitter()) + 1
+        self.sent_at = sent_at = simulation.clock.now
         if keys.round_trip:
             yield from self.process.kernel.sleep(self.process, keys.round_trip)
         server.inbox.append(statement)
@@ -302,8 +304,8 @@ class Client:
                 yield SLEEP
         self.sent_at = None
         error, server.error = server.error, None
-        if server.session.committing and not error and not world.stopped:
-            self.group.latency["commit"].add(world.clock.now - sent_at)
+        if server.session.committing and not error and not simulation.stopped:
+            self.group.latency["commit"].add(simulation.clock.now - sent_at)
         return error
 
     def _take(self) -> Message:
@@ -316,22 +318,22 @@ class Client:
 
     def _read(self) -> Work:
         """Take one notification from the socket."""
-        world, group, keys = self.world, self.group, self.group.keys
-        costs = world.costs
+        simulation, group, keys = self.simulation, self.group, self.group.keys
+        costs = simulation.costs
         cost = round(costs.client_entry + (0 if self.socket.received else costs.client_read))
         message = self._take()
         assert message
         tag = message[0]
         group.counts["received"] += 1
-        if not world.stopped:
-            world.last_activity = world.clock.now
-            group.latency["delivery"].add(world.clock.now - (tag >> DEPTH_BITS))
+        if not simulation.stopped:
+            simulation.last_activity = simulation.clock.now
+            group.latency["delivery"].add(simulation.clock.now - (tag >> DEPTH_BITS))
             if keys.on_notify:
                 self.heard += 1
-                self.depth = max(self.depth, world.handler_triggered(group, tag))
+                self.depth = max(self.depth, simulation.handler_triggered(group, tag))
         yield cost
         if keys.read_time:
-            yield from world.sleep(self.process, keys.read_time)
+            yield from simulation.sleep(self.process, keys.read_time)
 
     def _was_ended(self) -> bool:
         """The server has closed the connection."""
@@ -341,7 +343,7 @@ class Client:
         assert self.server
         server, self.server = self.server, None
         if server.ending and server.ending != HUNG_UP:  # and no statement has failed with it
-            self.world.errors[server.ending] += 1
+            self.simulation.errors[server.ending] += 1
         self.group.counts["missed"] += sum(each is not None for each in self.socket)
         self.socket = Socket(self.group.buffer)
         self.connections += 1
@@ -349,14 +351,14 @@ class Client:
         server.end(HUNG_UP)
 
     def _reconnect(self) -> Work:
-        world, keys = self.world, self.group.keys
+        simulation, keys = self.simulation, self.group.keys
         self._hang_up()
-        yield from world.sleep(self.process, keys.reconnect.gap)
-        self.server = TimedBackend(world, self, f"{self.name}#{self.connections}")
-        self.server.process.debt = round(world.costs.connect)
+        yield from simulation.sleep(self.process, keys.reconnect.gap)
+        self.server = TimedBackend(simulation, self, f"{self.name}#{self.connections}")
+        self.server.process.debt = round(simulation.costs.connect)
         self.group.counts["reconnects"] += 1
         if keys.setup:
             yield from self._run(keys.setup)
-        world.returned(self)
+        simulation.returned(self)
         if keys.reconnect.every:
             self._reconnect_after(keys.reconnect.every)

@@ -14,7 +14,7 @@ from sim.notify.protocols.signals import Signals, WakeupPending
 _RELEASED = Protocol(name="")
 
 
-class Skimmer:
+class FastPath:
     def __init__(self, m: Machine) -> None:
         self._m = m
         self._head = -1
@@ -29,7 +29,7 @@ class Skimmer:
             and type(m.signals) in (Signals, WakeupPending)
         )
 
-    def skim(self, b: Backend) -> int | None:
+    def read(self, b: Backend) -> int | None:
         """For a backend whose next step is Wake: the entries examined, or None with nothing done.
 
         With no entry to examine, the read ends at BeginRead.

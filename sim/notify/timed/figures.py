@@ -12,11 +12,11 @@ from sim.base.errors import InputError, unknown
 from sim.base.executor import run_tasks
 from sim.base.files import bundled, read_text
 from sim.base.progress import progress as progress_bar
+from sim.core.run import Run
 from sim.notify.timed.profile import Profile, profile_names
 from sim.notify.timed.run import run_workload
 from sim.scenario import load
 
-Run = dict[str, Any]
 Simulate = Callable[..., Run]
 _QUICK = {"idle listeners": (0, 100), "clients": (1, 8), "channels": (1000,), "notifiers": (8,)}
 _INSERT = "INSERT INTO t DEFAULT VALUES"

@@ -7,14 +7,15 @@ Rates and latencies stop with the traffic.
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from sim.core.run import Queue, Run, Sessions, Utilization
 from sim.engine.stats import Histogram, Series
 from sim.notify.timed.client import DEPTH_BITS, Client, ClientGroup
 from sim.notify.timed.growth import growing, queue_outlook
 
 if TYPE_CHECKING:
-    from sim.notify.timed.simulation import World
+    from sim.notify.timed.simulation import Simulation
 
 _OF_A_GROUP = (
     "transactions", "failed_transactions", "handler_runs", "deliveries", "undelivered", "missed",
@@ -24,57 +25,57 @@ _SLICES = 32  # in which runs that are due but not begun enter the histogram
 
 
 class Measurement:
-    def __init__(self, world: World, interval: int) -> None:
-        self.world = world
-        self.start = world.clock.now
+    def __init__(self, simulation: Simulation, interval: int) -> None:
+        self.simulation = simulation
+        self.start = simulation.clock.now
         self.series = Series(self.start, interval)
-        self.load: dict[str, Any] = {}
-        self.queue: dict[str, Any] = {}
+        self.load: Utilization = {}
+        self.queue: Queue = {}
         self._loops_end: int | None = None
         self._end = self.start
         self._at_end: dict[str, Counter[str]] = {}
         self.growing: list[str] = []
 
-        for group in world.groups:
+        for group in simulation.groups:
             group.latency = {kind: Histogram() for kind in group.latency}
-        world.errors.clear()
-        world.counts.clear()
-        world.items.clear()
-        world.examining = 0
-        world.writer_lock.reset()
-        world.queue_lock.reset()
-        world.machine.peak_pages = world.machine.lag(world.machine.tail)
+        simulation.errors.clear()
+        simulation.counts.clear()
+        simulation.items.clear()
+        simulation.examining = 0
+        simulation.writer_lock.reset()
+        simulation.queue_lock.reset()
+        simulation.machine.peak_pages = simulation.machine.lag(simulation.machine.tail)
         self._groups_before = self._group_counts()
         self._before = self._counts()
-        self._causes_before = Counter(world.machine.wakeups_by_cause)
-        world.on_loops_end = self._end_loops
+        self._causes_before = Counter(simulation.machine.wakeups_by_cause)
+        simulation.on_loops_end = self._end_loops
 
     def _counts(self) -> Counter[str]:
-        world = self.world
+        simulation = self.simulation
         return Counter(
-            notifications=world.machine.notifications,
-            signals=world.machine.signals_sent,
-            context_switches=world.kernel.switches,
-            wal_commits=world.wal.commits,
-            wal_flushes=world.wal.flushes,
-            slru_misses=world.slru.misses,
-            cpu=world.kernel.busy_time(),
-            wal=world.wal.busy_time,
-            standby=world.wal.standby_time,
-            signal_time=world.signal_time,
-            flush_under_lock=world.flush_under_lock,
+            notifications=simulation.machine.notifications,
+            signals=simulation.machine.signals_sent,
+            context_switches=simulation.kernel.switches,
+            wal_commits=simulation.wal.commits,
+            wal_flushes=simulation.wal.flushes,
+            slru_misses=simulation.slru.misses,
+            cpu=simulation.kernel.busy_time(),
+            wal=simulation.wal.busy_time,
+            standby=simulation.wal.standby_time,
+            signal_time=simulation.signal_time,
+            flush_under_lock=simulation.flush_under_lock,
         )
 
     def _group_counts(self) -> dict[str, Counter[str]]:
-        counts = {group.name: Counter(group.counts) for group in self.world.groups}
-        for backend, timed in self.world.backends.items():
+        counts = {group.name: Counter(group.counts) for group in self.simulation.groups}
+        for backend, timed in self.simulation.backends.items():
             own = counts[timed.client.group.name]
             own["wakeups"] += backend.wakeups
             own["useful_wakeups"] += backend.useful_wakeups
             own["deliveries"] += backend.deliveries
             own["cpu"] += timed.process.used
-        for client in self.world.clients:
-            if client.process.kernel is self.world.kernel:
+        for client in self.simulation.clients:
+            if client.process.kernel is self.simulation.kernel:
                 counts[client.group.name]["client_cpu"] += client.process.used
         return counts
 
@@ -82,85 +83,87 @@ class Measurement:
         return {name: now - self._groups_before[name] for name, now in self._group_counts().items()}
 
     def sample(self) -> None:
-        world, m = self.world, self.world.machine
+        simulation, m = self.simulation, self.simulation.machine
         done = sum(
             group.counts["transactions"] - self._groups_before[group.name]["transactions"]
-            for group in world.groups
+            for group in simulation.groups
         )
         # A group without `count` gains its clients as the run goes.
-        paced = (group for group in world.groups if group.arrivals or not group.keys.count)
+        paced = (group for group in simulation.groups if group.arrivals or not group.keys.count)
         senders = (client for group in paced for client in group.clients)
         self.series.add(
-            world.clock.now,
+            simulation.clock.now,
             {
                 "queue_pages": m.lag(m.tail),
-                "writer_lock_waiters": world.writer_lock.waiting,
-                "queue_lock_waiters": world.queue_lock.waiting,
-                "run_queue": world.kernel.runnable(),
+                "writer_lock_waiters": simulation.writer_lock.waiting,
+                "queue_lock_waiters": simulation.queue_lock.waiting,
+                "run_queue": simulation.kernel.runnable(),
                 "transactions": done,
                 "head_page": m.head // m.page_size,
                 "written_bytes": m.head,
                 "backlog": sum(each.late_runs() for each in senders if each.due is not None),
-                "handler_backlog": world.backlog,
+                "handler_backlog": simulation.backlog,
                 "delivery_lag_ms": self._delivery_lag() / 1e6,
             },
         )
 
     def _delivery_lag(self) -> int:
         """The age of the oldest committed notification that some client has yet to read."""
-        world = self.world
-        owed = (world.backends[each].client for each in world.machine.monitor.creditors)
-        oldest = {client: next(client.unread(), None) for client in (*world.readers, *owed)}
-        world.readers = {client: None for client, tag in oldest.items() if tag is not None}
+        simulation = self.simulation
+        owed = (simulation.backends[each].client for each in simulation.machine.monitor.creditors)
+        oldest = {client: next(client.unread(), None) for client in (*simulation.readers, *owed)}
+        simulation.readers = {client: None for client, tag in oldest.items() if tag is not None}
         tags = [tag for tag in oldest.values() if tag is not None]
-        tags += (each.waiting[0][1] for each in world.batchers.values() if each.waiting)
-        return world.clock.now - (min(tags) >> DEPTH_BITS) if tags else 0
+        tags += (each.waiting[0][1] for each in simulation.batchers.values() if each.waiting)
+        return simulation.clock.now - (min(tags) >> DEPTH_BITS) if tags else 0
 
     def _end_loops(self) -> None:
-        if not self.world.stopped:
-            self._loops_end = self.world.clock.now
-            self.world.winding_down = self.world.workload.duration is None
+        if not self.simulation.stopped:
+            self._loops_end = self.simulation.clock.now
+            self.simulation.winding_down = self.simulation.workload.duration is None
             self._measure_load()
 
     def _measure_load(self) -> None:
         """How busy each resource was while the traffic lasted."""
-        world = self.world
-        elapsed = max(1, world.clock.now - self.start)
-        capacity = elapsed * world.profile.cores
+        simulation = self.simulation
+        elapsed = max(1, simulation.clock.now - self.start)
+        capacity = elapsed * simulation.profile.cores
         used, groups = self._counts() - self._before, self._groups_since()
         self.load = {
             "cpu": used["cpu"] / capacity,
             "cpu_signalling": used["signal_time"] / capacity,
             "cpu_clients": sum(each["client_cpu"] for each in groups.values()) / capacity,
             "cpu_backends": {name: each["cpu"] / capacity for name, each in groups.items()},
-            "client_threads": max((each.process.used for each in world.threads), default=0)
-            / max(1, world.clock.now),
-            "writer_lock": world.writer_lock.utilization(),
-            "writer_lock_waiters": world.writer_lock.mean_waiters(),
+            "client_threads": max((each.process.used for each in simulation.threads), default=0)
+            / max(1, simulation.clock.now),
+            "writer_lock": simulation.writer_lock.utilization(),
+            "writer_lock_waiters": simulation.writer_lock.mean_waiters(),
             "writer_lock_in_flush": used["flush_under_lock"] / elapsed,
             "standby_waiters": used["standby"] / elapsed,
-            "disk": min(1.0, used["wal_flushes"] * world.costs.wal_flush / elapsed),
-            "queue_lock": world.queue_lock.utilization(),
-            "queue_lock_waiters": world.queue_lock.mean_waiters(),
+            "disk": min(1.0, used["wal_flushes"] * simulation.costs.wal_flush / elapsed),
+            "queue_lock": simulation.queue_lock.utilization(),
+            "queue_lock_waiters": simulation.queue_lock.mean_waiters(),
             "wal": min(1.0, used["wal"] / elapsed),
         }
 
     def end_traffic(self, ran_out: bool) -> None:
         """`ran_out`: the clients came to their end before the clock did."""
-        world = self.world
-        self._end = max(world.last_activity, self._loops_end or 0) if ran_out else world.clock.now
+        simulation = self.simulation
+        self._end = (
+            max(simulation.last_activity, self._loops_end or 0) if ran_out else simulation.clock.now
+        )
         self._end = max(self._end, self.start)
         if not self.load:
             self._measure_load()
-        for client in world.clients:
+        for client in simulation.clients:
             self._count_unfinished(client)
-        for batcher in world.batchers.values():
+        for batcher in simulation.batchers.values():
             for notification, tag in batcher.waiting:
-                audience = world.machine.monitor.audience
+                audience = simulation.machine.monitor.audience
                 for backend in audience.get((batcher.database, notification.channel), ()):
-                    self._count_undelivered(world.backends[backend].client.group, tag)
+                    self._count_undelivered(simulation.backends[backend].client.group, tag)
         self._at_end = self._groups_since()
-        self.queue = queue_outlook(world, self.series)
+        self.queue = queue_outlook(simulation, self.series)
         self.growing = growing(self.series, self.queue, ran_out)
 
     def _count_undelivered(self, group: ClientGroup, tag: int) -> None:
@@ -183,9 +186,9 @@ class Measurement:
                     age = late * (2 * index + 1) // (2 * _SLICES)
                     group.latency["transaction"].add_unfinished(age, times)
 
-    def numbers(self) -> dict[str, Any]:
+    def numbers(self) -> Run:
         """After the drain: all that can be averaged over replications."""
-        world, counts = self.world, self._groups_since()
+        simulation, counts = self.simulation, self._groups_since()
         seconds = (self._end - self.start) / 1e9
         loop_seconds = ((self._loops_end or self._end) - self.start) / 1e9
 
@@ -198,7 +201,7 @@ class Measurement:
                 "deliveries_per_s": _per(at_end["received"], seconds),
             }
 
-        sessions = {group.name: of(group) for group in world.groups}
+        sessions = {group.name: of(group) for group in simulation.groups}
         totals = {
             name: round(sum(each[name] for each in sessions.values()), 3)
             for name in next(iter(sessions.values()))
@@ -206,14 +209,16 @@ class Measurement:
         shared = self._counts() - self._before
         names = ("notifications", "signals", "context_switches", "slru_misses")
         totals |= {name: shared[name] for name in (*names, "wal_commits", "wal_flushes")}
-        totals |= {name: world.counts[name] for name in ("stalls", "read_errors", "fill_warnings")}
-        totals["peak_queue_pages"] = world.machine.peak_pages
+        totals |= {
+            name: simulation.counts[name] for name in ("stalls", "read_errors", "fill_warnings")
+        }
+        totals["peak_queue_pages"] = simulation.machine.peak_pages
         return {
             "duration_s": seconds,
             "totals": totals,
-            "sessions": sessions,
-            "wakeups_by_cause": dict(world.machine.wakeups_by_cause - self._causes_before),
-            "sqlstates": dict(world.errors),
+            "sessions": cast("dict[str, Sessions]", sessions),
+            "wakeups_by_cause": dict(simulation.machine.wakeups_by_cause - self._causes_before),
+            "sqlstates": dict(simulation.errors),
             "utilization": _rounded(self.load),
         }
 
@@ -222,7 +227,7 @@ def _per(count: int, seconds: float) -> float:
     return round(count / seconds, 3) if seconds > 0 else 0.0
 
 
-def _rounded(values: dict[str, Any]) -> dict[str, Any]:
+def _rounded(values: Any) -> Any:
     return {
         name: _rounded(value) if isinstance(value, dict) else round(value, 4)
         for name, value in values.items()

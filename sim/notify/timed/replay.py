@@ -25,7 +25,7 @@ from sim.sql.statement import Notification, Statement
 
 if TYPE_CHECKING:
     from sim.notify.timed.schema import Traffic
-    from sim.notify.timed.simulation import World
+    from sim.notify.timed.simulation import Simulation
 
 #: The log's clients run on other machines, which are taken to have cores to spare.
 _CLIENT_CORES = 64
@@ -35,14 +35,14 @@ Unfinished = dict[tuple[str, str], dict[Replayed, Job]]
 
 
 class Replay:
-    def __init__(self, world: World, keys: Traffic) -> None:
-        self.world = world
+    def __init__(self, simulation: Simulation, keys: Traffic) -> None:
+        self.simulation = simulation
         self.keys = keys
-        self.groups = [ClientGroup(world, name, keys) for name in GROUPS]
-        hardware = replace(world.profile.hardware(), cores=_CLIENT_CORES, slow_cores=0)
-        self.host = Kernel(world.clock, hardware)
+        self.groups = [ClientGroup(simulation, name, keys) for name in GROUPS]
+        hardware = replace(simulation.profile.hardware(), cores=_CLIENT_CORES, slow_cores=0)
+        self.host = Kernel(simulation.clock, hardware)
         self._length = keys.file.header().microseconds
-        self._scale = 1000 / world.workload.speed  # from the log's microseconds to our clock
+        self._scale = 1000 / simulation.workload.speed  # from the log's microseconds to our clock
         self._events = self._laps()
         self._next: Event | None = next(self._events)
         self._clients: dict[int, Replayed] = {}
@@ -65,8 +65,8 @@ class Replay:
 
     def feed(self) -> None:
         """Hand out what is due, and come back for the next event."""
-        world, clock = self.world, self.world.clock
-        while (event := self._next) and not world.stopped:
+        simulation, clock = self.simulation, self.simulation.clock
+        while (event := self._next) and not simulation.stopped:
             if (due := round(event.at * self._scale)) > clock.now:
                 clock.call_later(due - clock.now, self.feed)
                 return
@@ -76,7 +76,7 @@ class Replay:
 
     def _hand_out(self, event: Event) -> None:
         _, key, verb, details = event
-        now, client = self.world.clock.now, self._clients.get(key)
+        now, client = self.simulation.clock.now, self._clients.get(key)
         if verb == _END_OF_LAP:
             for each in list(self._clients) if self.keys.repeat else ():
                 self._close(each)
@@ -86,7 +86,9 @@ class Replay:
             self._give(Job(client, now, verb, statements if changes else (), changes=changes))
         elif client is None:
             cause = f"{self.keys.file.name} uses connection {key}, which is not open"
-            raise self.world.scenario.error(f"{cause}; import the log again", "traffic", "file")
+            raise self.simulation.scenario.error(
+                f"{cause}; import the log again", "traffic", "file"
+            )
         elif verb == events.DISCONNECT:
             self._close(key)
         elif verb == events.COMMIT:
@@ -95,26 +97,26 @@ class Replay:
             self._give(Job(client, now, verb, (), details.before, details.tables))
 
     def _open(self, event: Event) -> Replayed:
-        world, details = self.world, event.details
-        if len(world.clients) >= MAX_SESSIONS:
+        simulation, details = self.simulation, event.details
+        if len(simulation.clients) >= MAX_SESSIONS:
             cause = f"the traffic has more connections at once than the limit of {MAX_SESSIONS:,}"
-            raise world.scenario.error(cause, "traffic")
+            raise simulation.scenario.error(cause, "traffic")
         database = details.database or self.keys.database or DEFAULT_DATABASE
         group = self.groups[details.listens]
         client = self._clients[event.connection] = Replayed(
             self, group, next(self._numbers), database
         )
         group.clients.append(client)
-        world.clients.append(client)
+        simulation.clients.append(client)
         stays = self.keys.repeat and 2 * (details.lasts or self._length) >= self._length
         if details.new and not stays and client.server:
-            client.server.process.debt = round(world.costs.connect)
+            client.server.process.debt = round(simulation.costs.connect)
             client.server.process.wake()
         return client
 
     def _close(self, key: int) -> None:
         """With `repeat`, a connection that lasts for most of a lap is one that stays."""
-        client, now = self._clients[key], self.world.clock.now
+        client, now = self._clients[key], self.simulation.clock.now
         if not (self.keys.repeat and 2 * (now - client.opened) >= self._length * self._scale):
             del self._clients[key]
             self._give(Job(client, now, events.DISCONNECT, changes=list(client.channels)))
@@ -158,7 +160,7 @@ class Replay:
         if notify or flush or alone:
             statements.append(Statement(kinds.QUERY, "", notify=notify, opaque=alone, writes=flush))
         channels = {channel: None for channel, _, _ in details.notify}
-        now, work = self.world.clock.now, (details.before, details.tables - alone)
+        now, work = self.simulation.clock.now, (details.before, details.tables - alone)
         return Job(client, now, events.COMMIT, statements, *work, channels, changes)
 
     def _notification(self, channel: str, size: int | None) -> Notification:
@@ -203,8 +205,8 @@ class Replay:
 
     def _end_if_done(self) -> None:
         if self._next is None and not self._unfinished:
-            self.world.loop_ended()
+            self.simulation.loop_ended()
 
     def left(self, client: Replayed) -> None:
         client.group.clients.remove(client)
-        self.world.clients.remove(client)
+        self.simulation.clients.remove(client)

@@ -48,11 +48,11 @@ class Replayed(Client):
         self.replay = replay
         self.agenda: deque[Job] = deque()
         self.late = 0  # commits on the agenda
-        self.opened = replay.world.clock.now
+        self.opened = replay.simulation.clock.now
         self.channels: dict[str, None] = {}  # once the agenda is done
         self.before_the_log: Sequence[Statement] = ()
         name = f"{group.name}[{number}]"
-        super().__init__(replay.world, group, number, replay.host, name, database)
+        super().__init__(replay.simulation, group, number, replay.host, name, database)
 
     def setup(self) -> Iterable[Statement]:
         return self.before_the_log
@@ -67,20 +67,20 @@ class Replayed(Client):
         self.process.wake()
 
     def _main(self) -> Work:
-        world, agenda = self.world, self.agenda
+        simulation, agenda = self.simulation, self.agenda
         while self.server:
             for _ in range(len(self.socket)):
                 yield from self._read()
-            if world.stopped and self.server.session.in_block:
+            if simulation.stopped and self.server.session.in_block:
                 yield from self._send(_ROLLBACK)
-            elif agenda and not agenda[0].awaited and not world.stopped:
+            elif agenda and not agenda[0].awaited and not simulation.stopped:
                 if self.server.ending:  # the modelled server ended it
                     yield from self._reconnect()
                 yield from self._do(agenda[0])
                 job = agenda.popleft()
                 self.late -= job.verb == events.COMMIT
                 self.due = agenda[0].due if agenda else None
-                world.last_activity = world.clock.now
+                simulation.last_activity = simulation.clock.now
                 self.replay.finished(job)
             elif not self.socket:
                 yield SLEEP
@@ -89,7 +89,7 @@ class Replayed(Client):
             yield SLEEP
 
     def _do(self, job: Job) -> Work:
-        world, group = self.world, self.group
+        simulation, group = self.simulation, self.group
         assert self.server
         error = None
         for message in _messages(job, self.server.session.in_block):
@@ -97,14 +97,14 @@ class Replayed(Client):
                 yield from self._send(statement._replace(pipelined=True))
             error = (yield from self._send(message[-1])) or error
         if error:
-            world.errors[error] += 1
+            simulation.errors[error] += 1
         if job.verb == events.DISCONNECT:
             self._hang_up()
         elif job.verb == events.COMMIT:
-            world.loop_runs += 1
+            simulation.loop_runs += 1
             group.counts["failed_transactions" if error else "transactions"] += 1
-            if not (error or world.stopped):
-                group.latency["transaction"].add(world.clock.now - job.due)
+            if not (error or simulation.stopped):
+                group.latency["transaction"].add(simulation.clock.now - job.due)
 
 
 def _messages(job: Job, in_block: bool) -> Iterator[Sequence[Statement]]:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from sim.core.run import Run, Violated
 from sim.engine.stats import Histogram, Series, average, interval
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
 from sim.notify.timed import caveats
 from sim.notify.timed.bottleneck import bottleneck
 from sim.notify.timed.measure import Measurement
-from sim.notify.timed.simulation import World
+from sim.notify.timed.simulation import Simulation
 from sim.notify.traces.record import explain
 
 if TYPE_CHECKING:
@@ -28,41 +29,41 @@ _WITH_INTERVALS = ("transactions_per_s", "deliveries_per_s", "wakeups", "needles
 
 def drive(scenario: Scenario, machine: Machine, *, seed: int | None = None) -> Measurement:
     """Run the scenario's workload once on a fresh machine, which may be a recording one."""
-    world = World(scenario, machine, scenario.seed if seed is None else seed)
-    workload, clock = world.workload, world.clock
-    world.set_up()
-    for client in world.clients:
+    simulation = Simulation(scenario, machine, scenario.seed if seed is None else seed)
+    workload, clock = simulation.workload, simulation.clock
+    simulation.set_up()
+    for client in simulation.clients:
         client.begin()
-    if world.replay:
-        world.replay.feed()
+    if simulation.replay:
+        simulation.replay.feed()
     end = workload.warmup + workload.duration if workload.duration else None
-    guard = _Guard(world, end)
+    guard = _Guard(simulation, end)
 
     while clock.now < workload.warmup:
         clock.run(min(workload.warmup, 2 * clock.now + _FIRST_INTERVAL))
         guard.check()
-    finite = bool(world.replay) or any(client.group.keys.loop for client in world.clients)
-    if workload.warmup and finite and not world.loops_left:
+    finite = bool(simulation.replay) or any(client.group.keys.loop for client in simulation.clients)
+    if workload.warmup and finite and not simulation.loops_left:
         raise scenario.error("every loop ends during the warm-up", "warmup")
 
     # Halved until it is short, so that a whole number of intervals still fills the duration.
     step = -(-workload.duration // Series.LIMIT) if workload.duration else _FIRST_INTERVAL
     while step > _FIRST_INTERVAL:
         step = -(-step // 2)
-    measurement = Measurement(world, step)
+    measurement = Measurement(simulation, step)
     measurement.sample()
     ran_out = False
     while not ran_out and clock.now != end:
         clock.run(min(measurement.series.due, end or measurement.series.due))
         measurement.sample()
         guard.check()
-        if not world.loops_left and (finite or not end):
-            world.winding_down = world.winding_down or not (end or world.starts_left)
+        if not simulation.loops_left and (finite or not end):
+            simulation.winding_down = simulation.winding_down or not (end or simulation.starts_left)
             ran_out = clock.idle()
     measurement.end_traffic(ran_out)
 
     machine.monitor.check_quiet()
-    world.stop()
+    simulation.stop()
     clock.run()
     machine.monitor.check_quiet()
     assert machine.quiet(), "the timed driver left a backend with something to do"
@@ -72,37 +73,44 @@ def drive(scenario: Scenario, machine: Machine, *, seed: int | None = None) -> M
 class _Guard:
     """Refuses, within seconds, a run that would go on for days."""
 
-    def __init__(self, world: World, end: int | None) -> None:
-        self.world = world
+    def __init__(self, simulation: Simulation, end: int | None) -> None:
+        self.simulation = simulation
         self.end = end
-        self.runs = sum(group.keys.count * (group.keys.transactions or 0) for group in world.groups)
-        self.endless = any(client.runs_left is None for client in world.clients)
+        self.runs = sum(
+            group.keys.count * (group.keys.transactions or 0) for group in simulation.groups
+        )
+        self.endless = any(client.runs_left is None for client in simulation.clients)
 
     def check(self) -> None:
-        world = self.world
-        work = world.machine.moves - world.setup_moves + world.kernel.switches + world.loop_runs
+        simulation = self.simulation
+        work = (
+            simulation.machine.moves
+            - simulation.setup_moves
+            + simulation.kernel.switches
+            + simulation.loop_runs
+        )
         if work < _SAMPLE_OF_WORK:
             return
-        done = world.clock.now / self.end if self.end else 0
-        if self.runs and not self.endless and (world.loops_left or not self.end):
-            done = max(done, (world.loop_runs + 1) / self.runs)
+        done = simulation.clock.now / self.end if self.end else 0
+        if self.runs and not self.endless and (simulation.loops_left or not self.end):
+            done = max(done, (simulation.loop_runs + 1) / self.runs)
         if done and work / done > MAX_WORK:
             key = "duration" if self.end else "sessions"
-            raise world.scenario.error(
+            raise simulation.scenario.error(
                 f"the run would take about {work / done:.0e} steps, over the limit of "
                 f"{MAX_WORK:.0e}; shorten it, as rates and the time to a full queue need no more",
                 key,
             )
 
 
-def run_workload(scenario: Scenario, protocol: Protocol, *, traces: bool = True) -> dict[str, Any]:
+def run_workload(scenario: Scenario, protocol: Protocol, *, traces: bool = True) -> Run:
     """One entry of a result's `runs`."""
     run, last = _replicate(scenario, protocol, traces)
     run["bottleneck"] = bottleneck(run, scenario.workload)
     run["cautions"] = caveats.cautions(run, last)
-    run["accuracy"] = caveats.accuracy(last.world.profile)
+    run["accuracy"] = caveats.accuracy(last.simulation.profile)
 
-    def trial(changed: Scenario) -> dict[str, Any]:
+    def trial(changed: Scenario) -> Run:
         return _replicate(changed, protocol, traces=False)[0]
 
     if scenario.workload.sensitivity and (found := caveats.sensitivity(scenario, run, last, trial)):
@@ -110,17 +118,15 @@ def run_workload(scenario: Scenario, protocol: Protocol, *, traces: bool = True)
     return run
 
 
-def _replicate(
-    scenario: Scenario, protocol: Protocol, traces: bool
-) -> tuple[dict[str, Any], Measurement]:
+def _replicate(scenario: Scenario, protocol: Protocol, traces: bool) -> tuple[Run, Measurement]:
     """The mean over consecutive seeds, and the last seed's measurement."""
     workload = scenario.workload
     assert workload
     geometry = Geometry.of(scenario.settings)
-    numbers: list[dict[str, Any]] = []
+    numbers: list[Run] = []
     latency: dict[str, dict[str, Histogram]] = defaultdict(dict)
-    violations: dict[str, dict[str, Any]] = {}
-    first: dict[str, Any] = {}
+    violations: dict[str, Violated] = {}
+    first: Run = {}
     growing: dict[str, None] = {}
     for seed in range(scenario.seed, scenario.seed + workload.replications):
         machine = Machine(protocol, geometry)
@@ -128,7 +134,7 @@ def _replicate(
         numbers.append(measured.numbers())
         first = first or {"queue": measured.queue, "series": measured.series.columns()}
         growing |= dict.fromkeys(measured.growing)
-        for group in measured.world.groups:
+        for group in measured.simulation.groups:
             for kind, histogram in group.latency.items():
                 latency[group.name].setdefault(kind, Histogram()).merge(histogram)
         if traces and machine.monitor.violations.keys() - violations.keys():
@@ -136,11 +142,12 @@ def _replicate(
                 violations.setdefault(each["property"], each | {"seed": seed})
 
     profile = workload.machine()
-    run = {
+    mean: Run = average(numbers)
+    run: Run = {
         "protocol": protocol.name,
         "seed": scenario.seed,
         "violations": list(violations.values()),
-        **average(numbers),
+        **mean,
         **first,
         "growing": list(growing),
         "profile": {"name": profile.name, "cores": profile.cores, "times": "predicted"},

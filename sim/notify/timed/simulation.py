@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import cycle, repeat
 from typing import TYPE_CHECKING
 
+from sim.core.run import Queue
 from sim.engine.clock import Clock, stream
 from sim.engine.kernel import SLEEP, Kernel, Process, Work
 from sim.engine.locks import HeavyweightLock, LWLock
@@ -18,7 +19,7 @@ from sim.notify.timed.batcher import Batcher
 from sim.notify.timed.batches import BATCHER
 from sim.notify.timed.client import DEPTH_BITS, Client, ClientGroup, tag_of
 from sim.notify.timed.costs import ANY_STEP
-from sim.notify.timed.fast_path import Skimmer
+from sim.notify.timed.fast_path import FastPath
 from sim.notify.timed.replay import Replay
 from sim.notify.timed.schema import Group
 from sim.notify.timed.storage import Slru, Wal
@@ -37,13 +38,13 @@ if TYPE_CHECKING:
 SPARE_DEPTH = 100
 MAX_BACKLOG = 100_000
 #: Shortcuts are taken once so many notifiers in a row have had the server to themselves.
-_CALM_AFTER = 3
-#: Cores run errands ahead of their time for at most one in so many of a notifier's targets.
-_FEW_ERRANDS = 50
+_UNCONTENDED_AFTER = 3
+#: Cores run fast paths ahead of their time for at most one in so many of a notifier's targets.
+_FEW_FAST_PATHS = 50
 _WARNING_INTERVAL = 5 * 10**9  # QUEUE_FULL_WARN_INTERVAL
 
 
-class World:
+class Simulation:
     def __init__(self, scenario: Scenario, machine: Machine, seed: int) -> None:
         assert scenario.workload
         self.scenario = scenario
@@ -60,8 +61,8 @@ class World:
         self.empty_read = self.handler + fixed[steps.WAKE] + fixed[steps.BEGIN_READ]
         rest = (steps.TAKE_SNAPSHOT, steps.READ_PAGE, steps.END_READ)
         self.needless_read = self.empty_read + sum(fixed[step] for step in rest)
-        skimmer = Skimmer(machine)
-        self.skim = skimmer.skim if skimmer.applies else None
+        fast_path = FastPath(machine)
+        self.fast_read = fast_path.read if fast_path.applies else None
         self.queueing = round(costs.lock_queue)
         hashed = machine.protocol.channel_lookup == "hash"
         self.per_entry = costs.entry + (costs.hash_lookup if hashed else 0)
@@ -86,7 +87,7 @@ class World:
         self.stopped = False  # no more traffic
         self.winding_down = False  # no more stalls or reconnects
         self.writing = 0  # backends under way to a step that does not commute with reads
-        self.calm = False  # notifiers come one at a time, so that shortcuts change nothing
+        self.uncontended = False  # notifiers come one at a time, so that shortcuts change nothing
         self._lone = 0
         self.flagged: list[Backend] = []  # got an interrupt, and have yet to be woken for it
         self.backends: dict[Backend, TimedBackend] = {}
@@ -104,7 +105,7 @@ class World:
         self.last_activity = 0
         self.on_loops_end: Callable[[], None] = lambda: None
         self.first_warning: int | None = None
-        self.blamed: dict[str, str] = {}  # by the last fill warning
+        self.blamed: Queue = {}  # by the last fill warning
         self._warned_at = -_WARNING_INTERVAL
 
         self.groups = [ClientGroup(self, name, keys) for name, keys in workload.sessions.items()]
@@ -154,7 +155,7 @@ class World:
         m.on_half_full = self._warn
         m.on_fatal = lambda backend: self.backends[backend].end(PAGE_MISSING)
         for timed in self.backends.values():
-            timed.tariff.count_channels()
+            timed.step_costs.count_channels()
             timed.watch_timeouts()
 
     def stop(self) -> None:
@@ -192,8 +193,10 @@ class World:
         """A notifier has chosen its targets. Where notifiers overlap, small shifts would add up."""
         alone = not self.writing and len(self.machine.signalling) == 1
         self._lone = self._lone + 1 if alone else 0
-        self.calm = self.workload.shortcuts and self._lone >= _CALM_AFTER
-        self.kernel.errands = self.calm * targets // (_FEW_ERRANDS * self.profile.cores)
+        self.uncontended = self.workload.shortcuts and self._lone >= _UNCONTENDED_AFTER
+        self.kernel.fast_paths = (
+            self.uncontended * targets // (_FEW_FAST_PATHS * self.profile.cores)
+        )
 
     def terminate(self, session: Session, statement: Statement) -> None:
         """pg_terminate_backend."""
@@ -233,8 +236,8 @@ class World:
         timed, size = self.backends[backend], message_size(entry)
         timed.outbox.append((tag_of(entry), size))
         timed.outbox_bytes += size
-        timed.tariff.sent += 1
-        timed.tariff.sent_bytes += size
+        timed.step_costs.sent += 1
+        timed.step_costs.sent_bytes += size
         self.readers[timed.client] = None
 
     def _arm(self, backend: Backend, delay: int) -> None:
@@ -255,7 +258,7 @@ class World:
             self.first_warning = self.first_warning or self.clock.now
             self.blamed = self.tail_holder()
 
-    def tail_holder(self) -> dict[str, str]:
+    def tail_holder(self) -> Queue:
         """The slowest listener, if it accounts for most of the queue, and why it is slow."""
         m = self.machine
         hold = m.positions.hold_of(m)

@@ -9,7 +9,7 @@ from sim.notify.machine.steps import READ_PAGE, WAKE
 
 if TYPE_CHECKING:
     from sim.notify.machine.state import Backend
-    from sim.notify.timed.simulation import World
+    from sim.notify.timed.simulation import Simulation
 
 _SCANS = frozenset({steps.REGISTER, steps.CHOOSE_TARGETS, steps.ADVANCE_TAIL})
 #: Steps of a read whose cost has no part per item.
@@ -18,38 +18,40 @@ _FLAT_READS = frozenset({steps.BEGIN_READ, steps.TAKE_SNAPSHOT, steps.END_READ, 
 SHORT_READ = 20_000
 
 
-class Tariff:
-    __slots__ = ("backend", "per_entry", "sent", "sent_bytes", "world")
+class StepCosts:
+    __slots__ = ("backend", "per_entry", "sent", "sent_bytes", "simulation")
 
-    def __init__(self, world: World, backend: Backend) -> None:
-        self.world = world
+    def __init__(self, simulation: Simulation, backend: Backend) -> None:
+        self.simulation = simulation
         self.backend = backend
         self.sent = self.sent_bytes = 0  # by the step now running
         self.count_channels()
 
     def count_channels(self) -> None:
         """The cost of examining an entry grows with our channels, if they are in a list."""
-        world = self.world
-        self.per_entry = round(world.per_entry + world.per_channel * len(self.backend.channels))
+        simulation = self.simulation
+        self.per_entry = round(
+            simulation.per_entry + simulation.per_channel * len(self.backend.channels)
+        )
 
     def run(self, step: str) -> int:
         """Have the machine make the backend's next step, and return its cost."""
-        world, b = self.world, self.backend
-        m, costs = world.machine, world.costs
+        simulation, b = self.simulation, self.backend
+        m, costs = simulation.machine, simulation.costs
         if step is READ_PAGE:
             return self._read_page()
-        world.items[step] += 1
+        simulation.items[step] += 1
         txn, head = b.txn, m.head
         work = m.step(b)
         extra = 0.0
         if step in _SCANS:
-            world.items["slot_visit"] += work
+            simulation.items["slot_visit"] += work
             extra = work * costs.slot_visit
             if txn and step is steps.CHOOSE_TARGETS and b.reason == "channel":
                 extra += len(txn.notify) * costs.hash_lookup
         elif m.head != head:
             extra = work * costs.entry + (m.head - head) * costs.byte
-            if m.head % m.page_size == 0 and m.lag(m.tail) >= world.slru.buffers:
+            if m.head % m.page_size == 0 and m.lag(m.tail) >= simulation.slru.buffers:
                 extra += costs.slru_miss  # the new page pushes out one that is still needed
         elif step is steps.LOG_PAYLOADS and txn:
             extra = work * costs.entry + sum(each.size for each in txn.notify) * costs.byte
@@ -58,7 +60,7 @@ class Tariff:
         elif step is steps.APPLY_LISTENS or step is steps.STAGE_LISTEN:
             self.count_channels()
             extra = work * (self.per_entry / 2 + costs.channel_change)
-        return world.fixed_cost[step] + int(extra)
+        return simulation.fixed_cost[step] + int(extra)
 
     def short_read(self) -> int:
         """A shortcut, while no commit is under way: a read's first steps at once, and their cost.
@@ -66,15 +68,15 @@ class Tariff:
         Reads take NotifyQueueLock shared and commute with each other, so none of them can tell.
         This is the hot path of a run with many idle listeners.
         """
-        world, b = self.world, self.backend
-        if world.skim and (examined := world.skim(b)) is not None:
+        simulation, b = self.simulation, self.backend
+        if simulation.fast_read and (examined := simulation.fast_read(b)) is not None:
             examining = examined * self.per_entry
-            world.examining += examining
-            return world.needless_read + examining if examined else world.empty_read
-        step, fixed = world.machine.step, world.fixed_cost
+            simulation.examining += examining
+            return simulation.needless_read + examining if examined else simulation.empty_read
+        step, fixed = simulation.machine.step, simulation.fixed_cost
         step(b)
-        cost, delivered = world.handler + fixed[WAKE], b.deliveries
-        longest = world.needless_read + SHORT_READ
+        cost, delivered = simulation.handler + fixed[WAKE], b.deliveries
+        longest = simulation.needless_read + SHORT_READ
         while (pc := b.pc) in _FLAT_READS or (pc is READ_PAGE and cost <= longest):
             if pc is READ_PAGE:
                 cost += self._read_page()
@@ -83,29 +85,29 @@ class Tariff:
             else:
                 step(b)
                 cost += fixed[pc]
-        if world.flagged:
-            world.wake_flagged()
+        if simulation.flagged:
+            simulation.wake_flagged()
         return cost
 
     def _read_page(self) -> int:
-        world, b = self.world, self.backend
-        m = world.machine
-        cost = world.fixed_cost[READ_PAGE]
-        if m.head - b.cursor > world.cached_bytes:
+        simulation, b = self.simulation, self.backend
+        m = simulation.machine
+        cost = simulation.fixed_cost[READ_PAGE]
+        if m.head - b.cursor > simulation.cached_bytes:
             page, head_page = b.cursor // m.page_size, m.head // m.page_size
-            if page >= m.stop_page and world.slru.is_miss(page, head_page):
-                cost += round(world.costs.slru_miss)
+            if page >= m.stop_page and simulation.slru.is_miss(page, head_page):
+                cost += round(simulation.costs.slru_miss)
         fetched = m.wal_reads
         examining = m.step(b) * self.per_entry
-        world.examining += examining
+        simulation.examining += examining
         if m.wal_reads != fetched:
-            cost += int((m.wal_reads - fetched) * world.costs.wal_read)
+            cost += int((m.wal_reads - fetched) * simulation.costs.wal_read)
         return cost + examining + self._sending() if self.sent else cost + examining
 
     def _sending(self) -> int:
         """The cost of what the last step sent. A search that succeeds ends halfway, on average."""
-        costs = self.world.costs
-        saved = self.world.per_channel * len(self.backend.channels) / 2
+        costs = self.simulation.costs
+        saved = self.simulation.per_channel * len(self.backend.channels) / 2
         cost = self.sent * (costs.delivery - saved) + self.sent_bytes * costs.byte
         self.sent = self.sent_bytes = 0
         return int(cost)

@@ -10,6 +10,7 @@ from typing import Any
 from sim.core import recorder
 from sim.core.machine import Move
 from sim.core.mechanism import Model, named
+from sim.core.run import Violated
 from sim.core.trace import Trace
 from sim.notify.machine import steps
 from sim.notify.machine.machine import Machine
@@ -81,7 +82,7 @@ def recorded(drive: Drive, protocol: Protocol, geometry: Geometry) -> Trace:
     return kept.trace()
 
 
-def explain(drive: Drive, machine: Machine) -> list[dict[str, Any]]:
+def explain(drive: Drive, machine: Machine) -> list[Violated]:
     """The violations that `drive(machine)` ran into, each with the steps that led to it."""
     return recorder.explain(
         _free(machine.protocol, machine.geometry),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -56,7 +58,7 @@ class Probe:
     def database(self) -> str:
         return "elsewhere" if self.elsewhere else "postgres"
 
-    def rate(self, run: dict[str, Any]) -> float:
+    def rate(self, run: Mapping[str, Any]) -> float:
         totals = run["totals"]
         return float(
             totals["deliveries_per_s"] / 2 if self.ping_pong else totals["transactions_per_s"]

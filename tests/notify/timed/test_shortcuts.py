@@ -8,9 +8,9 @@ from sim.engine.kernel import Core
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
 from sim.notify.timed import backend, drive
-from sim.notify.timed import simulation as world
-from sim.notify.timed import step_costs as tariff
-from sim.notify.timed.fast_path import Skimmer
+from sim.notify.timed import simulation as simulation
+from sim.notify.timed import step_costs as step_costs
+from sim.notify.timed.fast_path import FastPath
 from sim.notify.traces import record
 from sim.scenario import load
 from tests.notify.checking.matching import first_mismatch
@@ -56,9 +56,9 @@ def taken(monkeypatch):
 
         monkeypatch.setattr(owner, name, counted)
 
-    spy(tariff.Tariff, "short_read")
-    spy(backend.TimedBackend, "_errand")
-    spy(Skimmer, "skim")
+    spy(step_costs.StepCosts, "short_read")
+    spy(backend.TimedBackend, "_fast_path")
+    spy(FastPath, "read")
     return counts
 
 
@@ -70,13 +70,13 @@ def test_the_key_turns_every_shortcut_off(taken):
 
 
 def test_tlc_accepts_a_run_with_shortcuts(taken, monkeypatch):
-    monkeypatch.setattr(world, "_FEW_ERRANDS", 1)
+    monkeypatch.setattr(simulation, "_FEW_FAST_PATHS", 1)
     monkeypatch.setattr(backend, "_MANY_TARGETS", 1)
     (scenario,) = load(
         {"sessions": beside(6, transactions=6), "costs": {"timeslice": "10us"}}, protocols=["pg18"]
     ).points
     trace = record.recorded(lambda m: drive(scenario, m), scenario.protocols[0], Geometry())
-    assert taken["_errand"] and taken["short_read"] > taken["_errand"]
+    assert taken["_fast_path"] and taken["short_read"] > taken["_fast_path"]
     assert first_mismatch(trace) is None
 
 
@@ -92,12 +92,12 @@ def outcome(sessions, protocol):
 
 
 @pytest.mark.parametrize("protocol", ["pg18", "lag-only", "out-of-order"])
-def test_a_skimmed_read_is_exactly_its_steps(protocol, taken, monkeypatch):
+def test_a_read_on_the_fast_path_is_exactly_its_steps(protocol, taken, monkeypatch):
     loop = "\\set n random(0, 3000)\nSELECT pg_notify('idle_' || (:n % 40), repeat('x', :n))"
     sessions = beside(20, transactions=40, loop=loop)
     quick = outcome(sessions, protocol)
-    assert taken["skim"] or protocol != "pg18"
-    monkeypatch.setattr(Skimmer, "skim", lambda *_: None)
+    assert taken["read"] or protocol != "pg18"
+    monkeypatch.setattr(FastPath, "read", lambda *_: None)
     assert outcome(sessions, protocol) == quick
 
 
