@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, NotRequired, Required
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
 from sim.core.findings import Ranges
@@ -186,5 +186,13 @@ class OfScenario(Header, total=False):
     unknowns: list[Stated]
 
 
+def _whole(run: Run) -> Run:
+    """A run is put together from parts, so its type cannot require these."""
+    for key in ("protocol", "violations", "totals"):
+        if key not in run:
+            raise ValueError(f"{key} is missing")
+    return run
+
+
 class Simulated(OfScenario):
-    runs: Annotated[list[Run], Field(min_length=1)]
+    runs: Annotated[list[Annotated[Run, AfterValidator(_whole)]], Field(min_length=1)]

@@ -304,7 +304,7 @@ def test_dataframe():
         ("[]", "not a result"),
         ('{"format": 1}', "not a result"),
         ('{"format": 2, "runs": []}', "upgrade"),
-        ('{"format": 1, "runs": [{"protocol": "pg18"}]}', "damaged: runs.0.violations"),
+        ('{"format": 1, "runs": [{"protocol": "pg18"}]}', "damaged: runs.0: violations is missing"),
         ('{"format": 1, "checks": [7]}', "damaged: checks.0"),
     ],
 )

@@ -305,7 +305,7 @@ def test_a_liveness_counterexample_is_saved_too(tmp_path):
 
 
 def test_a_failure_to_draw_leaves_the_result_saved(tmp_path, monkeypatch):
-    monkeypatch.setattr(sim.report, "html", lambda _: 1 / 0)
+    monkeypatch.setattr(sim.Result, "to_html", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         sim.Result({"format": 1, "checks": [made_up()]}).save(tmp_path)
     assert sim.load_result(tmp_path).checks == [made_up()]

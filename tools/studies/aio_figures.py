@@ -53,7 +53,7 @@ def compare(overrides: Mapping[str, Any]) -> list[dict[str, Any]]:
     """A row for each protocol and published figure."""
     rows = []
     for each in run("aio-ring", overrides=overrides, jobs=1).runs:
-        ring = each["parameters"].get("ring", overrides.get("ring"))
+        ring = each["parameters"].get("ring", overrides.get("ring", 0))
         for key, published in PUBLISHED.get(ring, {}).items():
             fitted = (each["protocol"], ring) == ("idle-mask", FIT_RING) and key in FIT_ON
             rows.append(
