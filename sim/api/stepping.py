@@ -18,12 +18,13 @@ from sim.base import plugins
 from sim.base.errors import InputError
 from sim.base.text import plural
 from sim.core import registry, saved, trace_text
-from sim.core.check import Check
+from sim.core.mechanism import Check
 from sim.core.trace import Trace
 from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.protocol import Protocol
 from sim.scenario.repeat import portable
+from sim.server.connection import NO_CRASH, NO_ERROR, NO_HANG
 from sim.server.stepping import replay, traces
 from sim.server.stepping.hunt import (
     BATCH,
@@ -36,9 +37,9 @@ from sim.server.stepping.hunt import (
     try_races,
 )
 from sim.server.stepping.reference import CONFORMANCE
-from sim.server.stepping.sessions import NO_CRASH, NO_ERROR, NO_HANG
-from sim.server.stepping.situations import EVERYTHING, Cast
-from sim.server.stepping.stepper import Server, SteppedCluster, stepping
+from sim.server.stepping.situations import EVERYTHING, Situation
+from sim.server.stepping.stepper import SteppedCluster, stepping
+from sim.server.template import Server
 
 EXAMPLES = 800
 _MOST_EXAMPLES = 1_000_000
@@ -77,7 +78,7 @@ def hunt_server(
     model = _notify_protocol(protocol)
     given = [situations] if isinstance(situations, str | PathLike) else list(situations)
     wanted_in = [fspath(each) for each in given] or [EVERYTHING]
-    chosen = {name: Cast.of(name, bounds or {}) for name in wanted_in}
+    chosen = {name: Situation.of(name, bounds or {}) for name in wanted_in}
     deadline = time.time() + time_limit if time_limit else float("inf")
     batches = [range(at, min(at + BATCH, examples)) for at in range(0, examples, BATCH)]
     server = Server(fspath(bin_dir), dict(settings or {}))
@@ -143,7 +144,7 @@ def _search(
     work += [
         partial(_numbered, index, each, None)
         for index, each in enumerate(searches)
-        if each.cast == Cast(EVERYTHING) and len(batches[0]) == BATCH
+        if each.situation == Situation(EVERYTHING) and len(batches[0]) == BATCH
     ]
     label = f"batches of {len(batches[0])} schedules"
     until = (lambda done: done[2].failures) if searches[0].fail_fast else None
@@ -181,15 +182,15 @@ def _check(
     ]
     if schedules < examples and not late and not search.fail_fast:
         notes.append("Fewer schedules were tried than asked for, as so many needed a restart.")
-    check: Check = {  # type: ignore[typeddict-unknown-key]
+    check: Check = {
         "protocol": "server",
         "spec": "server",
         "model": "notify",
         "source": "server",
         "method": "stepping",
-        "situation": search.cast.situation,
-        **({"description": _EVERYTHING} if search.cast.situation == EVERYTHING else {}),  # type: ignore[typeddict-item]
-        "bounds": dict(search.cast.counts),
+        "situation": search.situation.name,
+        **({"description": _EVERYTHING} if search.situation.name == EVERYTHING else {}),
+        "bounds": dict(search.situation.counts),
         "seed": search.seed,
         "schedules": schedules,
         "races": races,
@@ -214,7 +215,7 @@ def _check(
     }
     if search.protocol:
         differing = [shown[CONFORMANCE]["message"]] if CONFORMANCE in shown else []
-        check |= {"compared_with": search.protocol.spec, "differences": differing}  # type: ignore[misc]
+        check |= {"compared_with": search.protocol.spec, "differences": differing}
         if not differing:
             notes.append(f"The server and {search.protocol.name} agree at every step.")
     if late:
@@ -278,7 +279,7 @@ def replay_server(
     lockstep = None
     if traces.is_from_server(data):
         differs = data.get("property") == CONFORMANCE
-        lockstep = _notify_protocol(protocol or (data.get("compared_with") if differs else None))  # type: ignore[arg-type]
+        lockstep = _notify_protocol(protocol or (data.get("compared_with") if differs else None))
     with stepping(Server(fspath(bin_dir), dict(settings or {}))) as stepper:
         server = replay.drive(stepper, plan, lockstep)
     return ServerReplay(plan.trace, server["violations"], server)

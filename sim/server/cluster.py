@@ -31,9 +31,10 @@ _DEFAULTS = {
     "autovacuum": "off", "jit": "off", "restart_after_crash": "off", "log_line_prefix": "%p ",
     "max_logical_replication_workers": 0,  # or pg_stat_activity has a launcher that none may end
 }  # fmt: skip
+_CRASH = re.compile(r"TRAP: .*|PANIC: .*|terminated by signal .*")
 
 # Outlives us if we are killed outright: its standard input then ends. $1 is the directory.
-_UNDERTAKER = """
+_CLEANUP = """
 read -r _
 read -r pid < "$1/data/postmaster.pid" && kill -QUIT "${pid#-}"
 sleep 1
@@ -58,8 +59,10 @@ class Cluster:
             import psycopg  # noqa: F401
         except ImportError:
             raise NoVerdict(
-                "a real server needs psycopg: pip install 'notifysim[postgres]'"
+                "a real server needs psycopg: in a clone, pip install '.[postgres]'"
             ) from None
+        #: Added to the environment of the server's programs.
+        self.variables: dict[str, str] = {}
         self._user = _unprivileged_user()
         self._postmaster: subprocess.Popen[bytes] | None = None
         self._connections: set[psycopg.Connection[Any]] = set()
@@ -228,6 +231,13 @@ class Cluster:
         """Each read() gives what has been logged since the last."""
         return self._log.open(errors="replace", encoding="utf-8", newline="")
 
+    def crash(self, patience: float = 0) -> str:
+        """What the log says of a crash, if anything. The postmaster needs a moment to see one."""
+        deadline = time.monotonic() + patience
+        while not (found := _CRASH.search(self.log())) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return re.sub(r", PID: \d+", "", found[0])[:300] if found else ""
+
     def failure(self, what: str) -> NoVerdict:
         """The error for a lost connection, with the log's account of any crash."""
         if self._postmaster:
@@ -250,13 +260,13 @@ class Cluster:
             if plain and self._user_can("-w", self.directory):
                 break
         self._data, self._log = self.directory / "data", self.directory / "log"
-        undertaker = subprocess.Popen(
-            ["/bin/sh", "-c", _UNDERTAKER, "notifysim-cleanup", self.directory],
+        cleaner = subprocess.Popen(
+            ["/bin/sh", "-c", _CLEANUP, "notifysim-cleanup", self.directory],
             stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
             cwd="/", start_new_session=True, **self._user,
         )  # fmt: skip
-        self._cleanup.enter_context(undertaker)
-        self._cleanup.callback(_kill, undertaker)
+        self._cleanup.enter_context(cleaner)
+        self._cleanup.callback(_kill, cleaner)
 
     def _user_can(self, test: str, path: Path) -> bool:
         command = ["/bin/sh", "-c", f'test {test} "$0"', str(path)]
@@ -288,7 +298,7 @@ class Cluster:
             raise NoVerdict(f"initdb failed{self._last_words()}")
 
     def _spawn(self, program: str, *arguments: str | Path, output: Any) -> subprocess.Popen[bytes]:
-        env = environment()
+        env = environment() | self.variables
         if self.build.lib_dir:
             env["LD_LIBRARY_PATH"] = str(self.build.lib_dir)
         try:

@@ -87,6 +87,21 @@ class History:
             if self._pending and not (self.in_transaction or statement.more):
                 self._commit(requested, confirmed)
 
+    def committed(self, commit: Commit, channels: set[str]) -> None:
+        """A transaction has committed, and leaves the session listening on `channels`."""
+        requested, confirmed, notify = commit
+        self.notifications += len(notify)
+        if requested > LAST_TICK:
+            return
+        if notify:
+            self.commits.append(commit)
+        if channels is not self.channels:
+            for channel in sorted(channels - self.channels):
+                subscription = Subscription(requested, confirmed)
+                self.subscriptions.setdefault(channel, []).append(subscription)
+            self._unsubscribe(self.channels - channels, requested, confirmed)
+            self.channels = channels
+
     def close(self, tick: int) -> None:
         """From here on it is owed nothing."""
         self._unsubscribe(self.channels, tick, tick)
@@ -107,16 +122,7 @@ class History:
                 elif kind in (kinds.UNLISTEN_ALL, kinds.DISCARD_ALL):
                     channels = set()
         self._pending.clear()
-        self.notifications += len(notify)
-        if requested <= LAST_TICK:
-            if notify:
-                self.commits.append(Commit(requested, confirmed, tuple(notify)))
-            if channels is not self.channels:
-                for channel in channels - self.channels:
-                    subscription = Subscription(requested, confirmed)
-                    self.subscriptions.setdefault(channel, []).append(subscription)
-                self._unsubscribe(self.channels - channels, requested, confirmed)
-                self.channels = channels
+        self.committed(Commit(requested, confirmed, tuple(notify)), channels)
 
     def _unsubscribe(self, channels: Iterable[str], requested: int, confirmed: int) -> None:
         for channel in channels:

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from sim.server.history import Delivery, History
-from sim.server.oracle import Audit
+from sim.server.oracle import Oracle, first_of_each
 from sim.sql import parse
 
 
@@ -34,10 +34,10 @@ class Story:
             self.sessions[name].received.append(delivery)
 
     def audit(self, **options):
-        return Audit(list(self.sessions.values()), **options)
+        return Oracle(list(self.sessions.values()), **options)
 
     def violated(self):
-        return [each["property"] for each in self.audit().violations()]
+        return [each.property for each in first_of_each(self.audit().violations())]
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_a_probe_tells_lost_from_stranded(story, after_probe, violated):
     audit = story.audit()
     story.hear("l", *after_probe)
     story.hear("l", "", sender="m")
-    assert [each["property"] for each in audit.violations()] == [violated]
+    assert [each.property for each in audit.violations()] == [violated]
 
 
 def test_a_refused_commit_sends_nothing(story):

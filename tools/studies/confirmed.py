@@ -17,7 +17,8 @@ from sim.core.trace import Trace
 from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.mechanism import NOTIFY
 from sim.server.stepping import replay
-from sim.server.stepping.stepper import Server, Stepper, stepping
+from sim.server.stepping.stepper import Stepper, stepping
+from sim.server.template import Server
 from tools.studies import markdown
 
 Row = dict[str, Any]

@@ -8,12 +8,12 @@ from sim.server.stepping import binary, points
 from sim.server.stepping.schedule import READS, STATEMENTS, Move, Schedule, Symptom, doomed
 
 _LOCK = "LWLockAcquire if $rdi == *(long *) &MainLWLockArray + {} * 128"
-_QUEUE_LOCK = _LOCK.format(points.QUEUE_LOCK // 128)
+_QUEUE_LOCK = _LOCK.format(binary.QUEUE_LOCK // 128)
 _EXCLUSIVE, _SHARED = f"{_QUEUE_LOCK} && !($rsi & 1)", f"{_QUEUE_LOCK} && $rsi & 1"
 #: By the step that comes next.
 _BREAKPOINTS = {
     steps.REGISTER: _EXCLUSIVE,
-    steps.STAGE_LISTEN: points.STAGING[0],
+    steps.STAGE_LISTEN: binary.STAGING[0],
     steps.TAKE_WRITER_LOCK: "LockSharedObject",
     steps.APPEND_PAGE: _EXCLUSIVE,
     "Check": "PreCommit_CheckForSerializationFailure",
@@ -25,7 +25,7 @@ _BREAKPOINTS = {
     steps.APPEND_COMMITTED: _EXCLUSIVE,
     steps.CHOOSE_TARGETS: _EXCLUSIVE,
     steps.SEND_SIGNAL: "SendProcSignal",
-    steps.ADVANCE_TAIL: _LOCK.format(points.TAIL_LOCK // 128),
+    steps.ADVANCE_TAIL: _LOCK.format(binary.TAIL_LOCK // 128),
     steps.TRUNCATE: "SimpleLruTruncate",
     steps.WAKE: "ProcessNotifyInterrupt",
     "WakeAgain": "AtCommit_Notify",

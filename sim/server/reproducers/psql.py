@@ -19,7 +19,7 @@ from sim.notify.protocols.protocol import Protocol
 from sim.search.shrink import descend
 from sim.server.reproducers import shell
 from sim.server.stepping import sql
-from sim.server.stepping.reference import Mirror, symptom_under
+from sim.server.stepping.reference import Reference, symptom_under
 from sim.server.stepping.schedule import STATEMENTS, Move, Schedule, Symptom, bare
 
 _MOST_TRIES = 60
@@ -134,28 +134,26 @@ def _coarse(moves: Sequence[Move], helper: str) -> Iterator[list[_Act]]:
 def _play(
     protocol: Protocol, schedule: Schedule, acts: list[_Act], name: str, readers_first: bool
 ) -> _Race | None:
-    mirror, held, readers = Mirror(protocol, schedule), dict[str, str | None](), []
+    model, held, readers = Reference(protocol, schedule), dict[str, str | None](), []
     names = [each["name"] for each in schedule.backends]
     for move, held_at, release in acts:
         who = move["backend"]
         held[who] = None if release else held_at
-        alone = move["step"] == steps.QUEUE_USAGE and not mirror.allows(move)
+        alone = move["step"] == steps.QUEUE_USAGE and not model.allows(move)
         for each in [] if release else [move | {"step": steps.BEGIN}] * alone + [move]:
-            if not mirror.allows(each):
+            if not model.allows(each):
                 return None
-            mirror.make(each)
+            model.make(each)
         order, moved = sorted(names, key=lambda each: (each == who) == readers_first), []
-        while ready := [
-            m for n in order if (m := mirror.next_move(n)) and m["step"] != held.get(n)
-        ]:
-            mirror.make(ready[0])
+        while ready := [m for n in order if (m := model.next_move(n)) and m["step"] != held.get(n)]:
+            model.make(ready[0])
             moved.append(ready[0]["backend"])
         if alone:
-            mirror.make(move | {"step": steps.END})
-        if mirror.where(who) not in ((held[who],) if held[who] else (steps.IDLE, steps.GONE)):
+            model.make(move | {"step": steps.END})
+        if model.where(who) not in ((held[who],) if held[who] else (steps.IDLE, steps.GONE)):
             return None
         readers.append([each for each in names if each in moved and each != who])
-    symptom = mirror.symptom(name)
+    symptom = model.symptom(name)
     return symptom and _Race(schedule, acts, symptom, readers)
 
 

@@ -5,21 +5,25 @@ Its life is a generator that yields when it has to wait: REPLY, or the time to g
 
 from __future__ import annotations
 
+import selectors
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
+from heapq import heappush
 from itertools import repeat
 from time import monotonic_ns
 from typing import TYPE_CHECKING
 
 from sim.engine.clock import stream
+from sim.notify.timed.arrivals import Arrivals
 from sim.notify.timed.batches import Withheld, distinct, statement_for
 from sim.server.history import NEVER
 from sim.server.runs.client import ROLLBACK, Client
+from sim.server.runs.sessions import Sessions
 from sim.sql import Disconnect, Sleep, Statement
 
 if TYPE_CHECKING:
     from sim.notify.timed.schema import Group
-    from sim.server.runs.loop import Bench
+    from sim.scenario import Scenario
     from sim.sql import Program
     from sim.sql.statement import Notification
 
@@ -35,17 +39,74 @@ def _messages(statements: Iterable[Statement]) -> Iterator[list[Statement]]:
             message = []
 
 
+class Traffic:
+    """What the clients of one workload share: the clock, the alarms and the sockets."""
+
+    def __init__(
+        self, scenario: Scenario, sessions: Sessions, selector: selectors.DefaultSelector
+    ) -> None:
+        self.scenario = scenario
+        self.sessions = sessions
+        workload = scenario.workload
+        self.arrivals = {
+            name: Arrivals(workload, name, scenario.seed) for name in workload.sessions
+        }
+        self.batchers: dict[str, Batcher] = {}  # by database
+        self.busy: set[Actor] = set()  # in a program, or with one of their own still to run
+        self.sqlstates: Counter[str] = Counter()
+        self.began = self.last_activity = self.loops_left = 0
+        self.stopped = False
+        self.loops_end: int | None = None
+        self._selector = selector
+        self._timers: list[tuple[int, int, Actor]] = []
+
+    def connect(self, actor: Actor) -> Client:
+        client = self.sessions.connect(actor.name, actor.database)
+        self._selector.register(client.socket, selectors.EVENT_READ, actor)
+        actor.muted = False
+        return client
+
+    def disconnect(self, actor: Actor) -> None:
+        assert actor.client
+        self._mute(actor)
+        self.sessions.disconnect(actor.client, wait=False)
+
+    def mute_if_ended(self, actor: Actor) -> None:
+        """libpq has closed the socket of a session that the server ended; its number is free."""
+        if actor.client and actor.client.ended:
+            self._mute(actor)
+
+    def rouse(self, actor: Actor, at: int) -> None:
+        self.busy.add(actor)
+        self._set_alarm(actor, at)
+
+    def loop_ended(self) -> None:
+        self.loops_left -= 1
+        if not self.loops_left:
+            self.loops_end = None if self.stopped else monotonic_ns()
+
+    def _set_alarm(self, actor: Actor, at: int) -> None:
+        if at not in (NEVER, actor.alarm):
+            actor.alarm = at
+            heappush(self._timers, (at, id(actor), actor))
+
+    def _mute(self, actor: Actor) -> None:
+        if actor.client and not actor.muted:
+            self._selector.unregister(actor.client.socket)
+            actor.muted = True
+
+
 class Actor:
-    def __init__(self, bench: Bench, group: str, keys: Group, number: int) -> None:
-        self.bench = bench
+    def __init__(self, traffic: Traffic, group: str, keys: Group, number: int) -> None:
+        self.traffic = traffic
         self.group = group
         self.keys = keys
         self.number = number
         self.name = keys.client_name(group, number)
-        self.database = bench.scenario.database(group)
-        self.withheld = Withheld() if bench.scenario.workload.batcher else None
+        self.database = traffic.scenario.database(group)
+        self.withheld = Withheld() if traffic.scenario.workload.batcher else None
         self.told = False  # of the end of its session, by a statement that failed
-        self.seed = bench.scenario.seed
+        self.seed = traffic.scenario.seed
         self.variables = keys.variables_of(number, self.seed)
         self.rng = stream(self.seed, self.name, "sql")  # so it draws what the model's client does
 
@@ -74,28 +135,28 @@ class Actor:
             if client.error:
                 text = message[min(len(client.values), len(message) - 1)].text
                 cause = f"`setup` fails with SQLSTATE {client.error} in: {text[:60]}"
-                raise self.bench.scenario.error(cause, "sessions", self.group, "setup")
+                raise self.traffic.scenario.error(cause, "sessions", self.group, "setup")
 
     def stalled_until(self, now: int) -> int:
         """The end of the stall that it is in, or some time in the past."""
         stall = self.keys.stall
-        if not stall or (since := now - self.bench.began - stall.at) < 0:
+        if not stall or (since := now - self.traffic.began - stall.at) < 0:
             return 0
         if not stall.length:
             return NEVER
         return now - (since % stall.every if stall.every else since) + stall.length
 
     def _live(self) -> Iterator[int]:
-        keys, bench = self.keys, self.bench
+        keys, traffic = self.keys, self.traffic
         every = keys.reconnect.every
-        leaves = bench.began + every * (self.number + 1) // keys.count if every else NEVER
-        begins = bench.began + keys.begin_at
+        leaves = traffic.began + every * (self.number + 1) // keys.count if every else NEVER
+        begins = traffic.began + keys.begin_at
         start = keys.start
         arrivals = (
-            bench.arrivals[self.group].of(self.number) if keys.rate else repeat(keys.begin_at)
+            traffic.arrivals[self.group].of(self.number) if keys.rate else repeat(keys.begin_at)
         )
-        due = bench.began + next(arrivals) if self.runs_left else NEVER
-        while not bench.stopped:
+        due = traffic.began + next(arrivals) if self.runs_left else NEVER
+        while not traffic.stopped:
             now = monotonic_ns()
             if now >= leaves or (self.client and self.client.ended):
                 yield from self._reconnect()
@@ -109,33 +170,33 @@ class Actor:
                 yield from self._run(keys.on_notify)
                 self.counts["handler_runs"] += 1
                 busy = True
-            if keys.loop and now >= due and not bench.stopped:
+            if keys.loop and now >= due and not traffic.stopped:
                 fine = yield from self._run(keys.loop)
                 self.counts["transactions" if fine else "failed_transactions"] += 1
                 self.runs_left -= 1
                 if not self.runs_left:
-                    bench.loop_ended()
-                due = bench.began + next(arrivals) if self.runs_left else NEVER
+                    traffic.loop_ended()
+                due = traffic.began + next(arrivals) if self.runs_left else NEVER
                 busy = True
             if not (busy or (self.client and self.client.ended)):
                 own = begins if start else due
                 if own == NEVER:
-                    bench.busy.discard(self)
+                    traffic.busy.discard(self)
                 self.idle = True
                 yield min(own, leaves)
                 self.idle = False
-                bench.busy.add(self)
+                traffic.busy.add(self)
 
     def _connect(self) -> Client:
-        self.client = self.bench.connect(self)
+        self.client = self.traffic.connect(self)
         self.clients.append(self.client)
         self.taken, self.told = 0, False
         return self.client
 
     def _reconnect(self) -> Iterator[int]:
         if self.client and self.client.ended and not self.told:
-            self.bench.sqlstates[self.client.ended] += 1
-        self.bench.disconnect(self)
+            self.traffic.sqlstates[self.client.ended] += 1
+        self.traffic.disconnect(self)
         self.client = None
         yield monotonic_ns() + self.keys.reconnect.gap
         self._connect()
@@ -175,7 +236,7 @@ class Actor:
                 error = (yield from self._withhold(client.bind(message))) or error
         if not error:
             return True
-        self.bench.sqlstates[error] += 1
+        self.traffic.sqlstates[error] += 1
         self.told = error == client.ended
         if client.history.in_transaction:
             yield from self._request([ROLLBACK])
@@ -187,7 +248,7 @@ class Actor:
         self.counts["requests"] += 1
         if self.client.under_way:
             yield REPLY
-        self.bench.mute_if_ended(self)
+        self.traffic.mute_if_ended(self)
         return self.client.error
 
     def _withhold(self, message: list[Statement]) -> Generator[int, None, str | None]:
@@ -200,15 +261,17 @@ class Actor:
             failed = bool(error) and index >= len(client.values)
             still_open = statement.more or client.history.in_transaction
             if committed := self.withheld.record(statement, failed, still_open):
-                self.bench.batchers[self.database].take(committed)
+                self.traffic.batchers[self.database].take(committed)
         return error
 
 
 class Batcher(Actor):
     """The session that the `batcher` switch adds to a database."""
 
-    def __init__(self, bench: Bench, group: str, keys: Group, number: int, database: str) -> None:
-        super().__init__(bench, group, keys, number)
+    def __init__(
+        self, traffic: Traffic, group: str, keys: Group, number: int, database: str
+    ) -> None:
+        super().__init__(traffic, group, keys, number)
         self.database = database
         self.withheld = None
         self.idle = True
@@ -218,18 +281,18 @@ class Batcher(Actor):
         self.waiting += committed
         if self.idle:
             self.idle, self.until = False, 0
-            self.bench.rouse(self, monotonic_ns())
+            self.traffic.rouse(self, monotonic_ns())
 
     def _live(self) -> Iterator[int]:
-        bench, keys = self.bench, self.bench.scenario.workload.batcher
+        traffic, keys = self.traffic, self.traffic.scenario.workload.batcher
         while True:
             if not self.waiting:
-                bench.busy.discard(self)
+                traffic.busy.discard(self)
                 self.idle = True
                 yield NEVER
                 continue
             now = monotonic_ns()
-            yield now + (bench.began - now) % keys.every
+            yield now + (traffic.began - now) % keys.every
             if self.client and self.client.ended:
                 yield from self._reconnect()
             batch, self.waiting = self.waiting, []

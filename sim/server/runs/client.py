@@ -1,14 +1,14 @@
-"""One connection, driven through libpq's non-blocking calls and keeping its History."""
+"""A scenario's connection: it sends the reader's statements, and keeps their History."""
 
 from __future__ import annotations
 
 import re
-import select
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from sim.base.errors import NoVerdict
 from sim.server.cluster import Cluster
+from sim.server.connection import Connection
 from sim.server.history import LAST_TICK, Delivery, History
 from sim.server.runs.standins import WRITE as WRITE
 from sim.server.runs.standins import sql_for as sql_for
@@ -22,18 +22,15 @@ ROLLBACK = Statement(kinds.ROLLBACK, "ROLLBACK")
 _PING = Statement(kinds.QUERY, "")
 _PREPARES = (kinds.PREPARE, kinds.DEALLOCATE, kinds.DISCARD_ALL)
 #: What the log says when the server ends a session in good order. A client may not be told.
-_FAREWELLS = {
+_FATAL_SQLSTATES = {
     "administrator command": "57P01",
     "idle-in-transaction timeout": "25P03",
     "transaction timeout": "25P04",
     "idle-session timeout": "57P05",
 }
-# libpq's constants.
-_COPY_OUT, _COPY_IN, _FATAL_ERROR, _CONNECTION_BAD, _IDLE = 3, 4, 7, 1, 0
-_SQLSTATE, _SEVERITY, _MESSAGE = b"CVM"
 
 
-class Client:
+class Client(Connection):
     def __init__(
         self,
         cluster: Cluster,
@@ -46,38 +43,21 @@ class Client:
         number: int = 0,
     ) -> None:
         """`as_written` if the database has the user's schema. `number` is the model's."""
-        from psycopg import OperationalError
-
-        self._lost = OperationalError
+        super().__init__(cluster.connect(database, settings=settings), name)
         self._cluster = cluster
-        self._connection = cluster.connect(database, settings=settings)
-        self._pq = self._connection.pgconn
         self._ticks = ticks
         self._as_written = as_written
         self._binder = Binder(number, lenient=True)
-        self.pid = self._pq.backend_pid
-        self.socket = self._pq.socket
         self.history = History(name, self.pid, database)
         self.deliveries = 0
         #: Sent and not yet answered, each with the tick of its request.
         self.under_way: list[tuple[Statement, int]] = []
         self._unsent: list[Statement] = []  # a pipeline's further messages
-        #: Of the last request: the first error, and the first cell of each result before it.
+        #: The SQLSTATE of the last request's first error.
         self.error: str | None = None
         self.message = ""
-        self.values: list[bytes | None] = []
         #: The SQLSTATE with which the server has ended the session.
         self.ended: str | None = None
-        self.rows = b""  # for the next COPY FROM STDIN
-        self._failure_now: str | None = None  # of the message under way
-
-    @property
-    def value(self) -> bytes | None:
-        return self.values[-1] if self.values else None
-
-    @property
-    def in_block(self) -> bool:
-        return self._pq.transaction_status != _IDLE
 
     def bind(self, statements: Sequence[Statement]) -> list[Statement]:
         """With each EXECUTE resolved and each effect spelt out, as in the model."""
@@ -101,33 +81,21 @@ class Client:
         """Take what has arrived, without waiting. Returns the number of notifications."""
         if self.ended:
             return 0
-        pq, complete, lost = self._pq, False, None
-        try:
-            pq.consume_input()
-            complete = bool(self.under_way) and self._take_results()
-        except self._lost as error:
-            lost = error
-        heard = 0
-        while notification := pq.notifies():
-            heard += 1
-            tick = next(self._ticks)
-            if tick <= LAST_TICK:
-                channel, pid, payload = notification
-                self.history.received.append(
-                    Delivery(
-                        tick,
-                        pid,
-                        channel.decode(errors="replace"),
-                        payload.decode(errors="replace"),
-                    )
-                )
-        self.deliveries += heard
-        if lost:
-            self._end(lost)
-        elif complete:
-            self._record()
+        heard = self.receive()
+        for each in heard:
+            if (tick := next(self._ticks)) <= LAST_TICK:
+                self.history.received.append(Delivery(tick, *each))
+        self.deliveries += len(heard)
+        if self.under_way and self.errors and self.errors[-1].severity != "ERROR":
+            self._lose(str(self.errors[-1]))
+        if self.lost:
+            self._end()
+        elif self.under_way and not self.busy:
+            error = self.errors.pop() if self.errors else None
+            self.message = error.message if error else self.message
+            self._record(error.sqlstate if error else None)
             self._send_next()
-        return heard
+        return len(heard)
 
     def execute(self, *statements: Statement) -> None:
         self.send(statements)
@@ -141,7 +109,8 @@ class Client:
     def finish(self) -> None:
         """Wait for the reply to what is under way."""
         while self.under_way:
-            self._wait(select.POLLIN)
+            if not self.wait(seconds := self.patience()):
+                raise NoVerdict(f"{self.name} got no reply from the server in {seconds:.0f} s")
             self.listen()
 
     def ping(self) -> None:
@@ -154,9 +123,9 @@ class Client:
         # Again and again, as a backend that has yet to read the query ignores a cancel.
         while self.patience() > PATIENCE + 0.1 and time.monotonic() < deadline:
             try:
-                self._connection.cancel()
-            except self._lost as error:
-                self._end(error)
+                self.connection.cancel()
+            except self._failure as error:
+                self._lose(str(error))
             time.sleep(0.002)
             self.listen()
         self.finish()
@@ -167,7 +136,7 @@ class Client:
 
     def close(self) -> None:
         self.history.close(next(self._ticks))
-        self._cluster.disconnect(self._connection)
+        self._cluster.disconnect(self.connection)
 
     def _send_next(self) -> None:
         if not self._unsent:
@@ -178,46 +147,11 @@ class Client:
         if message[-1].more:
             message[-1] = message[-1]._replace(more=False)
         self.under_way = [(each, next(self._ticks)) for each in message]
-        self.values, self._failure_now = [], None
-        try:
-            self._pq.send_query(";".join(sql_for(s, self._as_written) for s in message).encode())
-            self._flush()
-        except self._lost as error:
-            self._end(error)
+        self.request(";".join(sql_for(each, self._as_written) for each in message))
+        if self.lost:
+            self._end()
 
-    def _flush(self) -> None:
-        while self._pq.flush():
-            self._wait(select.POLLIN | select.POLLOUT)
-            self._pq.consume_input()
-
-    def _take_results(self) -> bool:
-        pq = self._pq
-        while not pq.is_busy():
-            result = pq.get_result()
-            if result is None:
-                return True
-            if result.status == _COPY_IN:
-                if self.rows:
-                    pq.put_copy_data(self.rows)
-                pq.put_copy_end()
-                self._flush()
-            elif result.status == _COPY_OUT:
-                while (size := pq.get_copy_data(1)[0]) > 0:
-                    pass
-                if not size:
-                    return False
-            elif result.status != _FATAL_ERROR:
-                self.values.append(
-                    result.get_value(0, 0) if result.ntuples and result.nfields else None
-                )
-            elif pq.status == _CONNECTION_BAD or result.error_field(_SEVERITY) != b"ERROR":
-                raise self._lost(result.error_message.decode(errors="replace"))
-            else:
-                self._failure_now = (result.error_field(_SQLSTATE) or b"XX000").decode()
-                self.message = (result.error_field(_MESSAGE) or b"").decode(errors="replace")
-        return False
-
-    def _record(self) -> None:
+    def _record(self, error: str | None) -> None:
         sent, self.under_way = self.under_way, []
         confirmed, answered = next(self._ticks), len(self.values)
         self.history.unseen |= self._as_written and any(each.foreign for each, _ in sent)
@@ -226,21 +160,18 @@ class Client:
             self.history.record(statement, requested, confirmed)
             if statement.kind in _PREPARES:
                 self._binder.apply(statement)
-        if error := self._failure_now:
+        if error:
             self.error = self.error or error
             statement, requested = sent[min(answered, len(sent) - 1)]
             self.history.record(statement, requested, confirmed, error)
 
-    def _end(self, error: Exception) -> None:
+    def _end(self) -> None:
         """The connection is lost: by a timeout or pg_terminate_backend, or else by a crash."""
         pattern = rf"(?m)^{self.pid} FATAL:  terminating connection due to (.*)"
         causes = re.findall(pattern, self._cluster.log())
-        self.ended = _FAREWELLS.get(causes[-1]) if causes else None
+        self.ended = _FATAL_SQLSTATES.get(causes[-1]) if causes else None
         if not self.ended:
-            cause = str(error).partition("\n")[0]
-            raise self._cluster.failure(
-                f"{self.history.name} lost its connection: {cause}"
-            ) from None
+            raise self._cluster.failure(f"{self.name} lost its connection: {self.lost}")
         self._unsent = []
         if self.under_way:
             # A kill from outside may have come between a commit and its reply.
@@ -248,13 +179,5 @@ class Client:
                 each.kind == kinds.COMMIT or (each.notify and not self.history.in_transaction)
                 for each, _ in self.under_way
             )
-            self._failure_now = self.ended
-            self._record()
+            self._record(self.ended)
         self.history.close(next(self._ticks))
-
-    def _wait(self, events: int) -> None:
-        seconds = self.patience()
-        poller = select.poll()
-        poller.register(self.socket, events)
-        if not poller.poll(min(seconds * 1000, 2**31 - 1)):
-            raise NoVerdict(f"{self.history.name} got no reply from the server in {seconds:.0f} s")

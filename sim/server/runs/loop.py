@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import select
 import selectors
-from collections import Counter
-from heapq import heappop, heappush
+from heapq import heappop
 from time import monotonic_ns
 from typing import TYPE_CHECKING
 
 from sim.base.errors import NoVerdict
-from sim.notify.timed.arrivals import Arrivals
 from sim.notify.timed.batches import BATCHER
 from sim.notify.timed.schema import Group
 from sim.server.history import NEVER
-from sim.server.runs.actor import REPLY, Actor, Batcher
-from sim.server.runs.client import Client
+from sim.server.runs.actor import REPLY, Actor, Batcher, Traffic
 from sim.server.runs.sessions import Sessions
 
 if TYPE_CHECKING:
@@ -25,63 +22,26 @@ _SECOND = 10**9
 _LULL = 10**7  # before looking at every backend, which would slow a ping-pong down
 
 
-class Bench:
+class Loop(Traffic):
     def __init__(
         self, scenario: Scenario, sessions: Sessions, selector: selectors.DefaultSelector
     ) -> None:
         """The selector must be older than the connections: select() takes only low numbers."""
-        self.scenario = scenario
-        self.sessions = sessions
+        super().__init__(scenario, sessions, selector)
         workload = scenario.workload
-        self.arrivals = {
-            name: Arrivals(workload, name, scenario.seed) for name in workload.sessions
-        }
         self.actors = [
             Actor(self, group, keys, number)
             for group, keys in workload.sessions.items()
             for number in range(keys.count)
         ]
         self.groups: dict[str, Group] = dict(workload.sessions)
-        self.batchers: dict[str, Batcher] = {}  # by database
         if workload.batcher:
             databases = dict.fromkeys(actor.database for actor in self.actors)
             keys = self.groups[BATCHER] = Group(count=len(databases))
             for number, name in enumerate(databases):
                 self.batchers[name] = Batcher(self, BATCHER, keys, number, name)
             self.actors += self.batchers.values()  # last, so that they stop after the others
-        self.busy: set[Actor] = set()  # in a program, or with one of their own still to run
-        self.sqlstates: Counter[str] = Counter()
-        self.began = self.last_activity = 0
-        self.stopped = False
         self.loops_left = sum(bool(actor.runs_left) for actor in self.actors)
-        self.loops_end: int | None = None
-        self._selector = selector
-        self._timers: list[tuple[int, int, Actor]] = []
-
-    def connect(self, actor: Actor) -> Client:
-        client = self.sessions.connect(actor.name, actor.database)
-        self._selector.register(client.socket, selectors.EVENT_READ, actor)
-        actor.muted = False
-        return client
-
-    def disconnect(self, actor: Actor) -> None:
-        assert actor.client
-        self._mute(actor)
-        self.sessions.disconnect(actor.client, wait=False)
-
-    def mute_if_ended(self, actor: Actor) -> None:
-        """libpq has closed the socket of a session that the server ended; its number is free."""
-        if actor.client and actor.client.ended:
-            self._mute(actor)
-
-    def rouse(self, actor: Actor, at: int) -> None:
-        self.busy.add(actor)
-        self._set_alarm(actor, at)
-
-    def loop_ended(self) -> None:
-        self.loops_left -= 1
-        if not self.loops_left:
-            self.loops_end = None if self.stopped else monotonic_ns()
 
     def begin(self) -> None:
         """Start the clock. What arrived during setup is forgotten."""
@@ -168,16 +128,6 @@ class Bench:
             self.busy.discard(actor)
         else:
             self.busy.add(actor)
-
-    def _set_alarm(self, actor: Actor, at: int) -> None:
-        if at not in (NEVER, actor.alarm):
-            actor.alarm = at
-            heappush(self._timers, (at, id(actor), actor))
-
-    def _mute(self, actor: Actor) -> None:
-        if actor.client and not actor.muted:
-            self._selector.unregister(actor.client.socket)
-            actor.muted = True
 
     def _ran_out(self) -> bool:
         """Nobody is busy, but a notification may still be on its way."""

@@ -73,7 +73,7 @@ def _run(client: Client, text: str, rows: str, optional: bool) -> bool:
     guarded = optional and client.in_block
     if guarded:
         client.ask("SAVEPOINT notifysim")
-    client.rows = rows.encode()
+    client.copy_data = rows.encode()
     client.execute(Statement(kinds.QUERY, text))
     done = client.error is None
     if guarded:

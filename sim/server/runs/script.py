@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from sim.base.errors import NoVerdict
 from sim.base.text import printable
 from sim.scenario import steps
-from sim.server.backends import TRACING, Spinning, held, traced_wakeups
 from sim.server.cluster import Cluster
 from sim.server.history import LAST_TICK
+from sim.server.runs.backends import TRACING, Spinning, held, traced_wakeups
 from sim.server.runs.client import Client
 from sim.server.runs.sessions import USAGE, Sessions
 from sim.sql import Disconnect, Sleep, Statement
@@ -36,7 +36,7 @@ class _Session:
     received: list[list[Any]] = field(default_factory=list)
     noted: int = 0  # of the client's deliveries
     useful_wakeups: int = 0
-    farewell: str | None = None  # the SQLSTATE with which the server has ended it
+    fatal: str | None = None  # the SQLSTATE with which the server has ended it
 
     def note_deliveries(self, step: int) -> None:
         new = self.client.history.received[self.noted :] if self.client else []
@@ -67,10 +67,10 @@ def run_script(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
         named[name].pids.add(client.pid)
         return client
 
-    def leave(session: _Session, farewell: str | None = None) -> None:
+    def leave(session: _Session, fatal: str | None = None) -> None:
         if session.client:
             sessions.disconnect(session.client)
-        session.client, session.noted, session.farewell = None, 0, farewell
+        session.client, session.noted, session.fatal = None, 0, fatal
 
     def send(step: int, name: str, message: list[Statement]) -> None:
         client = named[name].client or connect(name)
@@ -95,9 +95,9 @@ def run_script(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
             message.append(item)
             if item.more:
                 continue
-            if session.farewell:
-                errors.append([step, session.farewell])
-                session.farewell = None
+            if session.fatal:
+                errors.append([step, session.fatal])
+                session.fatal = None
             else:
                 send(step, name, message)
                 told = bool(session.client and session.client.ended)

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from sim.base.errors import InputError, NoVerdict
 from sim.scenario.harmless import harmless
 from sim.scenario.settings import DEFAULT_DATABASE
-from sim.server.backends import Spinning, settle, wait_for_exit
 from sim.server.cluster import Cluster
 from sim.server.history import LAST_TICK
-from sim.server.oracle import OBSERVABLE, Audit
+from sim.server.oracle import OBSERVABLE, Oracle, first_of_each
+from sim.server.runs.backends import Spinning, settle, wait_for_exit
 from sim.server.runs.client import ROLLBACK, Client
 from sim.server.runs.schema import load_schema
 from sim.server.runs.standins import is_replaced
@@ -107,10 +107,10 @@ class Sessions:
         build = self.cluster.build
         self.end_transactions()
         whole = next(self.ticks) <= LAST_TICK
-        audit = Audit([client.history for client in self.all], whole=whole)
-        if audit.missing:
+        oracle = Oracle([client.history for client in self.all], whole=whole)
+        if oracle.missing:
             self.queue_usage()  # or a full queue would refuse the probes
-        probes = {(history.database, key[1]) for history, key, _ in audit.missing}
+        probes = {(history.database, key[1]) for history, key, _ in oracle.missing}
         for database, channel in sorted(probes):
             quoted = channel.replace('"', '""')
             notify = (Notification.of(channel),)
@@ -139,7 +139,10 @@ class Sessions:
             "seed": self.scenario.seed,
             "parameters": dict(self.scenario.parameters),
             "checked": [name for name in OBSERVABLE if whole or name != "NoStranded"],
-            "violations": audit.violations(),
+            "violations": [
+                {"property": each.property, "backend": each.backend, "message": each.message}
+                for each in first_of_each(oracle.violations())
+            ],
             "notes": notes,
             "replaced": list(dict.fromkeys(each.assumed or each.text for each in replaced)),
             "assumed": list(dict.fromkeys(each.assumed for each in replaced if each.assumed)),

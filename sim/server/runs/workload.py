@@ -15,10 +15,10 @@ from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
 from sim.notify.timed.run import drive
 from sim.notify.timed.schema import PROGRAMS, Group, Workload
-from sim.server.backends import TRACING, look, traced_wakeups
 from sim.server.cluster import Cluster
 from sim.server.history import NEVER
-from sim.server.runs.loop import Bench
+from sim.server.runs.backends import TRACING, look, traced_wakeups
+from sim.server.runs.loop import Loop
 from sim.server.runs.sessions import Sessions
 from sim.sql import statement as kinds
 
@@ -54,34 +54,34 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
     finite = any(keys.loop and keys.count for keys in groups)
 
     with selectors.DefaultSelector() as selector, _no_collections():
-        bench = Bench(scenario, sessions, selector)
-        for actor in bench.actors:
+        loop = Loop(scenario, sessions, selector)
+        for actor in loop.actors:
             actor.set_up()
         sessions.settle()
-        before = _counts(bench)
-        bench.begin()
-        start = bench.began
+        before = _counts(loop)
+        loop.begin()
+        start = loop.began
         if workload.warmup:
-            bench.run(start + workload.warmup, may_run_out=False)
-            if finite and not bench.loops_left:
+            loop.run(start + workload.warmup, may_run_out=False)
+            if finite and not loop.loops_left:
                 raise scenario.error("on the server every loop ends during the warm-up", "warmup")
-            bench.sqlstates.clear()
-            before, start = _counts(bench), monotonic_ns()
+            loop.sqlstates.clear()
+            before, start = _counts(loop), monotonic_ns()
         cpu = process_time_ns()
         end = start + workload.duration if workload.duration else NEVER
-        ran_out = bench.run(end, may_run_out=finite or not workload.duration)
+        ran_out = loop.run(end, may_run_out=finite or not workload.duration)
         stopped = monotonic_ns()
         busy = (process_time_ns() - cpu) / max(1, stopped - start)
-        at_end = _since(before, _counts(bench))
-        bench.stop()
+        at_end = _since(before, _counts(loop))
+        loop.stop()
         sessions.end_transactions()
-        drained = _since(before, _counts(bench))
+        drained = _since(before, _counts(loop))
         run = sessions.conclude([program for keys in groups for program in _programs(keys)])
 
-    end = max(bench.last_activity, bench.loops_end or 0) if ran_out else stopped
-    seconds, loop_seconds = (end - start) / 1e9, ((bench.loops_end or end) - start) / 1e9
+    end = max(loop.last_activity, loop.loops_end or 0) if ran_out else stopped
+    seconds, loop_seconds = (end - start) / 1e9, ((loop.loops_end or end) - start) / 1e9
     results: dict[str, dict[str, Any]] = {}
-    for name, keys in bench.groups.items():
+    for name, keys in loop.groups.items():
         results[name] = {key: drained[name][key] for key in _COUNTED} | {
             "transactions_per_s": _per(at_end[name]["transactions"], loop_seconds),
             "deliveries_per_s": _per(at_end[name]["received"], seconds),
@@ -98,7 +98,7 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
         "duration_s": seconds,
         "totals": totals,
         "sessions": results,
-        "sqlstates": dict(bench.sqlstates),
+        "sqlstates": dict(loop.sqlstates),
         "client_busy": round(busy, 3),
     }
 
@@ -131,10 +131,10 @@ def _no_collections() -> Iterator[None]:
             gc.enable()
 
 
-def _counts(bench: Bench) -> Counts:
-    counts: Counts = {name: Counter() for name in bench.groups}
-    traced = traced_wakeups(bench.sessions.cluster) if _traced(bench.scenario) else Counter()
-    for actor in bench.actors:
+def _counts(loop: Loop) -> Counts:
+    counts: Counts = {name: Counter() for name in loop.groups}
+    traced = traced_wakeups(loop.sessions.cluster) if _traced(loop.scenario) else Counter()
+    for actor in loop.actors:
         own = counts[actor.group]
         own.update(actor.counts)
         for client in actor.clients:

@@ -12,15 +12,25 @@ from pathlib import Path
 from typing import Any
 
 from sim.base.errors import NoVerdict
-from sim.server.stepping import points
 
+#: A backend can be paused before a call of any of these.
+FUNCTIONS = (
+    "LWLockAcquire", "PreCommit_Notify", "LockSharedObject",
+    "PreCommit_CheckForSerializationFailure", "ProcArrayEndTransaction", "ProcReleaseLocks",
+    "AtCommit_Notify", "AtAbort_Notify", "SendProcSignal", "SimpleLruTruncate",
+    "ProcessNotifyInterrupt", "GetLatestSnapshot", "SimpleLruReadPage_ReadOnly",
+)  # fmt: skip
+#: How a build with a shared map of channels enters one.
+STAGING = ("dshash_find_or_insert", "dshash_find_or_insert_extended")
+#: Offsets in MainLWLockArray of NotifyQueueLock and NotifyQueueTailLock, the same since 13.
+QUEUE_LOCK, TAIL_LOCK = 27 * 128, 47 * 128
 #: It starts the postmaster and never returns, so in a backend its code is free for our stubs.
 SPARE = "PostmasterMain"
 #: It takes no argument and raises an ERROR.
 RAISE = "float_overflow_error"
 RAISED = "22003"
-_REQUIRED = (*points.FUNCTIONS, SPARE, RAISE, "MainLWLockArray", "ProcGlobal")
-_OPTIONAL = (*points.STAGING, "notifyInterruptPending")
+_REQUIRED = (*FUNCTIONS, SPARE, RAISE, "MainLWLockArray", "ProcGlobal")
+_OPTIONAL = (*STAGING, "notifyInterruptPending")
 _CALL, _JUMP, _TRAP = 0xE8, 0xE9, b"\xcc"
 
 
@@ -62,7 +72,9 @@ def read(path: Path, modified: int) -> Binary:
     try:
         from elftools.elf.elffile import ELFFile
     except ImportError:
-        raise NoVerdict("stepping needs pyelftools: pip install 'notifysim[postgres]'") from None
+        raise NoVerdict(
+            "stepping needs pyelftools: in a clone, pip install '.[postgres]'"
+        ) from None
 
     with open(path, "rb") as file:
         elf: Any = ELFFile(file)
@@ -77,11 +89,9 @@ def read(path: Path, modified: int) -> Binary:
                 "own names, so undo any renaming, and do not make them static"
             )
         text = elf.get_section_by_name(".text")
-        wanted: dict[str, int] = {
-            f: symbols[f] for f in (*points.FUNCTIONS, *points.STAGING) if f in symbols
-        }
+        wanted: dict[str, int] = {f: symbols[f] for f in (*FUNCTIONS, *STAGING) if f in symbols}
         calls = _calls(text.data(), text["sh_addr"], wanted)
-    if inlined := [name for name in points.FUNCTIONS if not calls[name]]:
+    if inlined := [name for name in FUNCTIONS if not calls[name]]:
         raise NoVerdict(
             f"{path} never calls {', '.join(inlined)}, so backends cannot be paused there; "
             "if it was built with link-time optimization, build it without"

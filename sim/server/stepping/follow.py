@@ -8,7 +8,7 @@ from sim.notify.machine import steps
 from sim.server.stepping import points
 from sim.server.stepping.run import GRACE, Run
 from sim.server.stepping.schedule import STATEMENTS, Move, Schedule, doomed, on_the_way
-from sim.server.stepping.sessions import Session
+from sim.server.stepping.sessions import TracedSession
 from sim.server.stepping.stepper import Stepper
 
 _TIMERS = (steps.TIMER_FIRES, steps.WAKE_LAGGARD)
@@ -33,39 +33,39 @@ def follow(run: Run, moves: Sequence[Move], index: int) -> str | None:
     move = moves[index]
     step = move["step"]
     if step in _TIMERS:
-        woken = any(each.at == steps.WAKE for each in run.cast.values()) or run.wait(GRACE)
+        woken = any(each.at == steps.WAKE for each in run.sessions.values()) or run.wait(GRACE)
         return None if woken else "no timer wakes any backend"
-    session = run.cast[move["backend"]]
+    session = run.sessions[move["backend"]]
     while not _ready(run, session, move):
         at = session.at or ""
-        if not (run.can_step(session) and on_the_way(at, step, session.course.can_abort)):
+        if not (run.can_step(session) and on_the_way(at, step, session.progress.can_abort)):
             return _why_not(run, session, move)
         run.step(session)
     if step not in STATEMENTS:
         run.step(session, fail=step in (steps.ABORT, steps.READ_ERROR) and step != session.at)
-    elif step == steps.BEGIN and session.course.in_block:
+    elif step == steps.BEGIN and session.progress.in_block:
         return f"{session.name} is in a transaction already"
-    elif step in (steps.END, steps.QUEUE_USAGE) and not session.course.in_block:
+    elif step in (steps.END, steps.QUEUE_USAGE) and not session.progress.in_block:
         return f"{session.name} is in no transaction"
     else:
         run.send(move, doomed=doomed(moves, index))
     return None
 
 
-def _ready(run: Run, session: Session, move: Move) -> bool:
+def _ready(run: Run, session: TracedSession, move: Move) -> bool:
     step = move["step"]
     if step in STATEMENTS:
         return session.where == steps.IDLE
     if step == steps.READ_ERROR:
         return run.can_fail_read(session)
     if step == steps.ABORT and session.at != step:
-        in_time = session.at != steps.COMMIT or session.course.doomed
-        return session.at in steps.ABORTABLE and session.course.can_abort and in_time
+        in_time = session.at != steps.COMMIT or session.progress.doomed
+        return session.at in steps.ABORTABLE and session.progress.can_abort and in_time
     same = session.at == points.point_of(step) and run.target(session) == move.get("target")
     return same and run.can_step(session)
 
 
-def _why_not(run: Run, session: Session, move: Move) -> str:
+def _why_not(run: Run, session: TracedSession, move: Move) -> str:
     name, where = session.name, session.where
     if where == steps.GONE:
         return f"{name} has lost its connection"

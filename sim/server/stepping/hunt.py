@@ -14,16 +14,17 @@ from typing import NamedTuple
 from sim.core.trace import Trace
 from sim.notify.protocols.protocol import Protocol
 from sim.search.shrink import descend
+from sim.server.connection import NO_HANG
 from sim.server.stepping import follow, shrink, traces
-from sim.server.stepping.oracle import Violation
+from sim.server.stepping.clients import Violation
 from sim.server.stepping.races import races
 from sim.server.stepping.reference import Lockstep
 from sim.server.stepping.run import Run
 from sim.server.stepping.schedule import Schedule, bare
-from sim.server.stepping.sessions import NO_HANG
-from sim.server.stepping.situations import Cast
-from sim.server.stepping.stepper import Server, Stepper, stepping
+from sim.server.stepping.situations import Situation
+from sim.server.stepping.stepper import Stepper, stepping
 from sim.server.stepping.workload import explore, workload
+from sim.server.template import Server
 
 #: Schedules in a batch. It is fixed, so that the number of workers changes no result.
 BATCH = 200
@@ -46,7 +47,7 @@ class Kind(NamedTuple):
 @dataclass(frozen=True)
 class Search:
     server: Server
-    cast: Cast
+    situation: Situation
     seed: int
     #: The model to run in lockstep.
     protocol: Protocol | None = None
@@ -99,7 +100,7 @@ class _Bench:
         fresh, self.fresh = self.fresh, False
         if self.search.protocol:
             Lockstep(self.search.protocol, run)
-        violations = play(run).oracle.violations
+        violations = play(run).clients.violations
         self.spent += _HANG if NO_HANG in violations else _SCHEDULE
         cases = [self._case(run, each, fresh or None) for each in violations.values()]
         if not run.spoiled:
@@ -116,7 +117,7 @@ class _Bench:
         return self.attempt(case.schedule, case.kind) or replace(case, repeats=False)
 
     def _case(self, run: Run, violation: Violation, repeats: bool | None) -> Case:
-        labels = {"situation": self.search.cast.situation}
+        labels = {"situation": self.search.situation.name}
         if self.search.protocol:
             labels["compared_with"] = self.search.protocol.spec
         trace = traces.trace_of(run, violation, **labels)
@@ -127,7 +128,7 @@ class _Bench:
 def search_batch(search: Search, numbers: range) -> Tally:
     def runs(stepper: Stepper) -> Iterator[_Turn]:
         for number in numbers:
-            work = workload(search.cast, Random(f"{search.seed} {number}"))
+            work = workload(search.situation, Random(f"{search.seed} {number}"))
             run = Run(stepper, work.schedule, extras=search.protocol is None)
             yield number + 1, run, partial(explore, work=work)
 

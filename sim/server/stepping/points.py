@@ -6,27 +6,20 @@ protocol. A hold of NotifyQueueLock that fits no step is a pause point all the s
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from sim.notify.machine import steps
+from sim.server.stepping.binary import STAGING
 from sim.server.stepping.schedule import Move
+from sim.server.stepping.tracer import Call, Tracee
 
-if TYPE_CHECKING:
-    from sim.server.stepping.tracer import Call, Tracee
-
-FUNCTIONS: Final = (
-    "LWLockAcquire", "PreCommit_Notify", "LockSharedObject",
-    "PreCommit_CheckForSerializationFailure", "ProcArrayEndTransaction", "ProcReleaseLocks",
-    "AtCommit_Notify", "AtAbort_Notify", "SendProcSignal", "SimpleLruTruncate",
-    "ProcessNotifyInterrupt", "GetLatestSnapshot", "SimpleLruReadPage_ReadOnly",
-)  # fmt: skip
-#: How a build with a shared map of channels enters one.
-STAGING: Final = ("dshash_find_or_insert", "dshash_find_or_insert_extended")
-#: Offsets in MainLWLockArray of NotifyQueueLock and NotifyQueueTailLock, the same since 13.
-QUEUE_LOCK, TAIL_LOCK = 27 * 128, 47 * 128
-_LW_SHARED = 1
+_LW_SHARED, _EXCLUSIVE_LOCK = 1, 7
+SHARED, EXCLUSIVE = "shared", "exclusive"
+#: How often each step was reached, with the mode of the lock that it takes, or with "".
+Reached = Counter[tuple[str, str]]
 
 #: A hold of NotifyQueueLock that is no step of the model's, such as the one to unregister.
 EXTRA: Final = "QueueLock"
@@ -51,10 +44,11 @@ class _Phase(Enum):
     ABORTED = auto()
 
 
-class Course:
+class Progress:
     """How far one backend has got with its statement or its read."""
 
-    def __init__(self, tracee: Tracee, registered: Callable[[], bool]) -> None:
+    def __init__(self, tracee: Tracee, registered: Callable[[], bool], reached: Reached) -> None:
+        self._reached = reached
         self._tracee = tracee
         self._registered = registered
         self.channels: set[str] = set()  # as its committed statements leave them
@@ -63,7 +57,7 @@ class Course:
         self.reading = False  # from BeginRead to the end of the read's transaction
         self._woken = False
         self._queue: int | None = None  # the SLRU that a read turns to first
-        self._fused = False  # the next hold of NotifyQueueLock belongs to the step before it
+        self._fused = ""  # the step that the next hold of NotifyQueueLock belongs to
         self.begin({"step": steps.END})
 
     def begin(self, statement: Move, *, doomed: bool = False) -> None:
@@ -88,18 +82,20 @@ class Course:
         step = self._name(call)
         if step:
             self._passed.add(step)
+            self._reached[step, _mode(call)] += 1
         return step
 
     def _name(self, call: Call) -> str | None:
         phase, statement = self._phase, self._statement
         match call.function:
             case "LWLockAcquire" if call.first == self._tracee.tail_lock:
-                self._fused = True
+                self._fused = steps.ADVANCE_TAIL
                 return steps.ADVANCE_TAIL
             case "LWLockAcquire" if self._fused:
-                self._fused = False
+                self._reached[self._fused, _mode(call)] += 0  # its mode, but no second step
+                self._fused = ""
             case "LWLockAcquire":
-                return self._queue_lock(shared=call.second & 0xFF == _LW_SHARED)
+                return self._queue_lock(shared=_mode(call) == SHARED)
             case "PreCommit_Notify" if phase is _Phase.SENT:
                 self._phase = _Phase.PREPARING
             case name if name in STAGING and phase is _Phase.PREPARING:
@@ -124,7 +120,7 @@ class Course:
                 changes = statement.get("listen") or statement.get("unlisten")
                 return steps.APPLY_LISTENS if changes else None
             case "AtAbort_Notify":
-                self._woken = self.reading = self._fused = False
+                self._woken, self.reading, self._fused = False, False, ""
                 self.has_aborted = True
                 if self.can_abort:
                     self._phase = _Phase.ABORTING
@@ -132,7 +128,7 @@ class Course:
             case "SendProcSignal":
                 return steps.SEND_SIGNAL
             case "SimpleLruTruncate":
-                self._fused = True
+                self._fused = steps.TRUNCATE
                 return steps.TRUNCATE
             case "ProcessNotifyInterrupt" if not self.in_block:
                 self._phase, self._woken, self.reading = _Phase.NONE, True, False
@@ -165,12 +161,14 @@ class Course:
                 return steps.END_READ
             self.reading, self._queue = True, None
             return steps.BEGIN_READ
-        if shared:
-            return None if self._statement["step"] == steps.QUEUE_USAGE else EXTRA
+        if shared and self._statement["step"] == steps.QUEUE_USAGE:
+            return None
         if phase is _Phase.PREPARING:
             if self._statement.get("listen") and not self._registered():
                 return steps.REGISTER
-            return steps.APPEND_PAGE if notifies else EXTRA
+            # A patch may well look at the queue before it writes there.
+            looks = shared and steps.TAKE_WRITER_LOCK not in passed
+            return steps.APPEND_PAGE if notifies and not looks else EXTRA
         if phase is _Phase.NONE or not notifies or (not self.channels and self._registered()):
             return EXTRA
         if phase is _Phase.COMMITTED and not passed & {steps.APPEND_PAGE, steps.APPEND_COMMITTED}:
@@ -180,3 +178,11 @@ class Course:
     def _interrupted(self) -> bool:
         flag, tracee = "notifyInterruptPending", self._tracee
         return flag in tracee.binary.symbols and bool(tracee.number(tracee.address(flag), 4))
+
+
+def _mode(call: Call) -> str:
+    if call.function == "LWLockAcquire":
+        return SHARED if call.second & 0xFF == _LW_SHARED else EXCLUSIVE
+    if call.function == "LockSharedObject":
+        return SHARED if call.fourth & 0xFF < _EXCLUSIVE_LOCK else EXCLUSIVE
+    return ""

@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
-from typing import TYPE_CHECKING
 
 from sim.core.mechanism import Model
 from sim.notify.machine import steps
@@ -16,6 +15,7 @@ from sim.notify.protocols.protocol import Protocol
 from sim.notify.traces import moves
 from sim.notify.traces.adapter import Cast, Stage
 from sim.server.stepping import points, sql
+from sim.server.stepping.run import Run
 from sim.server.stepping.schedule import (
     REAL,
     STATEMENTS,
@@ -28,14 +28,11 @@ from sim.server.stepping.schedule import (
 )
 from sim.sql.statement import Notification
 
-if TYPE_CHECKING:
-    from sim.server.stepping.run import Run
-
 #: What fails, in a result, when the server and the model differ.
 CONFORMANCE = "Conformance"
 
 
-class Mirror:
+class Reference:
     """A machine whose steps end where a server's backend can be paused."""
 
     def __init__(self, protocol: Protocol, schedule: Schedule) -> None:
@@ -123,13 +120,13 @@ class Mirror:
 
 def symptom_under(protocol: Protocol, schedule: Schedule, name: str) -> Symptom | None:
     """The violation, if the protocol shows it on those of the moves that it can make."""
-    mirror = Mirror(protocol, schedule)
-    for move in map(mirror.own, schedule.moves):
-        if move["step"] != points.EXTRA and mirror.allows(move):
-            mirror.make(move)
-    while name not in mirror.stage.violations and (rest := mirror.unasked()):
-        mirror.make(rest)
-    return mirror.symptom(name)
+    model = Reference(protocol, schedule)
+    for move in map(model.own, schedule.moves):
+        if move["step"] != points.EXTRA and model.allows(move):
+            model.make(move)
+    while name not in model.stage.violations and (rest := model.unasked()):
+        model.make(rest)
+    return model.symptom(name)
 
 
 def differences(model: Move, server: Move) -> list[str]:
@@ -156,43 +153,41 @@ class Lockstep:
     def __init__(self, protocol: Protocol, run: Run) -> None:
         self._name = protocol.name
         self._run = run
-        self._mirror = Mirror(protocol, run.schedule)
+        self._model = Reference(protocol, run.schedule)
         run.watcher = self._compare
 
     def _compare(self, made: Sequence[Move]) -> None:
-        oracle = self._run.oracle
+        clients = self._run.clients
         # What follows a failed read is the error's handling, which the model makes one step.
-        if CONFORMANCE in oracle.violations or "NoTruncatedRead" in self._mirror.stage.violations:
+        if CONFORMANCE in clients.reported or "NoTruncatedRead" in self._model.stage.violations:
             return
         found = [said for move in made if (said := self._take(move))]
-        if made and "NoTruncatedRead" not in self._mirror.stage.violations:
-            found = (
-                found or differences(self._mirror.state(), made[-1]["state"]) or self._sessions()
-            )
+        if made and "NoTruncatedRead" not in self._model.stage.violations:
+            found = found or differences(self._model.state(), made[-1]["state"]) or self._sessions()
         if found:
             step = f"{made[-1]['backend']}'s {made[-1]['step']}"
-            said = f"The server departs from {self._name} at step {oracle.step}, {step}: "
-            oracle.report(CONFORMANCE, "", said + "; ".join(found))
+            said = f"The server departs from {self._name} at step {clients.step}, {step}: "
+            clients.report(CONFORMANCE, "", said + "; ".join(found))
 
     def _take(self, made: Move) -> str | None:
-        mirror, name, move = self._mirror, made["backend"], self._mirror.own(made)
-        if not mirror.allows(move):
-            if "target" in move and mirror.where(name) == steps.SEND_SIGNAL:
+        model, name, move = self._model, made["backend"], self._model.own(made)
+        if not model.allows(move):
+            if "target" in move and model.where(name) == steps.SEND_SIGNAL:
                 return f"the model sends no signal to {move['target']}"
-            return f"the model does not allow it, and is before {mirror.where(name)}"
-        mirror.make(move)
+            return f"the model does not allow it, and is before {model.where(name)}"
+        model.make(move)
         return None
 
     def _sessions(self) -> list[str]:
         found = []
-        for name, session in self._run.cast.items():
-            ours = self._mirror.where(name)
-            waits = session.where == points.BLOCKED and not self._mirror.next_move(name)
+        for name, session in self._run.sessions.items():
+            ours = self._model.where(name)
+            waits = session.where == points.BLOCKED and not self._model.next_move(name)
             if points.point_of(ours) != session.where and not waits:
                 found.append(f"{name} {self._doing(session.where)} on the server")
                 found[-1] += f", and {self._doing(ours)} in the model"
             elif ours == steps.IDLE:  # until then the server may keep them in its send buffer
-                got, due = self._run.oracle.sessions[name].received, self._mirror.received[name]
+                got, due = self._run.clients.received[name], self._model.received[name]
                 if got != due:
                     found.append(f"{name} has got {got} from the server and {due} in the model")
         return found

@@ -17,10 +17,10 @@ from sim.notify.protocols.catalog import BUNDLED
 from sim.notify.protocols.protocol import Protocol
 from sim.server.stepping import follow, traces
 from sim.server.stepping.reference import Lockstep, differences, symptom_under
-from sim.server.stepping.rescale import stretch
+from sim.server.stepping.rescale import rescale
 from sim.server.stepping.run import Run
 from sim.server.stepping.schedule import PAGE, REAL, Move, Schedule, Symptom, place
-from sim.server.stepping.sessions import Session
+from sim.server.stepping.sessions import TracedSession
 from sim.server.stepping.stepper import Stepper
 
 
@@ -41,13 +41,13 @@ def plan(trace: Trace, file: str | None = None, protocol: str | Protocol | None 
     if traces.is_from_server(trace):
         schedule = traces.schedule_of(trace, file)
         moves = [move | {"origin": index} for index, move in enumerate(schedule.moves)]
-        symptom = Symptom(**trace["symptom"]) if trace.get("symptom") else None  # type: ignore[typeddict-item]
+        symptom = Symptom(**trace["symptom"]) if trace.get("symptom") else None
         return Plan(trace, replace(schedule, moves=moves), None, symptom)
     if trace.get("model", "notify") != "notify":
         raise InputError("only the notify queue can be stepped on a server", file)
     # Run again, a trace from before a step was split has all of today's steps.
     opened = saved.open_trace(replay_on_model(file or trace, protocol=protocol).trace, file)
-    found = stretch(opened)
+    found = rescale(opened)
     traces.check_fit(found.schedule, file)
     return Plan(opened.data, found.schedule, opened.model.protocol, found.symptom)
 
@@ -81,7 +81,7 @@ def drive(stepper: Stepper, wanted: Plan, lockstep: Protocol | None = None) -> d
             row = rows.setdefault(origin, _row(trace, origin))
             row["expected"] = _positions(move["state"])
             why = follow.follow(run, moves, index)
-            session = run.cast.get(move["backend"])
+            session = run.sessions.get(move["backend"])
             while session and move["next"] == steps.GONE and run.can_step(session) and not why:
                 run.step(session)  # the model ends a session in the step that fails
             row["state"] = _positions(run.state())
@@ -89,7 +89,7 @@ def drive(stepper: Stepper, wanted: Plan, lockstep: Protocol | None = None) -> d
                 row.setdefault("why", why)
         predicted = wanted.symptom if wanted.protocol else None
         if predicted and predicted.property == "NoTailPin":
-            _look_for_pin(run, run.cast[predicted.victim])
+            _look_for_pin(run, run.sessions[predicted.victim])
         run.judge()
         if predicted and predicted.property == "NoStranded":
             _look_for_stranded(run, predicted, moves[-1]["state"])
@@ -107,7 +107,7 @@ def drive(stepper: Stepper, wanted: Plan, lockstep: Protocol | None = None) -> d
     }
 
 
-def _look_for_pin(run: Run, victim: Session) -> None:
+def _look_for_pin(run: Run, victim: TracedSession) -> None:
     """The trace ends as the last batch is announced. A notifier that it overtook may yet help."""
     appends = [each for each in run.steps if each["step"] == steps.APPEND_PAGE]
     last = run.steps[-1]
@@ -117,7 +117,7 @@ def _look_for_pin(run: Run, victim: Session) -> None:
         or appends[-1]["backend"] != last["backend"]
     ):
         return
-    asleep, notifier = victim.where == steps.IDLE, run.cast[last["backend"]]
+    asleep, notifier = victim.where == steps.IDLE, run.sessions[last["backend"]]
     while run.can_step(notifier):
         run.step(notifier)
     state = run.state()
@@ -125,9 +125,9 @@ def _look_for_pin(run: Run, victim: Session) -> None:
         state["head"] // PAGE
         - state["slots"].get(victim.name, {"pos": state["head"]})["pos"] // PAGE
     )
-    untold = asleep and victim.where == steps.IDLE and not victim.course.in_block
+    untold = asleep and victim.where == steps.IDLE and not victim.progress.in_block
     # A signal may still be on its way, and the query for the usage needs NotifyQueueTailLock.
-    busy = any(each.at in (steps.SEND_SIGNAL, steps.TRUNCATE) for each in run.cast.values())
+    busy = any(each.at in (steps.SEND_SIGNAL, steps.TRUNCATE) for each in run.sessions.values())
     if untold and not busy and behind >= run.pinned_at:
         run.check_usage(f"{victim.name} sleeps")
 
@@ -137,13 +137,14 @@ def _look_for_stranded(run: Run, symptom: Symptom, expected: Move) -> None:
 
     It was stranded first if it slept where the model has it, which is before the entry.
     """
-    lost, victim = run.oracle.violations.get("NoLost"), symptom.victim
+    lost, victim = run.clients.violations.get("NoLost"), symptom.victim
     if not lost or (lost.backend, lost.number) != (victim, symptom.missing):
         return
     if run.steps[-1]["state"]["slots"].get(victim) == expected["slots"].get(victim):
-        owed = run.oracle.describe(lost.number)
+        owed = run.clients.describe(lost.number)
         said = f"sleeps on, though it is owed {owed}, and passes over it when it is woken"
-        run.oracle.report("NoStranded", victim, said, lost.number)
+        run.clients.report("NoStranded", victim, said, lost.number)
+        run.clients.conclude()
 
 
 def _is_visible(trace: Trace) -> bool:
@@ -162,13 +163,13 @@ def _positions(state: Move) -> Move:
 
 
 def _outcome(run: Run, trace: Trace) -> dict[str, Any]:
-    found = run.oracle.violations
+    found = run.clients.violations
     told = [traces.trace_of(run, each) for each in found.values()]
     shown = found.get(trace.get("property") or "") or next(iter(found.values()), None)
     keys = ("property", "message", "known")
     return {
-        "violations": [{key: each[key] for key in keys if key in each} for each in told],  # type: ignore[literal-required]
-        "received": {name: each.received for name, each in run.oracle.sessions.items()},
+        "violations": [{key: each[key] for key in keys if key in each} for each in told],
+        "received": run.clients.received,
         "errors": [list(each) for each in run.errors],
         "trace": traces.trace_of(run, shown, situation=trace.get("situation", "")),
     }

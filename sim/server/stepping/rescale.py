@@ -20,7 +20,7 @@ from sim.notify.machine import steps
 from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.machine.state import Geometry
 from sim.notify.traces.adapter import Stage
-from sim.server.stepping.reference import Mirror
+from sim.server.stepping.reference import Reference
 from sim.server.stepping.schedule import (
     PAGE,
     REAL,
@@ -40,7 +40,7 @@ _PAGE_READS = (steps.READ_PAGE, steps.READ_ENTRY)
 
 
 @dataclass
-class Stretched:
+class Rescaled:
     #: Each move has the model's `state` after it and the `next` step of its backend. Its `origin`
     #: is the index of the trace's step that it is a part of, or that it makes way for.
     schedule: Schedule
@@ -61,16 +61,16 @@ class _Tiny:
     appended: int | None  # of the transaction's notifications; None if it was refused
 
 
-def stretch(saved: Saved) -> Stretched:
+def rescale(saved: Saved) -> Rescaled:
     """The closest to the trace of those that show its violation, or failing any, of all."""
     stage = saved.model.machine()
     assert isinstance(stage, Stage)
-    geometry, tiny = stage.queue.geometry, _early(_survey(stage, saved))
+    geometry, tiny = stage.queue.geometry, _early(_tiny_moves(stage, saved))
     sizes = [size for each in tiny for _, size in each.move.get("notify", ())]
     fills = geometry.max_pages < ROOMY
     max_pages = max(geometry.max_pages, SMALLEST_QUEUE) if fills else REAL.max_pages
 
-    def attempt(scales: Sequence[float], start: int, moves: Sequence[_Tiny] = tiny) -> Stretched:
+    def attempt(scales: Sequence[float], start: int, moves: Sequence[_Tiny] = tiny) -> Rescaled:
         schedule = Schedule(saved.data["backends"], start, (), max_pages)
         return _Attempt(saved, schedule, iter(scales)).take(moves)
 
@@ -116,7 +116,7 @@ def _choices(geometry: Geometry, max_pages: int) -> tuple[list[float], list[int]
     return scales, [*starts, *(SEGMENT - entries * SMALL for entries in (1, 2, 3))]
 
 
-def _survey(stage: Stage, saved: Saved) -> list[_Tiny]:
+def _tiny_moves(stage: Stage, saved: Saved) -> list[_Tiny]:
     found = []
     for index, move in enumerate(saved.moves):
         if not stage.allows(move):
@@ -151,7 +151,7 @@ class _Attempt:
         self._property = saved.data.get("property")
         self._schedule = schedule
         self._scales = scales
-        self._mirror = Mirror(saved.model.protocol, schedule)
+        self._model = Reference(saved.model.protocol, schedule)
         self._numbers = count(1)
         self._made: list[Move] = []
         #: The heads that the model has had, and the real ones at those times.
@@ -159,44 +159,44 @@ class _Attempt:
         #: By backend, how many real notifications the first 0, 1, ... of its batch have become.
         self._batches: dict[str, list[int]] = {}
 
-    def take(self, tiny: Sequence[_Tiny]) -> Stretched:
+    def take(self, tiny: Sequence[_Tiny]) -> Rescaled:
         needless = [each.origin for each in tiny if not self._follow(each)]
-        mirror, name = self._mirror, self._property or ""
-        while name not in mirror.stage.violations and (move := mirror.unasked()):
+        model, name = self._model, self._property or ""
+        while name not in model.stage.violations and (move := model.unasked()):
             self._make(move, None)
-        return Stretched(replace(self._schedule, moves=self._made), mirror.symptom(name), needless)
+        return Rescaled(replace(self._schedule, moves=self._made), model.symptom(name), needless)
 
     def _follow(self, tiny: _Tiny) -> bool:
-        mirror, move = self._mirror, tiny.move
+        model, move = self._model, tiny.move
         name, step = move["backend"], move["step"]
         if unseen(move):
             return True
         if "notify" in move:
             move = move | {"notify": self._batch(name, move["notify"])}
         while not self._ready(move):
-            ahead = mirror.next_move(name)
+            ahead = model.next_move(name)
             if not ahead or not on_the_way(ahead["step"], step, self._committing(name)):
                 return False
             self._make(ahead, tiny.origin)
         self._make(move, tiny.origin)
-        while (ahead := mirror.next_move(name)) and self._goes_on(tiny, ahead["step"]):
+        while (ahead := model.next_move(name)) and self._goes_on(tiny, ahead["step"]):
             self._make(ahead, tiny.origin)
         if tiny.head > self._heads[-1]:
             self._heads.append(tiny.head)
-            self._real_heads.append(mirror.queue.head)
+            self._real_heads.append(model.queue.head)
         return True
 
     def _ready(self, move: Move) -> bool:
         """A server signals in its own order, and reads before it turns to a new statement."""
-        ahead = self._mirror.next_move(move["backend"])
+        ahead = self._model.next_move(move["backend"])
         if ahead and (ahead["step"] == steps.WAKE or "target" in move):
             return ahead == move
-        return self._mirror.allows(move)
+        return self._model.allows(move)
 
     def _goes_on(self, tiny: _Tiny, ahead: str) -> bool:
         """Is the backend's next step still a part of what was one step in the model?"""
         name, step = tiny.move["backend"], tiny.move["step"]
-        b = self._mirror.queue.backends[name]
+        b = self._model.queue.backends[name]
         if step == ahead == steps.APPEND_PAGE and b.txn:
             return tiny.appended is None or b.txn.appended < self._batches[name][tiny.appended]
         if step in _PAGE_READS and ahead in _PAGE_READS:
@@ -206,7 +206,7 @@ class _Attempt:
         return False
 
     def _committing(self, name: str) -> bool:
-        b = self._mirror.queue.backends[name]
+        b = self._model.queue.backends[name]
         return bool(b.txn and not b.txn.rank and not b.txn.aborted)
 
     def _batch(self, name: str, notify: Sequence[tuple[str, int]]) -> list[list[object]]:
@@ -221,10 +221,10 @@ class _Attempt:
         return made
 
     def _make(self, move: Move, origin: int | None) -> None:
-        mirror, name = self._mirror, move["backend"]
-        fault = move["step"] in (steps.ABORT, steps.READ_ERROR) and move["step"] != mirror.where(
+        model, name = self._model, move["backend"]
+        fault = move["step"] in (steps.ABORT, steps.READ_ERROR) and move["step"] != model.where(
             name
         )
-        mirror.make(move)
-        outcome = {"origin": origin, "state": mirror.state(), "next": mirror.where(name)}
+        model.make(move)
+        outcome = {"origin": origin, "state": model.state(), "next": model.where(name)}
         self._made.append(move | outcome | ({"injected": True} if fault else {}))

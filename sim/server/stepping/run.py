@@ -10,18 +10,11 @@ from itertools import count
 
 from sim.base.errors import NoVerdict
 from sim.notify.machine import steps
+from sim.server.connection import NO_CRASH, NO_ERROR, NO_HANG, Broken, Error, Heard
 from sim.server.stepping import binary, points, sql
-from sim.server.stepping.oracle import Oracle, Transaction
+from sim.server.stepping.clients import Clients, Transaction
 from sim.server.stepping.schedule import PAGE, REAL, SEGMENT, UNLISTEN_ALL, Move, Schedule, bare
-from sim.server.stepping.sessions import (
-    NO_CRASH,
-    NO_ERROR,
-    NO_HANG,
-    Broken,
-    Delivery,
-    Error,
-    Session,
-)
+from sim.server.stepping.sessions import TracedSession
 from sim.server.stepping.stepper import SPIN, Stepper
 
 #: Seconds to wait for a backend that a timer may wake.
@@ -37,8 +30,8 @@ class Run:
         """With `extras`, backends also pause where the model has no step."""
         self.stepper = stepper
         self.schedule = schedule
-        self.oracle = Oracle(schedule.backends)
-        self.cast: dict[str, Session] = {}
+        self.clients = Clients(schedule.backends)
+        self.sessions: dict[str, TracedSession] = {}
         #: Each move made, with the `state` after it and what its backend would do `next`.
         self.steps: list[Move] = []
         self.errors: list[tuple[str, str]] = []
@@ -60,10 +53,11 @@ class Run:
     def set_up(self) -> None:
         schedule = self.schedule
         self._origin = self.stepper.set_up(schedule.backends, schedule.start, schedule.max_pages)
-        self.cast = self.stepper.cast
-        self._keys = {name: each.key for name, each in self.cast.items()}
-        self._names = {each.pid: name for name, each in self.cast.items()}
-        for each in self.cast.values():
+        self.sessions = self.stepper.sessions
+        self._keys = {name: each.key for name, each in self.sessions.items()}
+        self._names = {each.pid: name for name, each in self.sessions.items()}
+        self.clients.connect({name: each.pid for name, each in self.sessions.items()})
+        for each in self.sessions.values():
             each.ignores = self._ignores
         self.first_state = self.state()
 
@@ -92,46 +86,46 @@ class Run:
         positions = (slot["pos"] for slot in state["slots"].values())
         return bool(state["tail"] < min(positions, default=state["head"]))
 
-    def can_step(self, session: Session) -> bool:
+    def can_step(self, session: TracedSession) -> bool:
         """Waiters for NotifyQueueTailLock would race each other once it is released."""
         if session.at == steps.ADVANCE_TAIL:
             return not self.stepper.queue.held(session.tracee.tail_lock)
         return session.at is not None
 
-    def target(self, session: Session) -> str | None:
+    def target(self, session: TracedSession) -> str | None:
         sending = session.at == steps.SEND_SIGNAL
         return self._names.get(session.call.first & 0xFFFFFFFF, "another") if sending else None
 
-    def can_fail_read(self, session: Session) -> bool:
+    def can_fail_read(self, session: TracedSession) -> bool:
         """A session outlives an error only while its client waits for a reply."""
         return session.at == steps.TAKE_SNAPSHOT and session.busy
 
     def send(self, move: Move, *, doomed: bool = False) -> None:
         """An idle session's statement."""
         name, move = move["backend"], bare(move)
-        session = self.cast[name]
+        session = self.sessions[name]
         self._since_statement = 0
         if move["step"] == steps.DISCONNECT:
-            self.oracle.leaves(name)
-            session.ignores, session.connected = None, False
+            self.clients.leaves(name)
+            session.ignores, session.lost = None, "it has left"
             self.stepper.cluster.disconnect(session.connection)
             return self._after(session, move)
         if move.get("actions") == UNLISTEN_ALL:
-            move["unlisten"] = sorted(session.course.channels) or move["unlisten"]
+            move["unlisten"] = sorted(session.progress.channels) or move["unlisten"]
         witness = next(self.stepper.witnesses)
         write = f"INSERT INTO witness VALUES ({witness})"
-        statement = sql.statement(move, self._numbers, session.course.in_block, write)
-        txn = self.oracle.sends(move, statement, self._quiet())
+        statement = sql.statement(move, self._numbers, session.progress.in_block, write)
+        txn = self.clients.sends(move, statement, self._quiet())
         if move["step"] == steps.PRE_COMMIT:
             txn.witness, self._open[name] = witness, txn
         if statement.notes:
             move["notify"] = [[note.channel, note.size] for note in statement.notes]
             move["numbers"] = [note.number for note in statement.notes]
-        session.course.begin(move, doomed=doomed)
-        session.send(statement.sql)
+        session.progress.begin(move, doomed=doomed)
+        session.request(statement.sql)
         self._after(session, move)
 
-    def step(self, session: Session, *, fail: bool = False) -> None:
+    def step(self, session: TracedSession, *, fail: bool = False) -> None:
         """Let a paused backend take its step, or have an error strike in its place."""
         self._since_statement += 1
         if self._since_statement > _MOST_STEPS:
@@ -142,7 +136,7 @@ class Run:
             move["injected"] = True
             self._all_told &= move["step"] == steps.ABORT
             self._failing.add(session.name)
-            session.course.fails_at(session.at or "")
+            session.progress.fails_at(session.at or "")
         elif session.at == steps.SEND_SIGNAL:
             move["target"] = self.target(session)
         elif session.at == steps.TRUNCATE:
@@ -151,7 +145,7 @@ class Run:
         elif session.at in (steps.APPEND_PAGE, steps.APPEND_COMMITTED):
             self._all_told = False
         elif session.at == steps.CHOOSE_TARGETS:
-            others = (each for each in self.cast.values() if each is not session)
+            others = (each for each in self.sessions.values() if each is not session)
             self._all_told = all(each.where in (steps.IDLE, steps.GONE) for each in others)
         session.resume(fail=fail)
         if fail and move["step"] == steps.ABORT:  # the step is AtAbort_Notify, not the error
@@ -163,12 +157,12 @@ class Run:
     def finish(self) -> None:
         """Let every backend run on, the last to move first, and end open transactions."""
         last = self.steps[-1]["backend"] if self.steps else None
-        order = sorted(self.cast.values(), key=lambda each: each.name != last)
+        order = sorted(self.sessions.values(), key=lambda each: each.name != last)
         while True:
             if ready := next(filter(self.can_step, order), None):
                 while self.can_step(ready):
                     self.step(ready)
-            elif idle := [s for s in order if s.where == steps.IDLE and s.course.in_block]:
+            elif idle := [s for s in order if s.where == steps.IDLE and s.progress.in_block]:
                 self.send({"backend": idle[0].name, "step": steps.END})
             elif stuck := [s.name for s in order if s.where not in (steps.IDLE, steps.GONE)]:
                 if not self.wait(SPIN):
@@ -179,11 +173,11 @@ class Run:
 
     def wait(self, seconds: float) -> bool:
         """True once some backend has moved on by itself."""
-        before, deadline = [s.where for s in self.cast.values()], time.monotonic() + seconds
+        before, deadline = [s.where for s in self.sessions.values()], time.monotonic() + seconds
         while time.monotonic() < deadline:
             time.sleep(0.005)
             self.stepper.settle()
-            if before != [s.where for s in self.cast.values()]:
+            if before != [s.where for s in self.sessions.values()]:
                 self._collect([])
                 return True
         return False
@@ -192,7 +186,7 @@ class Run:
         """Finish, and look for what shows only when all is quiet."""
         self.finish()
         stepper = self.stepper
-        while self.oracle.missing() and stepper.has_timers is not False:
+        while self.clients.missing() and stepper.has_timers is not False:
             woken = self.wait(GRACE)
             stepper.has_timers = stepper.has_timers or woken
             if not woken:
@@ -200,22 +194,23 @@ class Run:
             self.finish()
         if self._all_told and self.steps[-1]["state"]["head"] >= self.pinned_at * PAGE:
             self.check_usage("All listeners sleep")
-        if missing := self.oracle.missing():
+        if missing := self.clients.missing():
             self._probe(missing)
+        self.clients.conclude()
 
     def check_usage(self, why: str) -> None:
         """For a time at which nothing should hold the tail far behind."""
-        usage = float(self.stepper.admin.ask(sql.USAGE)[0][0])
+        usage = float(self.stepper.admin.query(sql.USAGE)[0][0])
         if (pages := round(usage * self.schedule.max_pages)) >= self.pinned_at:
-            self.oracle.report(
+            self.clients.report(
                 "NoTailPin", "", f"{why}, and the queue's usage stays at {pages} pages"
             )
 
     def _quiet(self) -> bool:
-        sessions = (each for each in self.cast.values() if not each.gone)
-        return all(each.where == steps.IDLE and not each.course.in_block for each in sessions)
+        sessions = (each for each in self.sessions.values() if not each.gone)
+        return all(each.where == steps.IDLE and not each.progress.in_block for each in sessions)
 
-    def _after(self, session: Session, move: Move) -> None:
+    def _after(self, session: TracedSession, move: Move) -> None:
         try:
             self.stepper.settle(session)
         except Broken:
@@ -229,75 +224,78 @@ class Run:
         self._collect([move])
 
     def _collect(self, made: list[Move]) -> None:
-        for name in [name for name in self._waiting if self.cast[name].where != points.BLOCKED]:
+        for name in [name for name in self._waiting if self.sessions[name].where != points.BLOCKED]:
             made.append(self._waiting.pop(name))
         for move in made:
             self.steps.append(move)
             move |= self._outcome(move)
-        self.oracle.step = len(self.steps)
+        self.clients.step = len(self.steps)
         for move in made:
             ended = move["next"] in (steps.IDLE, steps.WAKE, steps.GONE)
             if ended or move["step"] == steps.COMMIT:
                 self._look_for_commit(move["backend"])
             if ended:
                 self._open.pop(move["backend"], None)
-        for name, session in self.cast.items():
-            while session.inbox:
-                self._hear(name, session.inbox.popleft())
-            if session.gone and self.oracle.sessions[name].channels:
-                self.oracle.leaves(name)
+        for name, session in self.sessions.items():
+            while session.errors:
+                self._hear(name, session.errors.pop(0))
+            while session.heard:
+                self._hear(name, session.heard.pop(0))
+            if session.gone and self.clients.sessions[name].channels:
+                self.clients.leaves(name)
         self.watcher(made)
 
     def _outcome(self, move: Move) -> Move:
-        return {"state": self.state(), "next": self.cast[move["backend"]].where}
+        return {"state": self.state(), "next": self.sessions[move["backend"]].where}
 
     def _look_for_commit(self, name: str) -> None:
         if txn := self._open.get(name):
-            observer = self.stepper.observer(self.oracle.sessions[name].database)
-            if observer.ask(f"EXECUTE seen({txn.witness})"):
-                self.oracle.committed(self._open.pop(name))
+            observer = self.stepper.observer(self.clients.sessions[name].database)
+            if observer.query(f"EXECUTE seen({txn.witness})"):
+                self.clients.committed(self._open.pop(name))
 
-    def _hear(self, name: str, heard: Delivery | Error) -> None:
-        if isinstance(heard, Delivery):
-            number = self.oracle.number_of(heard)
+    def _hear(self, name: str, heard: Heard | Error) -> None:
+        if isinstance(heard, Heard):
+            number = self.clients.number_of(heard)
             if number:
-                self._look_for_commit(self.oracle.sent[number][0].backend)
-            self.oracle.receives(name, heard)
+                self._look_for_commit(self.clients.sent[number][0].backend)
+            self.clients.receives(name, heard)
             said = f"notification {number}" if number else "a strange notification"
         elif heard.sqlstate == binary.RAISED and name in self._failing:
             return self._failing.remove(name)
         else:
-            said = heard.text
+            said = str(heard)
             self.errors.append((name, said))
             if said.startswith("PANIC"):
                 raise Broken(NO_CRASH, f"{name} loses its connection, as the server crashes")
             if name not in (each for each, _ in self.errors[:-1]) or not said.startswith("FATAL"):
-                self.oracle.fails(name, heard, self.schedule.max_pages != REAL.max_pages)
-            self.spoiled |= NO_ERROR in self.oracle.violations  # it may be in a failed block
+                self.clients.fails(name, heard, self.schedule.max_pages != REAL.max_pages)
+            self.spoiled |= NO_ERROR in self.clients.reported  # it may be in a failed block
         if self.steps:
             self.steps[-1].setdefault("heard", []).append([name, said])
 
-    def _probe(self, missing: list[tuple[str, sql.Note]]) -> None:
+    def _probe(self, missing: list[tuple[str, str]]) -> None:
         """One more notification tells a lost one from one that nobody was woken for."""
-        for each in self.cast.values():
+        for each in self.sessions.values():
             each.ignores = None
-        places = ((self.oracle.sessions[name].database, note.channel) for name, note in missing)
+        places = ((self.clients.sessions[name].database, channel) for name, channel in missing)
         for database, channel in dict.fromkeys(places):
             with suppress(Broken):  # such as a full queue; what is missing is the finding
-                self.stepper.observer(database).ask(sql.Note(0, channel, 0).sql)
+                self.stepper.observer(database).query(sql.Note(0, channel, 0).sql)
             self.stepper.settle()
         if self.stepper.has_timers:
             self.wait(GRACE)
-        for name, note in missing:
-            probed = [each for each in self.cast[name].inbox if isinstance(each, Delivery)]
-            self.oracle.never_got(name, note, probed)
-            self.spoiled |= not probed
-        for each in self.cast.values():
-            each.inbox.clear()
+        self.spoiled |= not all(self.sessions[name].heard for name, _ in missing)
+        for name, each in self.sessions.items():
+            self.clients.probed(name, each.heard)
+            each.heard, each.errors = [], []
 
     def _broken(self, name: str, message: str) -> None:
         self.spoiled = True
-        self.oracle.step = len(self.steps)
-        if name == NO_CRASH and (words := self.stepper.last_words()):
+        self.clients.step = len(self.steps)
+        if name == NO_CRASH and (words := self.stepper.cluster.crash(patience=2)):
             message = f"{message}: {words}"
-        self.oracle.report(name, "", message if self.cast else f"Before the first step, {message}")
+        self.clients.report(
+            name, "", message if self.sessions else f"Before the first step, {message}"
+        )
+        self.clients.conclude(whole=False)

@@ -13,6 +13,8 @@ from sim.sql import statement
 #: A trace's step: `backend`, `step` and its arguments, and perhaps an account of what it did.
 Move = dict[str, Any]
 
+Backend = Mapping[str, Any]
+
 REAL = Geometry()
 PAGE = REAL.page_size
 SEGMENT = PAGE * REAL.segment_pages
@@ -35,7 +37,7 @@ _ARGUMENTS = ("backend", "step", "target", "notify", "listen", "unlisten", "acti
 @dataclass(frozen=True)
 class Schedule:
     #: Each with its `name`, its `database` and the `channels` that it listens on at first.
-    backends: Sequence[Mapping[str, Any]]
+    backends: Sequence[Backend]
     #: Where head and tail are at first, in bytes from the start of a segment.
     start: int
     moves: Sequence[Move] = ()

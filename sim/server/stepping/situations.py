@@ -19,8 +19,8 @@ _COUNTS = ("notifiers", "listeners")
 _FREEDOMS = ("begin", "abort", "mix", "disconnect")
 
 
-class _Leaning(NamedTuple):
-    """What to draw a cast from. A race needs few sessions, but of just the right kinds."""
+class _Weights(NamedTuple):
+    """What to draw the sessions from. A race needs few sessions, but of just the right kinds."""
 
     weight: int
     notifiers: tuple[int, ...] = (1, 2, 2, 2, 3)
@@ -33,23 +33,23 @@ class _Leaning(NamedTuple):
     monitored: float = 0.6
 
 
-_LEANINGS = (
-    _Leaning(8),
-    _Leaning(2, abroad=True),
+_WEIGHTS = (
+    _Weights(8),
+    _Weights(2, abroad=True),
     # A first LISTEN with nobody else to hold the tail.
-    _Leaning(2, notifiers=(1, 1, 2), listeners=(0,), channels=(1,), versatile=(0,), monitored=1),
+    _Weights(2, notifiers=(1, 1, 2), listeners=(0,), channels=(1,), versatile=(0,), monitored=1),
     # Sessions that come, go and abort.
-    _Leaning(
+    _Weights(
         3, notifiers=(1, 1, 2), listeners=(0, 1, 2, 3), newcomers=(1, 1, 2), versatile=(0.5, 0.9)
     ),
 )
 
 
 @dataclass(frozen=True)
-class Cast:
+class Situation:
     """Who takes part in a situation's schedules."""
 
-    situation: str
+    name: str
     #: For each schedule one of these, which say by name what each session may do.
     choices: Sequence[Mapping[str, Part]] = ()
     #: The numbers of notifiers and listeners, where the user has chosen them.
@@ -58,7 +58,7 @@ class Cast:
     fills: bool = False
 
     @classmethod
-    def of(cls, name: str, counts: Mapping[str, int]) -> Cast:
+    def of(cls, name: str, counts: Mapping[str, int]) -> Situation:
         if other := next((each for each in counts if each not in _COUNTS), None):
             flag = f"--{other.replace('_', '-')}"
             raise InputError(f"{flag} bounds a model; on a server use --notifiers and --listeners")
@@ -74,9 +74,9 @@ class Cast:
         return random.choice(self.choices) if self.choices else self._anybody(random)
 
     def _anybody(self, random: Random) -> dict[str, Part]:
-        (lean,) = random.choices(_LEANINGS, [each.weight for each in _LEANINGS])
-        channels = tuple("abc"[: random.choice(lean.channels)])
-        versatile = random.choice(lean.versatile)
+        (odds,) = random.choices(_WEIGHTS, [each.weight for each in _WEIGHTS])
+        channels = tuple("abc"[: random.choice(odds.channels)])
+        versatile = random.choice(odds.versatile)
 
         def some() -> tuple[str, ...]:
             return tuple(sorted({*random.choices(channels, k=random.choice((1, 1, 2)))}))
@@ -89,12 +89,12 @@ class Cast:
             return Part(database, may=tuple(may), **more | own)
 
         def group(letter: str, count: int, databases: Sequence[str]) -> list[tuple[str, str]]:
-            turns = databases if lean.abroad else ["db1"]
+            turns = databases if odds.abroad else ["db1"]
             return [(f"{letter}{i + 1}", turns[i % len(turns)]) for i in range(count)]
 
-        notifiers = self.counts.get("notifiers", random.choice(lean.notifiers))
-        listeners = self.counts.get("listeners", random.choice(lean.listeners))
-        newcomers = max(random.choice(lean.newcomers), not listeners)
+        notifiers = self.counts.get("notifiers", random.choice(odds.notifiers))
+        listeners = self.counts.get("listeners", random.choice(odds.listeners))
+        newcomers = max(random.choice(odds.newcomers), not listeners)
         here, there = ("db1", "db2"), random.choice((("db2", "db1"),) * 3 + (("db1", "db2"),))
         return {
             **{n: part(db, notify=channels) for n, db in group("n", notifiers, here)},
@@ -103,5 +103,5 @@ class Cast:
                 name: part(db, listen=channels, unlisten=channels)
                 for name, db in group("j", newcomers, here)
             },
-            **({MONITOR: Part()} if random.random() < lean.monitored else {}),
+            **({MONITOR: Part()} if random.random() < odds.monitored else {}),
         }

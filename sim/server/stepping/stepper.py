@@ -2,76 +2,46 @@
 
 from __future__ import annotations
 
-import os
-import re
 import select
-import shutil
 import signal
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import psutil
 
 from sim.base.errors import NoVerdict
 from sim.notify.machine import steps
-from sim.server.cluster import CLIENT, Cluster
+from sim.server.cluster import CLIENT
+from sim.server.connection import NO_CRASH, NO_HANG, PATIENCE, Broken, Connection
 from sim.server.interrupts import uninterrupted
 from sim.server.stepping import points, queue, sql, tracer
 from sim.server.stepping.schedule import REAL
-from sim.server.stepping.sessions import NO_CRASH, NO_HANG, PATIENCE, Broken, Client, Session
+from sim.server.stepping.sessions import TracedSession
+from sim.server.template import Copy, Server
 
 #: Seconds of CPU between two pause points, after which a backend counts as hanging.
 SPIN = 2.0
 MOST_SESSIONS = 32
 #: A backend that falls asleep tells nobody, so we look again after these many seconds.
 _SHORTEST_WAIT, _LONGEST_WAIT = 1e-4, 1e-2
-_SETTINGS = {
-    "fsync": "off",
-    "shared_buffers": "16MB",
-    "max_connections": 2 * MOST_SESSIONS + 8,
-    "deadlock_timeout": "1h",
-    "checkpoint_timeout": "1d",
-    "wal_level": "minimal",
-    "max_wal_senders": 0,
-    "max_logical_replication_workers": 0,
-    "dynamic_shared_memory_type": "mmap",  # in the cluster's folder, which is removed
-    "update_process_title": "off",
-    "log_min_error_statement": "panic",
-}
+_SETTINGS = {"max_connections": 2 * MOST_SESSIONS + 8, "deadlock_timeout": "1h"}
 _WITNESS = f"""
 CREATE UNLOGGED TABLE IF NOT EXISTS witness (id int PRIMARY KEY);
 TRUNCATE witness;
 GRANT INSERT ON witness TO {CLIENT};
 PREPARE seen AS SELECT FROM witness WHERE id = $1
 """
-_GRAVE = re.compile(r"TRAP: .*|PANIC: .*|terminated by signal .*")
 
 
-@dataclass(frozen=True)
-class Server:
-    """What a worker needs to start a cluster of its own."""
-
-    bin_dir: str
-    settings: Mapping[str, str] = field(default_factory=dict)
-    #: The folder of a cluster that was never started, to copy in place of another initdb.
-    template: Path | None = None
-
-
-class SteppedCluster(Cluster):
+class SteppedCluster(Copy):
     def __init__(self, server: Server) -> None:
         tracer.check_platform()
-        super().__init__(server.bin_dir)
-        self.server = server
-        if server.template and os.access(server.template, os.W_OK):
-            # Inside the template's folder, since a worker that is killed cannot remove its own.
-            self._parents = (server.template, *self._parents)
-        self.bin_dir = self.build.bin_dir  # `build` may become a copy
+        super().__init__(server)
+        self._defaults = {**self._defaults, **_SETTINGS}
 
     @property
     def postmaster(self) -> int:
@@ -79,18 +49,10 @@ class SteppedCluster(Cluster):
         return self._postmaster.pid
 
     def start(self, settings: Mapping[str, object] | None = None) -> None:
-        super().start({**_SETTINGS, **self.server.settings, **(settings or {})})
+        super().start(settings)
         # The System V segment now goes with its last process, however that ends.
         lines = (self._data / "postmaster.pid").read_text().splitlines()
         tracer.libc().shmctl(int(lines[6].split()[1]), 0, None)
-
-    def _initdb(self) -> None:
-        template = self.server.template
-        if template != self.directory.parent or (template / "install").exists():
-            return super()._initdb()
-        shutil.copytree(template / "data", self._data, copy_function=shutil.copy)
-        for each in (self._data, *self._data.rglob("*")) if self._user else ():
-            os.chown(each, self._user["user"], self._user["group"])
 
 
 class Stepper:
@@ -98,13 +60,14 @@ class Stepper:
 
     def __init__(self, cluster: SteppedCluster) -> None:
         self.cluster = cluster
-        self.cast: dict[str, Session] = {}
+        self.sessions: dict[str, TracedSession] = {}
         self.witnesses = count(1)
+        self.reached: points.Reached = Counter()
         #: Whether a listener has ever woken by itself. None until we have waited for one to.
         self.has_timers: bool | None = None
-        self._pool: dict[tuple[str, int], Session] = {}  # by database and number
+        self._pool: dict[tuple[str, int], TracedSession] = {}  # by database and number
         self._databases: dict[str, str] = {}
-        self._observers: dict[str, Client] = {}
+        self._observers: dict[str, Connection] = {}
         self._memory: tracer.Memory | None = None
         self._max_pages: int | None = None  # None while the server is down
 
@@ -114,13 +77,28 @@ class Stepper:
 
     def stop(self) -> None:
         """The next schedule gets a fresh server."""
+        if self.cluster.counts_lines:
+            self._let_exit()
         with uninterrupted():
             while self._pool:
                 self._pool.popitem()[1].tracee.kill()
             if self._memory:
                 self._memory.close()
-            self.cast, self._observers, self._memory, self._max_pages = {}, {}, None, None
+            self.sessions, self._observers, self._memory, self._max_pages = {}, {}, None, None
             self.cluster.stop(signal.SIGQUIT)
+
+    def _let_exit(self) -> None:
+        """A backend writes its coverage as it exits, and not if it is killed."""
+        living = [each for each in self._pool.values() if not each.gone]
+        for session in living:
+            session.ignores = None
+            if session.at:
+                session.resume()
+            self.cluster.disconnect(session.connection)
+        deadline = time.monotonic() + SPIN
+        while (living := [s for s in living if not s.gone]) and time.monotonic() < deadline:
+            if not sum(each.attend() for each in living):
+                time.sleep(_SHORTEST_WAIT)
 
     def set_up(self, backends: Sequence[Mapping[str, Any]], start: int, max_pages: int) -> int:
         """An empty queue at `start` bytes into a segment, and the backends on their channels.
@@ -129,50 +107,50 @@ class Stepper:
         """
         if max_pages != self._max_pages:
             self._start(max_pages)
-        for session in self.cast.values():
+        for session in self.sessions.values():
             session.ignores = None
-            if not session.gone and (session.course.channels or session.course.has_aborted):
+            if not session.gone and (session.progress.channels or session.progress.has_aborted):
                 self._run_freely(session, "UNLISTEN *")  # it also spends tryAdvanceTail
-                session.course.channels, session.course.has_aborted = set(), False
-        self.cast = {}
+                session.progress.channels, session.progress.has_aborted = set(), False
+        self.sessions = {}
         if max_pages != REAL.max_pages:
-            self.admin.ask(sql.USAGE)  # or it may still be full
-        cast, numbers = {}, defaultdict[str, Iterator[int]](count)
+            self.admin.query(sql.USAGE)  # or it may still be full
+        sessions, numbers = {}, defaultdict[str, Iterator[int]](count)
         for each in backends:
             session = self._session(each["database"], next(numbers[each["database"]]))
-            session.name, cast[each["name"]] = each["name"], session
-        self.cast = cast
+            session.name, sessions[each["name"]] = each["name"], session
+        self.sessions = sessions
         # A design may leave marks in a slot that it gives up. A read clears them.
-        if used := [each for each in cast.values() if each.course.has_joined_or_left]:
-            self.admin.ask("NOTIFY p")
+        if used := [each for each in sessions.values() if each.progress.has_joined_or_left]:
+            self.admin.query("NOTIFY p")
         for session in used:
             self._run_freely(session, "BEGIN; LISTEN p; COMMIT; UNLISTEN *")
-            session.course.has_joined_or_left = False
+            session.progress.has_joined_or_left = False
         if sizes := sql.padding(self.queue.head(), start):
-            self.admin.ask(sql.pad(sizes))
-        self.admin.ask(sql.USAGE)
-        for each, session in zip(backends, cast.values(), strict=True):
+            self.admin.query(sql.pad(sizes))
+        self.admin.query(sql.USAGE)
+        for each, session in zip(backends, sessions.values(), strict=True):
             if each["channels"]:
                 self._run_freely(session, "; ".join(sql.listens({"listen": each["channels"]})))
-                session.course.channels = set(each["channels"])
+                session.progress.channels = set(each["channels"])
         return self.queue.head() - start
 
-    def observer(self, database: str) -> Client:
+    def observer(self, database: str) -> Connection:
         """A session that is not traced and never listens."""
         if database not in self._observers:
             self.cluster.prepare([self._actual(database)])
             connection = self.cluster.connect(self._actual(database), superuser=True)
-            self._observers[database] = Client(connection, "another session")
-            self._observers[database].ask(_WITNESS)
+            self._observers[database] = Connection(connection, "another session")
+            self._observers[database].query(_WITNESS)
         return self._observers[database]
 
-    def settle(self, moved: Session | None = None) -> None:
+    def settle(self, moved: TracedSession | None = None) -> None:
         """Return once every backend is paused, asleep or gone, and its client has heard it.
 
         A signal or a released lock makes its target runnable before the sender goes on. So all
         is at rest if, once `moved` is, we find nobody else running.
         """
-        sessions = self.cast.values()
+        sessions = self.sessions.values()
         if moved:
             self._wait_for(moved)
         deadline = time.monotonic() + PATIENCE
@@ -198,7 +176,7 @@ class Stepper:
                         return
                     time.sleep(_SHORTEST_WAIT)
 
-    def _wait_for(self, session: Session) -> bool:
+    def _wait_for(self, session: TracedSession) -> bool:
         """Until the backend is at rest. False if it was so already."""
         stirred, pause, limit = False, _SHORTEST_WAIT, None
         look_at = time.monotonic() + _LONGEST_WAIT
@@ -207,7 +185,7 @@ class Stepper:
             # By the clock, since no wait runs out on a loop through calls that begin no step.
             if time.monotonic() > look_at:
                 look_at = time.monotonic() + _LONGEST_WAIT
-                for other in self.cast.values():  # it may be spinning until one of them goes on
+                for other in self.sessions.values():  # it may be spinning until one of them goes on
                     if other is not session and not other.at and not other.gone:
                         other.attend()
                 now = session.tracee.cpu_seconds(), time.monotonic()
@@ -221,22 +199,14 @@ class Stepper:
         return stirred
 
     def crashed(self) -> bool:
-        return self._max_pages is not None and bool(_GRAVE.search(self.cluster.log()))
+        return self._max_pages is not None and bool(self.cluster.crash())
 
-    def last_words(self) -> str:
-        """What the log says of a crash. The postmaster needs a moment to notice one."""
-        for _ in range(100):
-            if found := _GRAVE.search(self.cluster.log()):
-                return re.sub(r", PID: \d+", "", found[0])[:300]
-            time.sleep(0.02)
-        return ""
-
-    def _receive(self, sessions: Iterable[Session]) -> bool:
+    def _receive(self, sessions: Iterable[TracedSession]) -> bool:
         """True if that may have woken a backend, which had found its socket full."""
-        sockets = {each.socket: each for each in sessions if each.connected}
+        sockets = {each.socket: each for each in sessions if not each.lost}
         readable = select.select(sockets, [], [], 0)[0]
         for socket in readable:
-            sockets[socket].receive()
+            sockets[socket].heard += sockets[socket].receive()
         return bool(readable)
 
     def _start(self, max_pages: int) -> None:
@@ -247,13 +217,10 @@ class Stepper:
                 f"the queue of {self.name} cannot be made small enough to fill, as "
                 "max_notify_queue_pages came with 17; use a later build"
             )
-        settings: dict[str, object] = {"max_notify_queue_pages": max_pages} if limited else {}
-        if self.cluster.build.major >= 18:
-            settings["io_method"] = "sync"
-        self.cluster.start(settings)
-        self.admin = Client(self.cluster.connect(superuser=True), "another session")
+        self.cluster.start({"max_notify_queue_pages": max_pages} if limited else {})
+        self.admin = Connection(self.cluster.connect(superuser=True), "another session")
         self._memory = tracer.Memory(self.admin.pid, self.cluster.postmaster)
-        allocations = self.admin.ask(queue.ALLOCATIONS)
+        allocations = self.admin.query(queue.ALLOCATIONS)
         self.queue = queue.Queue(self._memory, allocations, self.cluster.build.major)
         self._max_pages = max_pages
 
@@ -263,7 +230,7 @@ class Stepper:
             database, f"db{len(self._databases)}" if self._databases else "postgres"
         )
 
-    def _session(self, database: str, number: int) -> Session:
+    def _session(self, database: str, number: int) -> TracedSession:
         session = self._pool.get((database, number))
         if session and session.gone:
             self.cluster.disconnect(session.connection)
@@ -273,14 +240,14 @@ class Stepper:
         self.observer(database)
         connection = self.cluster.connect(self._actual(database))
         with uninterrupted():  # a stopped backend that we do not know of would block the shutdown
-            session = Session(connection, self.queue, self.cluster.postmaster)
+            session = TracedSession(connection, self.queue, self.cluster.postmaster, self.reached)
             self._pool[database, number] = session
         return session
 
-    def _run_freely(self, session: Session, text: str) -> None:
+    def _run_freely(self, session: TracedSession, text: str) -> None:
         session.tracee.set_traps(False)
-        session.course.begin({"step": steps.END})
-        session.send(text)
+        session.progress.begin({"step": steps.END})
+        session.request(text)
         self.settle(session)
         deadline = time.monotonic() + SPIN
         while session.busy:
@@ -288,6 +255,7 @@ class Stepper:
                 raise Broken(NO_HANG, f"{session.name} gets no answer to {text}")
             time.sleep(0.01)
             self.settle()
+        session.heard.clear()
         session.expect_no_error(text)
         session.tracee.set_traps(True)
 

@@ -16,11 +16,11 @@ from typing import NamedTuple
 import psutil
 
 from sim.base.errors import NoVerdict
-from sim.server.stepping import binary, points
+from sim.server.stepping import binary
 
 _CONT, _GETREGS, _SETREGS, _SEIZE = 7, 12, 13, 0x4206
 _KILL_ON_EXIT = 1 << 20  # so that no backend stays stopped if we are killed
-_RSI, _RDI, _RIP, _REGISTERS = 13, 14, 16, 27
+_RCX, _RSI, _RDI, _RIP, _REGISTERS = 11, 13, 14, 16, 27
 _WALL = 0x40000000
 _AT_ENTRY = 9
 _NO_OPERATION = 0x90
@@ -30,6 +30,7 @@ class Call(NamedTuple):
     function: str
     first: int
     second: int
+    fourth: int
 
 
 def check_platform() -> None:
@@ -94,7 +95,7 @@ class Memory:
 
 
 class Tracee(Memory):
-    """A backend that stops before each call of `points.FUNCTIONS`. Attach while it is idle."""
+    """A backend that stops before each call of `binary.FUNCTIONS`. Attach while it is idle."""
 
     def __init__(self, pid: int, postmaster: int) -> None:
         super().__init__(pid, postmaster)
@@ -103,7 +104,7 @@ class Tracee(Memory):
         self._registers = (ctypes.c_ulong * _REGISTERS)()
         self._stat = self._open("stat")
         locks = self.number(self.address("MainLWLockArray"))
-        self.queue_lock, self.tail_lock = locks + points.QUEUE_LOCK, locks + points.TAIL_LOCK
+        self.queue_lock, self.tail_lock = locks + binary.QUEUE_LOCK, locks + binary.TAIL_LOCK
         patches, self._traps = self.binary.patches((self.queue_lock, self.tail_lock))
         self._stubs_at = self.binary.symbols[binary.SPARE]
         self._stubs = patches[self._stubs_at]
@@ -131,7 +132,7 @@ class Tracee(Memory):
         if os.WSTOPSIG(status) == signal.SIGTRAP:
             self._ptrace(_GETREGS, registers)
             if function := self._traps.get(registers[_RIP] - self._base):
-                return Call(function, registers[_RDI], registers[_RSI])
+                return Call(function, registers[_RDI], registers[_RSI], registers[_RCX])
         self._ptrace(_CONT, 0 if status >> 16 else os.WSTOPSIG(status))
         return None
 

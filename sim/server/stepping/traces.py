@@ -17,7 +17,7 @@ from sim.notify.machine.machine import Machine
 from sim.notify.protocols.catalog import PG18
 from sim.notify.traces import narrate
 from sim.server.stepping import points
-from sim.server.stepping.oracle import Violation
+from sim.server.stepping.clients import Violation
 from sim.server.stepping.run import Run
 from sim.server.stepping.schedule import (
     PAGE,
@@ -76,12 +76,11 @@ def _symptom(run: Run, violation: Violation) -> Symptom:
     victim = violation.backend or last["backend"]
     if violation.property == "NoTailPin" and slots:
         victim = min(slots, key=lambda name: slots[name]["pos"])
-    received = run.oracle.sessions[victim].received
-    again = [violation.number] * (violation.property == "NoDuplicate")
+    received = run.clients.received[victim]
     return Symptom(
         violation.property,
         victim,
-        [*received[: violation.received], *again],
+        received[: violation.received],
         violation.number if violation.property in ("NoLost", "NoStranded") else 0,
         sum(name == victim for name, _ in run.errors),
         run.pinned_at,
@@ -142,7 +141,7 @@ def known_fault(run: Run, violation: Violation) -> str | None:
     made = run.steps
     first = next(i for i, move in enumerate(made) if violation.number in move.get("numbers", ()))
     sender, entry = made[first]["backend"], None
-    database = run.oracle.sessions[sender].database
+    database = run.clients.sessions[sender].database
     passed = False
     for before, move in zip(made[first:], made[first + 1 :], strict=False):
         name, state = move["backend"], move["state"]
@@ -151,7 +150,7 @@ def known_fault(run: Run, violation: Violation) -> str | None:
         if entry is None and name == sender and move["step"] == steps.APPEND_PAGE:
             entry = _position(made[first], violation.number, before["state"]["head"])
         if entry is not None and before["state"]["tail"] <= entry < state["tail"]:
-            passed = all(run.oracle.sessions[each].database != database for each in state["slots"])
+            passed = all(run.clients.sessions[each].database != database for each in state["slots"])
         if passed and name == violation.backend and move["step"] == steps.REGISTER:
             return FIRST_LISTEN
     return None

@@ -19,11 +19,11 @@ from sim.server.stepping.schedule import (
     Move,
     Schedule,
 )
-from sim.server.stepping.sessions import Session
-from sim.server.stepping.situations import MONITOR, Cast
+from sim.server.stepping.sessions import TracedSession
+from sim.server.stepping.situations import MONITOR, Situation
 from sim.server.stepping.sql import LARGEST, SMALL
 
-Picker = Callable[[Sequence[Session]], Session]
+Picker = Callable[[Sequence[TracedSession]], TracedSession]
 
 
 @dataclass
@@ -37,10 +37,10 @@ class Workload:
     floods: bool
 
 
-def workload(cast: Cast, random: Random) -> Workload:
+def workload(situation: Situation, random: Random) -> Workload:
     """Each one leans its own way: a rare combination is then common in some of them."""
-    parts = cast.draw(random)
-    writer = _Writer(random, cast.fills)
+    parts = situation.draw(random)
+    writer = _Writer(random, situation.fills)
     programs = {name: writer.program(name, part, len(parts)) for name, part in parts.items()}
     # Mostly so near a segment's end that the first batches advance the tail and delete pages.
     room = random.choice((SMALL, SMALL, SMALL, 2 * SMALL, 2 * SMALL, 4 * SMALL, PAGE // 2, 0, 0))
@@ -49,13 +49,13 @@ def workload(cast: Cast, random: Random) -> Workload:
         {"name": name, "database": part.database, "channels": [*part.listening]}
         for name, part in parts.items()
     ]
-    schedule = Schedule(backends, start, (), SMALLEST_QUEUE if cast.fills else REAL.max_pages)
+    schedule = Schedule(backends, start, (), SMALLEST_QUEUE if situation.fills else REAL.max_pages)
     reads_fail = {name for name, part in parts.items() if "read-error" in part.may}
-    monitored = MONITOR in parts and not cast.choices
+    monitored = MONITOR in parts and not situation.choices
     aborted_listen = any(
         "aborts_at" in move and "listen" in move for moves in programs.values() for move in moves
     )
-    floods = not cast.fills and random.random() < (0.3 if aborted_listen else 0.02)
+    floods = not situation.fills and random.random() < (0.3 if aborted_listen else 0.02)
     return Workload(schedule, programs, random, reads_fail, monitored, floods)
 
 
@@ -163,10 +163,10 @@ class _Holding:
         self.late: dict[str, bool] = defaultdict(lambda: random.random() < 0.5)
         #: By session, how many more kinds of step it takes before it is held.
         self.ahead: dict[str, int] = defaultdict(int)
-        self.current: Session | None = None
+        self.current: TracedSession | None = None
         self.taken = ""
 
-    def __call__(self, ready: Sequence[Session]) -> Session:
+    def __call__(self, ready: Sequence[TracedSession]) -> TracedSession:
         random, current = self.random, self.current
         if current and current.where != self.taken:
             self.ahead[current.name] -= 1
@@ -189,9 +189,9 @@ def _uniform(random: Random) -> Picker:
     return random.choice
 
 
-def _ask_usage(run: Run, monitor: Session) -> None:
+def _ask_usage(run: Run, monitor: TracedSession) -> None:
     if run.tail_can_move() and monitor.where == steps.IDLE:
-        for step in [steps.BEGIN] * (not monitor.course.in_block) + [steps.QUEUE_USAGE]:
+        for step in [steps.BEGIN] * (not monitor.progress.in_block) + [steps.QUEUE_USAGE]:
             run.send({"backend": monitor.name, "step": step})
         while run.can_step(monitor):
             run.step(monitor)
@@ -199,7 +199,7 @@ def _ask_usage(run: Run, monitor: Session) -> None:
 
 def _flood(run: Run, random: Random) -> None:
     run.finish()
-    if senders := [each.name for each in run.cast.values() if each.where == steps.IDLE]:
+    if senders := [each.name for each in run.sessions.values() if each.where == steps.IDLE]:
         batch = [["unheard", PAGE // 2 + 4] for _ in range(REAL.segment_pages + 2)]
         run.send({"backend": random.choice(senders), "step": steps.PRE_COMMIT, "notify": batch})
 
@@ -210,18 +210,18 @@ def explore(run: Run, work: Workload) -> Run:
     aborts_at: dict[str, str | None] = {}
     session = None
 
-    def ready(session: Session) -> bool:
+    def ready(session: TracedSession) -> bool:
         return run.can_step(session) or (
             session.where == steps.IDLE and any(programs[session.name])
         )
 
     with run.guarded():
         run.set_up()
-        while candidates := [each for each in run.cast.values() if ready(each)]:
+        while candidates := [each for each in run.sessions.values() if ready(each)]:
             last, session = session, pick(candidates)
-            name, course = session.name, session.course
+            name, progress = session.name, session.progress
             if work.monitored and session is not last and random.random() < 0.7:
-                _ask_usage(run, run.cast[MONITOR])
+                _ask_usage(run, run.sessions[MONITOR])
             if not ready(session):
                 continue
             if not session.at:
@@ -231,8 +231,8 @@ def explore(run: Run, work: Workload) -> Run:
             elif name in work.reads_fail and run.can_fail_read(session):
                 run.step(session, fail=random.random() < 0.5)
             else:
-                struck = course.doomed and session.at in (aborts_at.get(name), steps.COMMIT)
-                run.step(session, fail=struck and course.can_abort)
+                struck = progress.doomed and session.at in (aborts_at.get(name), steps.COMMIT)
+                run.step(session, fail=struck and progress.can_abort)
         if work.floods:
             _flood(run, random)
         run.judge()

@@ -6,7 +6,8 @@ from sim.base.errors import InputError
 from sim.core.registry import resolve
 from sim.notify.timed.run import run_workload
 from sim.scenario import load
-from sim.server import backends, differences, run_on_server, side_by_side
+from sim.server import differences, run_on_server, side_by_side
+from sim.server.runs import backends
 from sim.server.runs.client import Client
 
 WRITERS = """

@@ -2,7 +2,8 @@ import pytest
 
 from sim.base.errors import NoVerdict
 from sim.server.stepping import binary, tracer
-from sim.server.stepping.stepper import Server, stepping
+from sim.server.stepping.stepper import stepping
+from sim.server.template import Server
 from tests.server import servers
 from tests.server.stepping.helpers import play
 

@@ -51,4 +51,4 @@ def play(stepper, text, listening="a", watcher=None):
 
 
 def failures(run):
-    return {name: each.message for name, each in run.oracle.violations.items()}
+    return {name: each.message for name, each in run.clients.violations.items()}

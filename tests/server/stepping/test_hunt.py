@@ -17,7 +17,7 @@ from sim.api import stepping as api
 from sim.server.stepping import binary, tracer
 from sim.server.stepping.hunt import Search, search_batch, try_races
 from sim.server.stepping.races import races
-from sim.server.stepping.situations import Cast
+from sim.server.stepping.situations import Situation
 from tests.server.stepping.helpers import ILLEGAL, RETURN_0, play
 
 
@@ -28,7 +28,7 @@ def search(stepper, monkeypatch):
     monkeypatch.setattr("sim.server.stepping.hunt.stepping", lambda _: nullcontext(stepper))
 
     def run(situation, numbers, **options):
-        wanted = Search(server, Cast.of(situation, {}), **{"seed": 1} | options)
+        wanted = Search(server, Situation.of(situation, {}), **{"seed": 1} | options)
         return try_races(wanted) if numbers is None else search_batch(wanted, numbers)
 
     return run

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from sim.server.connection import Broken
 from sim.server.stepping import binary, traces
 from sim.server.stepping.schedule import PAGE
-from sim.server.stepping.sessions import Broken
 from sim.server.stepping.stepper import Stepper
 from tests.server.stepping.helpers import ILLEGAL, LOOP, RETURN_0, failures, play
 
@@ -22,7 +22,7 @@ FIRST_LISTEN = "n NOTIFY a; n AppendPage; m Begin; m QueueUsage; m Truncate; j L
 
 def move_listener(run, position):
     """As a faulty notifier or reader might."""
-    queue, session = run.stepper.queue, run.cast["l"]
+    queue, session = run.stepper.queue, run.sessions["l"]
     at = queue._address + queue._read().find(session.key) + queue._pos_in_slot
     page, offset = divmod(position + run._origin, PAGE)
     os.pwrite(session.tracee._memory, struct.pack(queue._position.format, page, offset), at)
@@ -37,7 +37,7 @@ def test_a_backend_pauses_before_each_step_of_the_model(stepper):
         *(("l", step) for step in ("Wake", "BeginRead", "TakeSnapshot", "ReadPage", "EndRead")),
     ]
     assert run.steps[-1]["state"]["slots"] == {"l": {"pos": 32 * PAGE}}
-    assert run.oracle.sessions["l"].received == [1]
+    assert run.clients.received["l"] == [1]
 
 
 def test_a_sound_server_passes_the_schedules_that_catch_the_bugs(stepper):
@@ -100,9 +100,9 @@ def test_a_truncated_read(stepper):
 
 def test_the_first_listen_loss_is_told_from_any_other(stepper):
     run = play(stepper, FIRST_LISTEN, listening="")
-    assert traces.known_fault(run, run.oracle.violations["NoLost"]) == traces.FIRST_LISTEN
+    assert traces.known_fault(run, run.clients.violations["NoLost"]) == traces.FIRST_LISTEN
     run = play(stepper, "n NOTIFY a", watcher=skip_ahead_after("AppendPage"))
-    assert traces.known_fault(run, run.oracle.violations["NoLost"]) is None
+    assert traces.known_fault(run, run.clients.violations["NoLost"]) is None
 
 
 def test_a_loop_through_calls_that_begin_no_step_is_a_hang():

@@ -5,7 +5,7 @@ import pytest
 import sim
 from sim.core import manifest
 from sim.server.stepping import replay
-from sim.server.stepping.oracle import Oracle
+from sim.server.stepping.clients import Clients
 from sim.server.stepping.traces import trace_of
 from tests.paths import ROOT
 from tests.server.stepping.helpers import (
@@ -96,9 +96,9 @@ def test_holding_the_tail_cures_the_first_listen(no_plugins):
 def test_a_sleeper_that_loses_it_too_was_stranded_only_if_it_slept_in_place(
     stepper, monkeypatch, moved, shown
 ):
-    never_got = Oracle.never_got
+    probed = Clients.probed
     # As if the woken listener brought the probe alone.
-    monkeypatch.setattr(Oracle, "never_got", lambda *args: never_got(*args[:-1], args[-1][-1:]))
+    monkeypatch.setattr(Clients, "probed", lambda *args: probed(*args[:-1], args[-1][-1:]))
     row = {"protocol": "pg18", "situation": "read-error"}
     plan = replay.plan(manifest.known_trace(row, "NoStranded"))
     plan.schedule.moves[-1]["state"]["slots"][plan.symptom.victim]["pos"] += moved

@@ -80,7 +80,7 @@ def test_a_script_tells_whether_this_server_has_the_bug(last_line, form, name, v
 def test_a_servers_own_trace_is_exported_too(stepper, last_line):
     text = "n NOTIFY a; n AppendPage; m Begin; m QueueUsage; m Truncate; j LISTEN a; j Commit"
     run = play(stepper, text, listening="")
-    assert last_line("psql", trace_of(run, run.oracle.violations["NoLost"])).startswith("BUG")
+    assert last_line("psql", trace_of(run, run.clients.violations["NoLost"])).startswith("BUG")
 
 
 def test_no_name_in_a_trace_reaches_a_shell():
