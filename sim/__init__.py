@@ -21,6 +21,7 @@ _HOMES = {
     "sim.api.searching": ("check", "hunt"),
     "sim.core.replay": ("replay",),
     "sim.api.stepping": ("hunt_server", "replay_server"),
+    "sim.api.review": ("review",),
     "sim.api.importing": ("import_logs",),
     "sim.api.capacity": ("capacity",),
     "sim.api.result": ("Result", "load_result"),
@@ -47,13 +48,14 @@ __all__ = [
     "Internals", "IsAdvancing", "Laggards", "NoVerdict", "PerEntry", "Positions", "Protocol",
     "Result", "Signals", "SkipRanges", "Slot", "Targets", "WakeupPending", "Watermark",
     "capacity", "check", "derive", "draw", "hunt", "hunt_server", "import_logs", "load_plugin",
-    "load_result", "protocol", "replay", "replay_server", "run",
+    "load_result", "protocol", "replay", "replay_server", "review", "run",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from sim.api.capacity import capacity
     from sim.api.importing import import_logs
     from sim.api.result import Result, load_result
+    from sim.api.review import review
     from sim.api.searching import check, hunt
     from sim.api.simulation import run
     from sim.api.stepping import hunt_server, replay_server

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from sim.base.errors import InputError
 from sim.core import trace_text as text
 from sim.core.trace import Trace
+from sim.report.stepper import Reproducer, Reproducers
 
 SUFFIXES = {
     "json": ".json",
@@ -19,6 +22,42 @@ SUFFIXES = {
     "psql": ".psql",
     "gdb": ".gdb",
 }
+#: The forms that a real server runs without notifysim, the easiest first, and how.
+_COMMANDS = {
+    "psql": "psql -X -f",
+    "spec": "isolationtester dbname=postgres <",
+    "gdb": "gdb -batch -x",
+}
+#: A trace, after the words of its file's name.
+Named = tuple[Sequence[str], Trace]
+
+
+def stems(traces: Iterable[Named]) -> Iterator[tuple[str, Trace]]:
+    """Each trace with the name of its files."""
+    seen: dict[str, int] = {}
+    for parts, trace in traces:
+        stem = "-".join(re.sub(r"[^A-Za-z0-9_+-]+", "_", part)[:60] for part in parts)
+        count = seen[stem.lower()] = seen.get(stem.lower(), 0) + 1
+        yield stem if count == 1 else f"{stem}.{count}", trace
+
+
+def file_of(stem: str, form: str) -> str:
+    return f"{'traces' if form == 'json' else 'counterexamples'}/{stem}{SUFFIXES[form]}"
+
+
+def reproducers(traces: Iterable[Named]) -> Reproducers:
+    """For the page of a result that has these traces."""
+    named = {id(trace): stem for stem, trace in stems(traces)}
+
+    def of(trace: Trace) -> list[Reproducer]:
+        made, stem = export(trace, _COMMANDS), named[id(trace)]
+        return [
+            Reproducer(file_of(stem, form), command, made[form])
+            for form, command in _COMMANDS.items()
+            if form in made
+        ]
+
+    return of
 
 
 def export(trace: Trace, forms: Iterable[str] = SUFFIXES) -> dict[str, str]:
@@ -38,10 +77,11 @@ def export(trace: Trace, forms: Iterable[str] = SUFFIXES) -> dict[str, str]:
 
         made["itf"] = json.dumps(to_itf(trace), indent=1) + "\n"
     if _has_queue_fault(trace):
+        whole = json.dumps(trace)
         if wanted & {"script", "spec"} and trace.get("source") != "server":
-            made |= _whole_statements(trace)
+            made |= _whole_statements(whole)
         if wanted & {"psql", "gdb"}:
-            made |= _with_pauses(trace, wanted)
+            made |= _for_psql(trace) if "sign" in trace else _with_pauses(whole)
     return {form: each for form, each in made.items() if form in wanted}
 
 
@@ -62,12 +102,14 @@ def _has_queue_fault(trace: Trace) -> bool:
     return bool(notify and trace.get("property") and trace.get("complete", True))
 
 
-def _whole_statements(trace: Trace) -> dict[str, str]:
+# These two search, and a page needs what the files beside it need. So they take a trace as JSON.
+@lru_cache(maxsize=256)
+def _whole_statements(trace: str) -> dict[str, str]:
     from sim.notify.scripts.statements import as_yaml, script_for
     from sim.scenario import load
     from sim.server.reproducers.isolation import isolation_spec
 
-    if (found := script_for(trace)) is None:
+    if (found := script_for(json.loads(trace))) is None:
         return {}
     scenario, bug = found
     made = {"script": as_yaml(scenario)}
@@ -76,18 +118,32 @@ def _whole_statements(trace: Trace) -> dict[str, str]:
     return made
 
 
-def _with_pauses(trace: Trace, wanted: set[str]) -> dict[str, str]:
+@lru_cache(maxsize=256)
+def _with_pauses(whole: str) -> dict[str, str]:
     from sim.server.reproducers import gdb, psql
     from sim.server.stepping import replay
 
+    trace: Trace = json.loads(whole)
     try:
         plan = replay.plan(trace)
     except InputError:  # too large for a server, or its plugin is not loaded
         return {}
     if not plan.symptom:
         return {}
-    title = f"{trace['protocol']} violates {trace['property']}"
+    title = _title(trace)
     made = {"gdb": gdb.script(title, plan.schedule, plan.symptom)}
-    if "psql" in wanted and (protocol := plan.protocol or replay.model_for(plan)):
+    if protocol := plan.protocol or replay.model_for(plan):
         made["psql"] = psql.script(title, protocol, plan.schedule, plan.symptom)
     return {form: each for form, each in made.items() if each}
+
+
+def _for_psql(trace: Trace) -> dict[str, str]:
+    from sim.server.reproducers.script import script
+    from sim.server.scripts.traces import script_of
+
+    made = script(_title(trace), trace.get("message", ""), script_of(trace), trace["sign"])
+    return {"psql": made} if made else {}
+
+
+def _title(trace: Trace) -> str:
+    return f"{trace['protocol']} violates {trace['property']}"

@@ -6,16 +6,24 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from sim.api.export import Named, reproducers
 from sim.api.result_schema import Document
 from sim.core.run import Simulated
-from sim.core.trace import Trace
-from sim.report import capacity, check_page, check_text, run_page, run_text, summary
+from sim.report import (
+    capacity,
+    check_page,
+    check_text,
+    review,
+    review_page,
+    run_page,
+    run_text,
+    summary,
+)
 from sim.report.page import frame
 from sim.scenario.repeat import Invocation
+from sim.server.review import result as reviewed
 
 Data = TypeVar("Data")
-#: A trace, after the words of its file's name.
-Named = tuple[Sequence[str], Trace]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +57,12 @@ def _run_traces(data: Simulated) -> Iterator[Named]:
 
 def _check_page(data: Any) -> str:
     title, lead = check_page.title(data["checks"]), summary.conclusion(data)
-    return frame(title, lead, check_page.sections(data), data.get("version"))
+    return frame(
+        title,
+        lead,
+        check_page.sections(data, reproducers(_check_traces(data))),
+        data.get("version"),
+    )
 
 
 def _check_status(data: Any) -> int:
@@ -65,6 +78,12 @@ def _check_traces(data: Any) -> Iterator[Named]:
             *check.get("claim_counterexamples", {}).items(),
         ):
             yield (check["protocol"], check["situation"], name), trace
+
+
+def _review_traces(data: reviewed.ReviewResult) -> Iterator[Named]:
+    for group, faults in reviewed.groups(data["review"]).items():
+        for each in faults:
+            yield (group, each["fault"] or each["property"]), each["trace"]
 
 
 KINDS: dict[str, Kind[Any]] = {
@@ -83,6 +102,14 @@ KINDS: dict[str, Kind[Any]] = {
         exit_status=_check_status,
         entries=lambda data: data["checks"],
         traces=_check_traces,
+    ),
+    "review": Kind[reviewed.ReviewResult](
+        shape=reviewed.ReviewResult,
+        text=review.text,
+        page=lambda data: review_page.page(data, reproducers(_review_traces(data))),
+        exit_status=lambda data: reviewed.exit_status(data["review"]),
+        entries=review.entries,
+        traces=_review_traces,
     ),
     "capacity": Kind[Any](
         shape=Document,

@@ -5,13 +5,13 @@ from __future__ import annotations
 import csv
 import io
 import json
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from sim.api.export import SUFFIXES, export, file_of, stems
 from sim.api.folder import save_files
 from sim.api.kinds import KINDS, kind_of
 from sim.api.result_schema import check_shape
@@ -122,25 +122,19 @@ class Result:
         traces/ has the files for `replay`, and counterexamples/ their other forms. Another
         result that the directory held moves to a folder under earlier/, which is returned.
         """
-        from sim.api.export import export
-
         folder = Path(directory)
         files = {"result.json": self.to_json() + "\n", "result.csv": self.to_csv()}
         try:
             files["report.html"] = self.to_html()
             for stem, trace in self._traces():
-                files |= {_file(stem, form): text for form, text in export(trace).items()}
+                files |= {file_of(stem, form): text for form, text in export(trace).items()}
         finally:  # a failure to draw must not cost the result of a long run
             earlier = save_files(folder, files, lambda: ["report.html", *_saved_traces(folder)])
         _forget_journal(folder / JOURNAL, self.runs)
         return earlier
 
     def _traces(self) -> Iterator[tuple[str, Any]]:
-        seen: dict[str, int] = {}
-        for parts, trace in KINDS[self.kind].traces(self.data):
-            stem = "-".join(re.sub(r"[^A-Za-z0-9_+-]+", "_", part)[:60] for part in parts)
-            count = seen[stem.lower()] = seen.get(stem.lower(), 0) + 1
-            yield stem if count == 1 else f"{stem}.{count}", trace
+        return stems(KINDS[self.kind].traces(self.data))
 
     def _rows(self) -> list[dict[str, Any]]:
         rows = []
@@ -181,21 +175,13 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if risky else cell
 
 
-def _file(stem: str, form: str) -> str:
-    from sim.api.export import SUFFIXES
-
-    return f"{'traces' if form == 'json' else 'counterexamples'}/{stem}{SUFFIXES[form]}"
-
-
 def _saved_traces(folder: Path) -> list[str]:
     """The traces of the result being replaced. Any other file there is the user's."""
-    from sim.api.export import SUFFIXES
-
     try:
         traces = load_result(folder / "result.json")._traces()
     except InputError:
         return []
-    return [_file(stem, form) for stem, _ in traces for form in SUFFIXES]
+    return [file_of(stem, form) for stem, _ in traces for form in SUFFIXES]
 
 
 def _forget_journal(folder: Path, runs: list[Run]) -> None:

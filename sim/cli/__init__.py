@@ -16,6 +16,7 @@ from sim.base.errors import InputError, NoVerdict
 from sim.base.text import printable
 
 COMMANDS = {
+    "review": "tell whether a patched build is worse than its base",
     "check": "model-check protocols with TLC",
     "hunt": "search for schedules that break a protocol; needs no Java",
     "replay": "step through a saved trace",

@@ -35,7 +35,7 @@ def add_flags(parser: argparse.ArgumentParser, time_limit: float | None) -> None
     parser.add_argument(
         "--time-limit",
         metavar="SECONDS",
-        type=_seconds,
+        type=seconds,
         default=time_limit,
         help="for each model" + (f" (default: {time_limit:g})" if time_limit else ""),
     )
@@ -62,7 +62,7 @@ def _bounds() -> dict[str, str]:
     return {name: "; ".join(parts) for name, parts in texts.items()}
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     try:
         return float(text)
     except ValueError:

@@ -10,13 +10,17 @@ from sim.base.errors import InputError
 
 def add_flags(parser: argparse.ArgumentParser, purpose: str) -> None:
     parser.add_argument("--server", metavar="BIN_DIR", help=f"{purpose} (Linux on x86-64)")
+    add_setting(parser, "that server")
+
+
+def add_setting(parser: argparse.ArgumentParser, server: str) -> None:
     parser.add_argument(
         "--setting",
         metavar="NAME=VALUE",
         type=_setting,
         action="append",
         default=[],
-        help="start that server with it, such as to turn a patch on (repeatable)",
+        help=f"start {server} with it, such as to turn a patch on (repeatable)",
     )
 
 

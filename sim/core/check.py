@@ -17,6 +17,17 @@ class Baseline(TypedDict, total=False):
     properties: dict[str, Verdict]
 
 
+class Failures(TypedDict):
+    """How often a real server fails in one way."""
+
+    property: str
+    known: str | None
+    schedules: int
+    first: int | None  # the number of the first random schedule that does
+    races: int
+    scripts: int
+
+
 class Check(TypedDict, total=False):
     protocol: Required[str]
     spec: str
@@ -63,6 +74,13 @@ class Check(TypedDict, total=False):
     # Of a real server.
     source: str
     server_version: str
+    races: int
+    scripts: int
+    digest: str
+    failures: list[Failures]
+    unreached: list[str]
+    compared_with: str
+    differences: list[str]
 
 
 class CheckResult(Header):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Required
+from typing import Annotated, Any, Literal, Required
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -39,7 +39,21 @@ class Narration(TypedDict, total=False):
     statement: int  # of a script
 
 
-class Step(Arguments, Narration, total=False):
+class OnServer(TypedDict, total=False):
+    """What only a step on a real server has, or one that is meant for it."""
+
+    sql: str  # in a script
+    undone: Arguments  # what its statement rolls back
+    numbers: list[int]  # of its notifications
+    undone_numbers: list[int]
+    injected: bool  # an error is made to strike in its place
+    next: str  # its backend's next step
+    heard: list[Pair]  # a session, and what its client got
+    cause: str  # why this is the step that goes wrong
+    origin: int | None  # the step of another trace that it stands for
+
+
+class Step(Arguments, Narration, OnServer, total=False):
     backend: Required[str]
     step: Required[str]
 
@@ -66,6 +80,26 @@ class Setting(TypedDict, total=False):
     backends: list[Backend]
 
 
+class Symptom(TypedDict):
+    """What a violation looks like to the session that suffers it."""
+
+    property: str
+    victim: str
+    received: list[int]  # the numbers of its notifications
+    missing: int
+    refusals: int  # how often it has been told that the queue is full
+    pages: int  # how far behind a pinned tail is, at least
+
+
+class Sign(TypedDict):
+    """What psql shows of a script's violation: `text`, `count` times or in that place."""
+
+    victim: str
+    kind: Literal["heard", "order", "errors", "value", "crash", "hang"]
+    text: str
+    count: int
+
+
 class Trace(Setting, total=False):
     format: Required[int]
     revision: int
@@ -83,3 +117,8 @@ class Trace(Setting, total=False):
     source: str
     server_version: str
     start: int
+    known: str  # the same as `fault`
+    compared_with: str  # the model that ran in lockstep
+    symptom: Symptom
+    sign: Sign
+    max_pages: int  # only a script has this

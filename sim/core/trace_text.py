@@ -19,7 +19,8 @@ def shown_steps(trace: Trace) -> list[tuple[int, Step]]:
 
 
 def details(step: Step) -> str:
-    return "; ".join(part for part in (step["note"], *step.get("changes", ())) if part)
+    said = "; ".join(part for part in (step["note"], *step.get("changes", ())) if part)
+    return f"{said} <== CAUSE: {step['cause']}".lstrip() if "cause" in step else said
 
 
 def render(trace: Trace) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from sim.core.check import Check, CheckResult, traces_of, verdicts_of
 from sim.report import summary
 from sim.report.markup import Markup, Section, copyable, folded, join, note, table, tag, terms
-from sim.report.stepper import Case, Cases
+from sim.report.stepper import Case, Cases, Reproducers
 from sim.report.style import look
 from sim.report.summary import FAILS, HOLDS, OPEN, UNSEEN, UNTESTED, subject
 
@@ -26,8 +26,8 @@ def title(checks: Sequence[Check]) -> str:
     return f"{what} {whom}" + (f" against {each}" if (each := summary.baseline(checks)) else "")
 
 
-def sections(data: CheckResult) -> Iterator[Section]:
-    checks, cases = data["checks"], Cases()
+def sections(data: CheckResult, reproducers: Reproducers) -> Iterator[Section]:
+    checks, cases = data["checks"], Cases(reproducers)
     links = {
         (check["protocol"], check["situation"], name): cases.add(case(check, name, trace))
         for check in checks

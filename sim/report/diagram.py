@@ -122,7 +122,7 @@ class _Diagram:
         if row.skipped:
             self._paragraph(f"⋮ {row.skipped}", fill=GREY, font_style="italic")
         queue, y, who = self.story.queue, self.y, row.step["backend"]
-        colour = FAULT if row.fault else INK
+        colour = FAULT if row.fault or "cause" in row.step else INK
         said = row.said if who in self.story.lanes else f"{who}: {row.said}".removesuffix(": ")
         lines = [(line, colour) for line in _wrap(said)]
         lines += [(line, GREY) for line in _wrap(row.background)]

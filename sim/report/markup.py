@@ -82,9 +82,11 @@ def folded(summary: object, *inside: object, shut: bool = True) -> Markup:
     return tag("details", tag("summary", summary), *inside, open=None if shut else "")
 
 
-def copyable(said: str, what: str = "command") -> Markup:
+def copyable(said: str, what: str = "command", name: str = "") -> Markup:
     """Text for a terminal or a mail, with a button that copies it."""
-    button = tag("button", "Copy", type="button", class_="copy", aria_label=f"Copy the {what}")
+    button = tag(
+        "button", "Copy", type="button", class_="copy", aria_label=f"Copy the {name or what}"
+    )
     # A command's lines break between its words, and not after the dashes of a flag.
     shown = (
         join((tag("span", word) for word in said.split(" ")), " ") if what == "command" else said

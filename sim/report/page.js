@@ -27,14 +27,21 @@
     try { history.replaceState(null, "", address); } catch { /* the next one will do */ }
   }
 
-  // The rows scroll and the page does not, so the buttons stay under the mouse.
+  // The rows scroll and the page does not, so the buttons stay under the mouse. Only where that
+  // would leave too little of the rows in the window does the stepper move to its top.
   function go(stepper, wanted) {
     const row = show(stepper, wanted), box = stepper.querySelector(".rows");
     const place = each => each.getBoundingClientRect();
-    scrollBy(0, Math.min(0, place(stepper).top));
-    box.style.maxHeight = `${Math.max(120, innerHeight - place(box).top)}px`;
-    const above = place(row).top - place(box).top, below = place(row).bottom - place(box).bottom;
-    box.scrollTop += above < 30 ? above - 30 : Math.max(0, below + 30);
+    const whole = place(box.lastElementChild).bottom - place(box.firstElementChild).top;
+    const panel = place(stepper.querySelector(".panel")).height;
+    box.style.height = `${Math.min(whole, Math.max(innerHeight - panel, innerHeight / 3))}px`;
+    const needed = Math.min(whole, Math.max(innerHeight / 3, place(row).height + 30));
+    const cramped = innerHeight - place(stepper).top - panel < needed;
+    scrollBy(0, cramped ? place(stepper).top : Math.min(0, place(stepper).top));
+    const bottom = Math.min(place(box).bottom, innerHeight);
+    box.style.setProperty("--hidden", `${place(box).bottom - bottom}px`);
+    const above = place(row).top - place(box).top, below = place(row).bottom - bottom;
+    box.scrollTop += Math.min(above, above < 30 ? above - 30 : Math.max(0, below + 30));
     remember(stepper);
   }
 
@@ -45,10 +52,12 @@
 
   addEventListener("keydown", event => {
     if (event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
-    if (event.target.closest?.(".wide, pre")) return;  // these scroll by the keys themselves
-    const inside = event.target.closest?.(".case[open]")?.querySelector(".stepper");
+    // These scroll by the keys themselves, and whoever has just copied is reading there.
+    if (event.target.closest?.(".wide, .copyable")) return;
+    const inside = event.target.closest?.(".stepper, .case[open] > summary")
+      ?.closest(".case").querySelector(".stepper");
     const stepper = inside || opened().sort((a, b) => seen(b) - seen(a))[0];
-    if (!stepper) return;
+    if (!stepper || (!inside && stepper.getBoundingClientRect().bottom < 0)) return;
     const moves = {ArrowLeft: -1, ArrowRight: 1};
     // The other keys scroll the page, unless the reader has come to a counterexample.
     if (inside) Object.assign(moves, {ArrowUp: -1, ArrowDown: 1});

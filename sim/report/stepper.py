@@ -1,8 +1,8 @@
-"""A page's counterexamples: each as rows that stepper.js walks through, and as text for a mail."""
+"""A page's counterexamples: each as rows that page.js walks through, and as text for a mail."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from sim.core import trace_text as text
@@ -25,10 +25,20 @@ class Case(NamedTuple):
     statements: Sequence[str] = ()  # of the script that the trace comes from
 
 
+class Reproducer(NamedTuple):
+    file: str  # where --out saves it
+    command: str  # to which its name is added
+    text: str
+
+
+Reproducers = Callable[[Trace], Sequence[Reproducer]]
+
+
 class Cases:
     """Collects the counterexamples while a page's other sections link to them."""
 
-    def __init__(self) -> None:
+    def __init__(self, reproducers: Reproducers = lambda _: ()) -> None:
+        self._reproducers = reproducers
         self._cases: list[Case] = []
 
     def add(self, case: Case) -> str:
@@ -43,7 +53,7 @@ class Cases:
         return join(
             tag(
                 "details",
-                *_case(case, index < _MOST_DRAWN),
+                *_case(case, index < _MOST_DRAWN, self._reproducers),
                 id=f"counterexample-{index + 1}",
                 class_="case",
                 open=None if shut or index > start else "",
@@ -52,16 +62,29 @@ class Cases:
         )
 
 
-def _case(case: Case, drawn: bool) -> Iterator[Markup | None]:
+def _case(case: Case, drawn: bool, reproducers: Reproducers) -> Iterator[Markup | None]:
     yield tag("summary", tag("b", case.heading), f" — {case.message}" if case.message else None)
     yield note(case.about)
     if case.trace and case.trace["steps"]:
         yield _stepper(Story(case.trace), case) if drawn else None
+        yield from map(_reproducer, reproducers(case.trace) if drawn else ())
         mail = copyable(text.render(case.trace), "trace")
         yield folded("As text, for a mail", mail, shut=False)
     if case.command:
         yield note("To repeat it:")
         yield copyable(case.command)
+
+
+def _reproducer(each: Reproducer) -> Markup:
+    name = each.file.rpartition("/")[2]
+    how = join(["Run it on a scratch server with ", tag("code", f"{each.command} {name}"), "."])
+    return tag(
+        "div",
+        tag("b", f"Reproducer for {each.command.split()[0]}"),
+        note(how, f"It needs no notifysim. --out saves it as {each.file}."),
+        copyable(each.text, "reproducer"),
+        class_="runnable",
+    )
 
 
 def _stepper(story: Story, case: Case) -> Markup:
@@ -134,7 +157,7 @@ def _row(story: Story, index: int, row: Row, message: str) -> Markup:
         queue and tag("div", _svg(queue.strip(index, _STRIP), queue.height), class_="strip"),
         tag("div", row.said, note(row.background, name="div"), class_="said"),
         tag("template", tag("span", *caption), tag("div", *state)),
-        class_="row step fault" if row.fault else "row step",
+        class_="row step" + " fault" * row.fault + " cause" * ("cause" in row.step),
     )
 
 

@@ -31,7 +31,7 @@ class Story:
         steps = [step for _, step in numbered]
         self.queue = Queue.of(trace, steps)
 
-        # The backends seen last get lanes of their own, in the order of the cast.
+        # The backends seen last get lanes of their own, in the order of the trace's list.
         seen = (name for step in steps[::-1] for name in (step["backend"], step.get("target")))
         latest = [name for name in dict.fromkeys(seen) if isinstance(name, str)]
         own = latest if len(latest) <= _MOST_LANES else latest[: _MOST_LANES - 1]

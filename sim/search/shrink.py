@@ -1,9 +1,10 @@
-"""Shortening a failing run move by move, past what shrinking its schedule can reach."""
+"""Shortening a failing run, of a model or of a real server, move by move."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
+from operator import attrgetter
 from typing import TypeVar
 
 from sim.core.machine import Machine, Move
@@ -11,6 +12,7 @@ from sim.core.mechanism import Model
 
 Case = TypeVar("Case")
 Change = TypeVar("Change")
+Item = TypeVar("Item")
 Failing = tuple[Model, list[Move]]
 
 
@@ -33,6 +35,25 @@ def descend(
                 break
         else:
             return case
+
+
+def without_work(
+    moves: Sequence[Item], index: int, who: Callable[[Item], str], starts: Callable[[Item], bool]
+) -> list[Item]:
+    """Without that move, and the rest of the piece of work that its backend is at."""
+    own = [i for i in range(index, len(moves)) if who(moves[i]) == who(moves[index])]
+    end = next((i for i in own[1:] if starts(moves[i])), len(moves))
+    dropped = {i for i in own if i < end}
+    return [move for i, move in enumerate(moves) if i not in dropped]
+
+
+def without_slices(items: Sequence[Item]) -> Iterator[list[Item]]:
+    """Without a half, without a quarter, and so on down to single items."""
+    length = len(items)
+    while length > 1:
+        length = (length + 1) // 2
+        for start in range(0, len(items), length):
+            yield [*items[:start], *items[start + length :]]
 
 
 def attempt(model: Model, wanted: Iterable[Move], name: str) -> list[Move] | None:
@@ -74,11 +95,8 @@ def shrink(model: Model, made: list[Move], name: str) -> Failing:
 def _shorter(machine: Machine, made: Sequence[Move]) -> Iterator[Sequence[Move]]:
     yield made
     for i, move in enumerate(made):
-        mine = [j for j in range(i, len(made)) if made[j].backend == move.backend]
-        end = next((j for j in mine[1:] if made[j].step in machine.STARTS), len(made))
-        # The rest of this backend's piece of work, and everything that it does later.
-        for drop in ({j for j in mine if j < end}, set(mine)):
-            yield [each for j, each in enumerate(made) if j not in drop]
+        yield without_work(made, i, attrgetter("backend"), lambda each: each.step in machine.STARTS)
+        yield [*made[:i], *(each for each in made[i:] if each.backend != move.backend)]
     for i, move in enumerate(made):
         for lighter in machine.lighter(move):
             yield [*made[:i], lighter, *made[i + 1 :]]

@@ -145,14 +145,14 @@ class Cluster:
         if not (old or self._renewed):
             return
         self._owner = f"notifysim_owner{next(self._serial)}"
-        with self._administer("postgres") as admin:
+        with self.administer("postgres") as admin:
             admin.execute(f"CREATE ROLE {self._owner} LOGIN")
             for actual in old.values():
                 admin.execute(f"DROP DATABASE {actual} WITH (FORCE)")
             for actual in self._renewed.values():
                 admin.execute(f"CREATE DATABASE {actual}")
                 admin.execute(f"GRANT ALL ON DATABASE {actual} TO {self._owner}")
-                with self._administer(actual) as inside:
+                with self.administer(actual) as inside:
                     inside.execute(f"ALTER SCHEMA public OWNER TO {self._owner}")
 
     def lend_role(self, name: str) -> bool:
@@ -161,7 +161,7 @@ class Cluster:
 
         if name == CLIENT or name.startswith("notifysim"):  # ours, now or later
             return False
-        with self._administer("postgres") as admin:
+        with self.administer("postgres") as admin:
             try:
                 if name not in self._lent:
                     admin.execute(sql.SQL("CREATE ROLE {}").format(sql.Identifier(name)))
@@ -205,7 +205,13 @@ class Cluster:
         options = (f"-c{name}={''.join(value.split())}" for name, value in (settings or {}).items())
         return self._connect(self.conninfo(database, superuser=superuser), " ".join(options))
 
-    def _administer(self, actual: str) -> psycopg.Connection[Any]:
+    @property
+    def databases(self) -> list[str]:
+        """As the server names them, the templates included."""
+        return ["template0", "template1", *self._databases.values(), *self._renewed.values()]
+
+    def administer(self, actual: str) -> psycopg.Connection[Any]:
+        """As the superuser, to a database under the server's name for it."""
         return self._connect(self._conninfo(actual, SUPERUSER))
 
     def _connect(self, conninfo: str, options: str = "") -> psycopg.Connection[Any]:

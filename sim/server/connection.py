@@ -5,11 +5,12 @@ from __future__ import annotations
 import select
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from sim.server.properties import NO_CRASH, NO_ERROR, NO_HANG
+
 if TYPE_CHECKING:
     import psycopg
     from psycopg.pq.abc import PGresult
 
-NO_ERROR, NO_HANG, NO_CRASH = "NoError", "NoHang", "NoCrash"
 #: Seconds for a statement that nothing holds up.
 PATIENCE = 30
 # libpq's constants.

@@ -96,10 +96,8 @@ class Oracle:
         return sorted(self._found.values(), key=lambda each: each.at)
 
     def _name(self, key: Key) -> str:
-        pid, channel, payload = key
-        sender = self._names.get(pid, f"PID {pid}")
-        size = f" ({len(payload.encode()):,} bytes)" if payload[12:] else ""
-        return self._describe(key) or f"{payload[:12]!r}{size} on {channel!r} from {sender}"
+        sender = self._names.get(key[0], f"PID {key[0]}")
+        return self._describe(key) or described(sender, *key[1:])
 
     def _report(self, name: str, history: History, key: Key, what: str, at: int = NEVER) -> None:
         apart = name in ("NoLost", "NoStranded") and len(self._found) < 4 * _MOST_MISSING
@@ -220,6 +218,16 @@ class Oracle:
             message = f"deliveries from {', '.join(names)} fit no single commit order"
             violation = Violation("CommitOrder", names[0], message)
             self._found.setdefault(("CommitOrder", names[0], None), violation)
+
+
+def brief(text: str) -> str:
+    """A payload or a channel, with enough of each end to tell it from others."""
+    return repr(text) if len(text) <= 16 else f"{text[:6] + '...' + text[-6:]!r}"
+
+
+def described(sender: str, channel: str, payload: str) -> str:
+    size = f" ({len(payload.encode()):,} bytes)" if payload[16:] else ""
+    return f"{brief(payload)}{size} on {brief(channel)} from {sender}"
 
 
 def first_of_each(violations: Sequence[Violation]) -> list[Violation]:

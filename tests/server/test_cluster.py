@@ -64,7 +64,7 @@ def test_a_wrong_directory_is_bad_input(tmp_path):
 
 def test_without_psycopg_it_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(NoVerdict, match=re.escape("notifysim[postgres]")):
+    with pytest.raises(NoVerdict, match=re.escape(".[postgres]")):
         Cluster(fake_build(tmp_path, "postgres (PostgreSQL) 18.6"))
 
 

@@ -18,6 +18,7 @@ def wait_for(connection, query):
 )
 def test_a_notification_committed_after_the_listen(cluster, tail_advances, expected):
     cluster.start({"synchronous_standby_names": "absent", "synchronous_commit": "local"})
+    cluster.prepare()
     n, m, listener = cluster.connect(), cluster.connect(), cluster.connect()
     admin = cluster.connect(superuser=True)
     received = []

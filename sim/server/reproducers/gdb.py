@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from sim.core.trace import Step, Symptom
 from sim.notify.machine import steps
 from sim.server.reproducers import shell
 from sim.server.stepping import binary, points
-from sim.server.stepping.schedule import READS, STATEMENTS, Move, Schedule, Symptom, doomed
+from sim.server.stepping.schedule import READS, STATEMENTS, Schedule, doomed
 
 _LOCK = "LWLockAcquire if $rdi == *(long *) &MainLWLockArray + {} * 128"
 _QUEUE_LOCK = _LOCK.format(binary.QUEUE_LOCK // 128)
@@ -84,7 +85,8 @@ def script(title: str, schedule: Schedule, symptom: Symptom) -> str | None:
     body, stops = _steps(schedule)
     more = "It needs x86-64, and gdb 12 or later with the right to attach to the backends."
     how = "PGHOST=... PGUSER=... gdb -batch -x THIS_FILE"
-    lines = [f"# {each}".rstrip() for each in shell.heading(title, how, schedule, said, more)]
+    heading = shell.heading(title, how, shell.settings_for(schedule), said, more)
+    lines = [f"# {each}".rstrip() for each in heading]
     lines += ["", _PREAMBLE]
     for stop in (each for each in _BREAKPOINTS if each in stops):
         lines += [f"define before_{stop}", f"  break *{_BREAKPOINTS[stop]}", "end"]
@@ -97,8 +99,8 @@ def script(title: str, schedule: Schedule, symptom: Symptom) -> str | None:
         lines += ["add-inferior", f"inferior {number}"] if number > 1 else []
         lines += [f"source {name}.gdb", f"set ${name}_ = {number}"]
     lines += ["set logging redirect on", "set logging enabled on", "", *body, ""]
-    if symptom.property == "OnlyCommitted":  # it must speak before the others go on
-        victim = symptom.victim
+    if symptom["property"] == "OnlyCommitted":  # it must speak before the others go on
+        victim = symptom["victim"]
         lines += [f"detach inferiors ${victim}_", f"shell sh close {victim}"]
     lines.append(f"detach inferiors 1-{len(names)}")
     lines += [f"shell {each}" for each in shell.closing(schedule, symptom, said)]
@@ -128,7 +130,7 @@ def _steps(schedule: Schedule) -> tuple[list[str], set[str]]:
     return lines, stops
 
 
-def _stop(move: Move, aborts: bool) -> str:
+def _stop(move: Step, aborts: bool) -> str:
     following = points.point_of(move["next"])
     if following == steps.COMMIT and aborts:
         return "Check"  # once the commit record is written, an error would be a PANIC

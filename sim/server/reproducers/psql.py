@@ -13,6 +13,7 @@ from itertools import islice, product
 from math import inf
 from typing import NamedTuple
 
+from sim.core.trace import Backend, Step, Symptom
 from sim.notify.machine import steps
 from sim.notify.protocols.catalog import PG18
 from sim.notify.protocols.protocol import Protocol
@@ -20,7 +21,7 @@ from sim.search.shrink import descend
 from sim.server.reproducers import shell
 from sim.server.stepping import sql
 from sim.server.stepping.reference import Reference, symptom_under
-from sim.server.stepping.schedule import STATEMENTS, Move, Schedule, Symptom, bare
+from sim.server.stepping.schedule import STATEMENTS, Schedule, bare
 
 _MOST_TRIES = 60
 _MOST_STATEMENTS = 16
@@ -36,7 +37,7 @@ END $$;"""
 class _Act(NamedTuple):
     """A statement, which runs to its end or is held; or the release of one that is."""
 
-    move: Move
+    move: Step
     #: The step before which the model holds it.
     held_at: str | None = None
     release: bool = False
@@ -55,7 +56,7 @@ def script(title: str, protocol: Protocol, schedule: Schedule, symptom: Symptom)
     if statements > _MOST_STATEMENTS or any(each.get("injected") for each in schedule.moves):
         return None
     schedule, symptom = shell.renamed(schedule, symptom)
-    name = symptom.property
+    name = symptom["property"]
     in_releases = bool(symptom_under(PG18, schedule, name))
 
     def attempt(schedule: Schedule, acts: list[_Act]) -> _Race | None:
@@ -78,7 +79,7 @@ def script(title: str, protocol: Protocol, schedule: Schedule, symptom: Symptom)
         for n in range(99)
         if all(b["name"] != f"m{n or ''}" for b in schedule.backends)
     )
-    backends = [*schedule.backends, {"name": helper, "database": "", "channels": []}]
+    backends = [*schedule.backends, Backend(name=helper, database="", channels=[])]
     small = replace(schedule, backends=backends, start=0, moves=[_small(m) for m in schedule.moves])
     tries = (
         attempt(each, acts)
@@ -89,11 +90,11 @@ def script(title: str, protocol: Protocol, schedule: Schedule, symptom: Symptom)
     return race and _text(title, descend(race, simpler, lambda _, each: attempt(*each)))
 
 
-def _small(move: Move) -> Move:
+def _small(move: Step) -> Step:
     return move | {"notify": [[c, sql.SMALL - 4] for c in dict(move.get("notify", ()))]}
 
 
-def _coarse(moves: Sequence[Move], helper: str) -> Iterator[list[_Act]]:
+def _coarse(moves: Sequence[Step], helper: str) -> Iterator[list[_Act]]:
     """Each statement where its first shared step is, and held or not until a later one."""
     ways: list[list[list[tuple[float, _Act]]]] = []
     usage = []
@@ -172,11 +173,8 @@ def _text(title: str, race: _Race) -> str | None:
             " The held LISTEN is committed on disk but has not returned: releases deliver what "
             "is notified meanwhile."
         )
-    heading = shell.heading(title, "psql -X -f THIS_FILE", schedule, said, more)
-    lines = [f"-- {each}".rstrip() for each in heading]
-    lines += ["", r"\set QUIET on", r"\o /dev/null"]
-    variables = {"PGHOST": "HOST", "PGPORT": "PORT", "PGUSER": "USER", "PGDATABASE": "DBNAME"}
-    lines += [rf"\setenv {name} :{variable}" for name, variable in variables.items()]
+    heading = shell.heading(title, shell.PSQL, shell.settings_for(schedule), said, more)
+    lines = shell.psql_opening(heading)
     if held:
         lines += [
             "SET synchronous_commit = local;",
@@ -195,7 +193,7 @@ def _text(title: str, race: _Race) -> str | None:
     return "\n".join([*lines, ""])
 
 
-def _acts(race: _Race, held: list[Move]) -> Iterator[str]:
+def _acts(race: _Race, held: list[Step]) -> Iterator[str]:
     messages = iter(shell.messages((a.move for a in race.acts if not a.release), held))
     for act, readers in zip(race.acts, race.readers, strict=True):
         name = act.move["backend"]

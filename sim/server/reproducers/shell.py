@@ -5,22 +5,24 @@ from __future__ import annotations
 import re
 import shlex
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from string import ascii_lowercase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sim.base.text import printable
+from sim.core.trace import Arguments, Backend, Step, Symptom
 from sim.notify.machine import steps
 from sim.server.stepping import sql
-from sim.server.stepping.schedule import REAL, Move, Schedule, Symptom
+from sim.server.stepping.schedule import REAL, Schedule
 
 FOLDER = "race.tmp"
+PSQL = "psql -X -f THIS_FILE"
 #: Each session is a psql that reads a named pipe. Opened both ways, a pipe never ends or blocks.
 _HELPERS = {
-    "open": "rm -f $1 $1.*; mkfifo $1; exec 3<>$1; (LC_ALL=C PGAPPNAME=$1 psql -XAtq ${2:+-d $2} "
-    "<&3 >$1.out 2>&1; touch $1.done) >/dev/null 2>&1 &",
+    "open": "rm -f $1 $1.ok $1.done; mkfifo $1; exec 3<>$1; (LC_ALL=C PGAPPNAME=$1 psql -XAtq "
+    "${2:+-d $2} <&3 >>$1.out 2>&1; touch $1.done) >/dev/null 2>&1 &",
     "send": r'printf "%s\n" "$2" "\! touch $1.ok" 1<>$1',
     "await": "until [ -e $1.done ] || rm $1.ok 2>/dev/null; do sleep 0.02; done",
     "run": 'sh send "$@"; sh await $1',
@@ -41,24 +43,34 @@ class Verdict(NamedTuple):
 
 def renamed(schedule: Schedule, symptom: Symptom) -> tuple[Schedule, Symptom]:
     """With names that need no quoting in SQL, the shell or gdb."""
-    named = [each for move in schedule.moves for each in (move, move.get("undone", {}))]
+    named: list[Arguments] = [
+        *schedule.moves,
+        *(m["undone"] for m in schedule.moves if "undone" in m),
+    ]
     used = [c for each in schedule.backends for c in each["channels"]]
-    used += [c for each in named for key in ("listen", "unlisten") for c in each.get(key, ())]
+    used += [c for each in named for c in (*each.get("listen", ()), *each.get("unlisten", ()))]
     used += [c for each in named for c, _ in each.get("notify", ())]
     channel = _plain(used, (f"{c}{n or ''}" for n in count() for c in ascii_lowercase)) | {"": ""}
     session = _plain((each["name"] for each in schedule.backends), (f"s{n}" for n in count(1)))
     databases = list(dict.fromkeys(each["database"] for each in schedule.backends))
 
-    def move(old: Move) -> Move:
-        new: dict[str, Any] = {
-            k: session.get(old[k], "") for k in ("backend", "target") if k in old
-        }
-        new |= {k: [channel[c] for c in old[k]] for k in ("listen", "unlisten") if k in old}
-        new |= {"notify": [[channel[c], size] for c, size in old.get("notify", ())]}
-        new |= {"actions": [[verb, channel.get(c, "p")] for verb, c in old.get("actions", ())]}
-        return old | new | ({"undone": move(old["undone"])} if old.get("undone") else {})
+    def arguments(old: Arguments) -> Arguments:
+        return Arguments(
+            listen=[channel[c] for c in old.get("listen", ())],
+            unlisten=[channel[c] for c in old.get("unlisten", ())],
+            notify=[[channel[c], size] for c, size in old.get("notify", ())],
+            actions=[[verb, channel.get(c, "p")] for verb, c in old.get("actions", ())],
+        )
 
-    backends = [
+    def move(old: Step) -> Step:
+        new: Step = {**old, **arguments(old), "backend": session.get(old["backend"], "")}
+        if "target" in old:
+            new["target"] = session.get(old["target"], "")
+        if old.get("undone"):
+            new["undone"] = arguments(old["undone"])
+        return new
+
+    backends: list[Backend] = [
         {
             "name": session[each["name"]],
             # The first is the one that psql connects to.
@@ -68,7 +80,11 @@ def renamed(schedule: Schedule, symptom: Symptom) -> tuple[Schedule, Symptom]:
         for each in schedule.backends
     ]
     plain = replace(schedule, backends=backends, moves=[move(each) for each in schedule.moves])
-    return plain, symptom._replace(victim=session[symptom.victim])
+    return plain, symptom | {"victim": session[symptom["victim"]]}
+
+
+def is_plain(name: str) -> bool:
+    return bool(_PLAIN.fullmatch(name))
 
 
 def _plain(names: Iterable[str], spare: Iterator[str]) -> dict[str, str]:
@@ -79,11 +95,11 @@ def _plain(names: Iterable[str], spare: Iterator[str]) -> dict[str, str]:
 
 def verdict(symptom: Symptom, schedule: Schedule) -> Verdict | None:
     """None for a failure that a script cannot tell from a sound run."""
-    name, victim = symptom.property, symptom.victim
-    got, out = " ".join(map(str, symptom.received)), f"{victim}.out"
+    name, victim = symptom["property"], symptom["victim"]
+    got, out = " ".join(map(str, symptom["received"])), f"{victim}.out"
     if name in ("NoLost", "NoStranded"):
-        what = f"notification {symptom.missing}"
-        test = f"! sh got {victim} | grep -qw {symptom.missing}"
+        what = f"notification {symptom['missing']}"
+        test = f"! sh got {victim} | grep -qw {symptom['missing']}"
         return Verdict(f"{victim} receives {what}", f"{victim} does not receive {what}", test)
     if name in _SOUND_ORDER:
         test = f'sh got {victim} | grep -qw "^{got}"' if got else f"grep -q ^Async {out}"
@@ -91,11 +107,11 @@ def verdict(symptom: Symptom, schedule: Schedule) -> Verdict | None:
             f"{victim} {_SOUND_ORDER[name]}", f"{victim} receives {got or 'a stray one'}", test
         )
     if name == "NoTailPin":
-        test = f"[ $(sed -n s/^pages=//p {out}) -ge {symptom.pages} ]"
-        faulty = f"{victim} sleeps, and holds the tail {symptom.pages} or more pages back"
-        return Verdict(f"the queue ends up under {symptom.pages} pages long", faulty, test)
+        test = f"[ $(sed -n s/^pages=//p {out}) -ge {symptom['pages']} ]"
+        faulty = f"{victim} sleeps, and holds the tail {symptom['pages']} or more pages back"
+        return Verdict(f"the queue ends up under {symptom['pages']} pages long", faulty, test)
     if name == "QueueRecovers":
-        test = f"[ $(grep -c 'too many notifications' {out}) -ge {symptom.refusals} ]"
+        test = f"[ $(grep -c 'too many notifications' {out}) -ge {symptom['refusals']} ]"
         return Verdict("the last NOTIFY succeeds", "the last NOTIFY is refused as full", test)
     if name in ("NoTruncatedRead", "NoError", "NoCrash"):
         test = _errors(schedule)
@@ -117,10 +133,16 @@ _SOUND_ORDER = {
 }
 
 
-def heading(title: str, how: str, schedule: Schedule, said: Verdict, more: str = "") -> list[str]:
-    """The opening comment, without comment marks."""
+def settings_for(schedule: Schedule) -> dict[str, int]:
     limited = schedule.max_pages != REAL.max_pages
-    setting = f", with max_notify_queue_pages = {schedule.max_pages}" * limited
+    return {"max_notify_queue_pages": schedule.max_pages} if limited else {}
+
+
+def heading(
+    title: str, how: str, settings: Mapping[str, int], said: Verdict, more: str = ""
+) -> list[str]:
+    """The opening comment, without comment marks."""
+    setting = "".join(f", with {name} = {value}" for name, value in settings.items())
     paragraphs = [
         f"{printable(title)}. Exported by notifysim.",
         f"Use a scratch server that has just been started{setting}. Nobody else may listen or "
@@ -132,9 +154,33 @@ def heading(title: str, how: str, schedule: Schedule, said: Verdict, more: str =
         *lines,
         f"    {how}",
         "",
+        *textwrap.wrap(f"The bug: {printable(said.faulty)}.", 76),
         f"On a sound server {said.sound}.",
-        f"The bug: {said.faulty}.",
     ]
+
+
+def psql_opening(comment: Sequence[str]) -> list[str]:
+    """The sessions' own psql will connect as the one that runs the file has."""
+    variables = {"PGHOST": "HOST", "PGPORT": "PORT", "PGUSER": "USER", "PGDATABASE": "DBNAME"}
+    lines = [*(f"-- {each}".rstrip() for each in comment), "", r"\set QUIET on", r"\o /dev/null"]
+    return lines + [rf"\setenv {name} :{variable}" for name, variable in variables.items()]
+
+
+def helpers(more: Mapping[str, str] | None = None) -> list[str]:
+    scripts = {**_HELPERS, **(more or {})}
+    return [f"printf '%s\\n' {shlex.quote(text)} > {name}" for name, text in scripts.items()]
+
+
+def show(names: Sequence[str]) -> str:
+    return f'for s in {" ".join(names)}; do sed -E "/^$/d; s/x{{9,}}/x.../; s/^/$s: /" $s.out; done'
+
+
+def conclusion(failed: str, said: Verdict) -> str:
+    bug = shlex.quote(f"BUG: {printable(said.faulty)}")
+    return (
+        f'if {failed}; then echo "No verdict: a session has failed"; elif {said.test}; then '
+        f'echo {bug}; else echo "Sound: {said.sound}"; fi'
+    )
 
 
 def tell(helper: str, name: str, text: str) -> str:
@@ -148,7 +194,7 @@ def as_message(parts: Sequence[str]) -> str:
 
 def opening(schedule: Schedule) -> list[str]:
     """Shell commands, in FOLDER, that connect the sessions and put the queue at its start."""
-    lines = [f"printf '%s\\n' {shlex.quote(text)} > {name}" for name, text in _HELPERS.items()]
+    lines = [*helpers(), "rm -f *.out"]
     lines += [f'psql -Xqc "CREATE DATABASE {name}"' for name in _other_databases(schedule)]
     lines += [f"sh open {b['name']} {b['database']}".rstrip() for b in schedule.backends]
     if sizes := sql.padding(0, schedule.start):
@@ -163,26 +209,25 @@ def opening(schedule: Schedule) -> list[str]:
 
 def closing(schedule: Schedule, symptom: Symptom, said: Verdict) -> list[str]:
     """The victim goes last, so that it has heard all that there is to hear."""
-    victim, names = symptom.victim, [each["name"] for each in schedule.backends]
+    victim, names = symptom["victim"], [each["name"] for each in schedule.backends]
     others = f"for s in {' '.join(name for name in names if name != victim)}; do sh close $s; done"
     lines = [others]
     # A session that has failed receives nothing either, which proves nothing.
     unrelated = "" if said.test == _errors(schedule) else "|ERROR|FATAL"
     failed = _errors(schedule, f"psql: error|not found{unrelated}")
-    if symptom.property == "NoTailPin":
+    if symptom["property"] == "NoTailPin":
         pages = f"; SELECT 'pages=' || round(pg_notification_queue_usage() * {schedule.max_pages});"
         lines.append(tell("run", victim, pages))
     return [
         *lines,
         f"sh close {victim}",
         *(f'psql -Xqc "DROP DATABASE {name}"' for name in _other_databases(schedule)),
-        f'for s in {" ".join(names)}; do sed -E "/^$/d; s/x{{9,}}/x.../; s/^/$s: /" $s.out; done',
-        f'if {failed}; then echo "No verdict: a session has failed"; elif {said.test}; then '
-        f'echo "BUG: {said.faulty}"; else echo "Sound: {said.sound}"; fi',
+        show(names),
+        conclusion(failed, said),
     ]
 
 
-def messages(moves: Iterable[Move], held: Sequence[Move] = ()) -> list[str]:
+def messages(moves: Iterable[Step], held: Sequence[Step] = ()) -> list[str]:
     """What each of these statements is in psql. Those among `held` wait for a standby."""
     made, numbers, in_block = [], count(1), set[str]()
     for move in moves:

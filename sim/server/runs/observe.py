@@ -16,8 +16,8 @@ from statistics import median
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from sim.base.text import printable
+from sim.server.backends import TRACING, cpu_times
 from sim.server.cluster import Cluster
-from sim.server.runs.backends import TRACING, cpu_times
 from sim.server.runs.client import ROLLBACK, Client
 from sim.server.runs.script import QUICK, script_items
 from sim.server.runs.sessions import Sessions

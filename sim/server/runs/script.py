@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from sim.base.errors import NoVerdict
 from sim.base.text import printable
 from sim.scenario import steps
+from sim.server.backends import TRACING, Spinning, held, traced_wakeups
 from sim.server.cluster import Cluster
 from sim.server.history import LAST_TICK
-from sim.server.runs.backends import TRACING, Spinning, held, traced_wakeups
 from sim.server.runs.client import Client
 from sim.server.runs.sessions import USAGE, Sessions
 from sim.sql import Disconnect, Sleep, Statement

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from sim.base.errors import InputError, NoVerdict
 from sim.scenario.harmless import harmless
 from sim.scenario.settings import DEFAULT_DATABASE
+from sim.server.backends import Spinning, settle, wait_for_exit
 from sim.server.cluster import Cluster
 from sim.server.history import LAST_TICK
 from sim.server.oracle import OBSERVABLE, Oracle, first_of_each
-from sim.server.runs.backends import Spinning, settle, wait_for_exit
 from sim.server.runs.client import ROLLBACK, Client
 from sim.server.runs.schema import load_schema
 from sim.server.runs.standins import is_replaced

@@ -15,9 +15,9 @@ from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
 from sim.notify.timed.run import drive
 from sim.notify.timed.schema import PROGRAMS, Group, Workload
+from sim.server.backends import TRACING, look, traced_wakeups
 from sim.server.cluster import Cluster
 from sim.server.history import NEVER
-from sim.server.runs.backends import TRACING, look, traced_wakeups
 from sim.server.runs.loop import Loop
 from sim.server.runs.sessions import Sessions
 from sim.sql import statement as kinds

@@ -10,11 +10,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sim.core.trace import Backend, Step
 from sim.notify.machine.state import QUEUE_FULL
-from sim.server.connection import NO_ERROR, Error, Heard
+from sim.server.connection import Error, Heard
 from sim.server.history import NEVER, Commit, Delivery, History
 from sim.server.oracle import Key, Oracle
-from sim.server.stepping.schedule import Backend, Move
+from sim.server.properties import NO_ERROR
 from sim.server.stepping.sql import Note, Statement
 
 
@@ -33,7 +34,7 @@ class Violation(NamedTuple):
 @dataclass(eq=False)
 class Transaction:
     backend: str
-    move: Move
+    move: Step
     notes: list[Note]
     witness: int = 0  # its row
     alone: bool = False  # it began when all was quiet, and nobody has sent a statement since
@@ -73,7 +74,7 @@ class Clients:
         text, received = f"{backend} {message}".strip(), len(self.received.get(backend, ()))
         self.reported.setdefault(name, Violation(name, backend, text, self.step, number, received))
 
-    def sends(self, move: Move, statement: Statement, quiet: bool) -> Transaction:
+    def sends(self, move: Step, statement: Statement, quiet: bool) -> Transaction:
         if self._latest:
             self._latest.alone = False
         txn = self._latest = Transaction(move["backend"], move, statement.notes, alone=quiet)
@@ -129,14 +130,14 @@ class Clients:
         """Call `missing` first, unless the run was cut short."""
         histories = [*self.sessions.values()]
         oracle = (whole and self._oracle) or Oracle(histories, whole=False, describe=self._named)
-        found = [*self.reported.values()]
+        found = []
         for name, backend, message, at, key in oracle.violations():
             before = (e for e in self.sessions[backend].received if e.at <= min(at, NEVER - 1))
             received = sum(bool(self.number_of(each[1:])) for each in before)
             step = self.step if at == NEVER else self._steps[at]
             number = self.number_of(key) if key else 0
             found.append(Violation(name, backend, message, step, number, received))
-        self.found = sorted(found, key=lambda each: each.step)
+        self.found = sorted([*found, *self.reported.values()], key=lambda each: each.step)
 
     def describe(self, number: int) -> str:
         txn, note = self.sent[number]

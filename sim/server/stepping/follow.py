@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from sim.core.trace import Step
 from sim.notify.machine import steps
 from sim.server.stepping import points
 from sim.server.stepping.run import GRACE, Run
-from sim.server.stepping.schedule import STATEMENTS, Move, Schedule, doomed, on_the_way
+from sim.server.stepping.schedule import STATEMENTS, Schedule, doomed, on_the_way
 from sim.server.stepping.sessions import TracedSession
 from sim.server.stepping.stepper import Stepper
 
@@ -28,7 +29,7 @@ def play(run: Run) -> Run:
     return run
 
 
-def follow(run: Run, moves: Sequence[Move], index: int) -> str | None:
+def follow(run: Run, moves: Sequence[Step], index: int) -> str | None:
     """Make one move, or say why not. Its backend first takes any steps that come before it."""
     move = moves[index]
     step = move["step"]
@@ -52,7 +53,7 @@ def follow(run: Run, moves: Sequence[Move], index: int) -> str | None:
     return None
 
 
-def _ready(run: Run, session: TracedSession, move: Move) -> bool:
+def _ready(run: Run, session: TracedSession, move: Step) -> bool:
     step = move["step"]
     if step in STATEMENTS:
         return session.where == steps.IDLE
@@ -65,7 +66,7 @@ def _ready(run: Run, session: TracedSession, move: Move) -> bool:
     return same and run.can_step(session)
 
 
-def _why_not(run: Run, session: TracedSession, move: Move) -> str:
+def _why_not(run: Run, session: TracedSession, move: Step) -> str:
     name, where = session.name, session.where
     if where == steps.GONE:
         return f"{name} has lost its connection"

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Final
 
+from sim.core.trace import Step
 from sim.notify.machine import steps
 from sim.server.stepping.binary import STAGING
-from sim.server.stepping.schedule import Move
 from sim.server.stepping.tracer import Call, Tracee
 
 _LW_SHARED, _EXCLUSIVE_LOCK = 1, 7
@@ -23,6 +23,7 @@ Reached = Counter[tuple[str, str]]
 
 #: A hold of NotifyQueueLock that is no step of the model's, such as the one to unregister.
 EXTRA: Final = "QueueLock"
+SOURCE: Final = {**steps.SOURCE, EXTRA: "LWLockAcquire"}
 #: Where a session is when it is at no pause point, besides Idle and Gone.
 BLOCKED: Final = "Blocked"
 #: All that shows of these is a hold of NotifyQueueLock in the course of a read.
@@ -58,9 +59,9 @@ class Progress:
         self._woken = False
         self._queue: int | None = None  # the SLRU that a read turns to first
         self._fused = ""  # the step that the next hold of NotifyQueueLock belongs to
-        self.begin({"step": steps.END})
+        self.begin({"backend": "", "step": steps.END})
 
-    def begin(self, statement: Move, *, doomed: bool = False) -> None:
+    def begin(self, statement: Step, *, doomed: bool = False) -> None:
         """A `doomed` transaction pauses for Commit early enough for an error to abort it."""
         self._statement = statement
         self._phase = _Phase.SENT if statement["step"] == steps.PRE_COMMIT else _Phase.NONE

@@ -6,30 +6,22 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
+from typing import cast
 
+from sim.core.machine import Move
 from sim.core.mechanism import Model
+from sim.core.trace import Frame, Step, Symptom
 from sim.notify.machine import steps
 from sim.notify.machine.state import QUEUE_FULL, Entry, Transaction
 from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.protocol import Protocol
 from sim.notify.traces import moves
 from sim.notify.traces.adapter import Cast, Stage
+from sim.server.properties import CONFORMANCE
 from sim.server.stepping import points, sql
 from sim.server.stepping.run import Run
-from sim.server.stepping.schedule import (
-    REAL,
-    STATEMENTS,
-    Move,
-    Schedule,
-    Symptom,
-    bare,
-    place,
-    unseen,
-)
+from sim.server.stepping.schedule import REAL, STATEMENTS, Schedule, bare, place, unseen
 from sim.sql.statement import Notification
-
-#: What fails, in a result, when the server and the model differ.
-CONFORMANCE = "Conformance"
 
 
 class Reference:
@@ -49,7 +41,7 @@ class Reference:
             queue.disconnect(filler)
         #: Not 0 for a design whose entries do not grow with their payloads, and so take no padding.
         self._origin = queue.head - schedule.start
-        moves.populate(queue, schedule.backends)  # type: ignore[arg-type]
+        moves.populate(queue, schedule.backends)
         queue.on_deliver = lambda b, entry: self.received[b.name].append(self._numbers[entry])
         #: By session, the numbers of its notifications, as `sql.statement` gives them out.
         self.received: dict[str, list[int]] = defaultdict(list)
@@ -58,25 +50,29 @@ class Reference:
         self._numbers: dict[Entry, int] = {}
         self._refusals = Counter[str]()
 
-    def next_move(self, name: str) -> Move | None:
-        move = self.stage.next_move(name)
-        return move and {"backend": name, "step": move.step, **self.stage.encode(move)}
+    def next_move(self, name: str) -> Step | None:
+        return self._step(self.stage.next_move(name))
+
+    def _step(self, move: Move | None) -> Step | None:
+        if move is None:
+            return None
+        return cast(Step, {"backend": move.backend, "step": move.step, **self.stage.encode(move)})
 
     def where(self, name: str) -> str:
         """The backend's next step, even if it would have to wait there."""
         backend = self.queue.backends.get(name)
         return (self.queue.next_step(backend) or backend.pc) if backend else steps.GONE
 
-    def allows(self, move: Move) -> bool:
-        return self.stage.allows(self.stage.decode(move))  # type: ignore[arg-type]
+    def allows(self, move: Step) -> bool:
+        return self.stage.allows(self.stage.decode(move))
 
-    def make(self, move: Move) -> None:
+    def make(self, move: Step) -> None:
         name = move["backend"]
         if move["step"] in STATEMENTS:
             self._sending[name] = [next(self._counter) for _ in move.get("notify", ())]
             for _ in move.get("undone", {}).get("notify", ()):
                 next(self._counter)
-        self.stage.make(self.stage.decode(move))  # type: ignore[arg-type]
+        self.stage.make(self.stage.decode(move))
         backend = self.queue.backends.get(name)
         if backend and (txn := backend.txn):
             self._numbers.update(zip(txn.entries, self._sending[name], strict=False))
@@ -86,16 +82,15 @@ class Reference:
         elif (following := self.next_move(name)) and unseen(following):
             self.make(following)
 
-    def own(self, made: Move) -> Move:
+    def own(self, made: Step) -> Step:
         """A server's step under the model's name for it."""
         step = self.where(made["backend"])
         same = points.point_of(step) == points.point_of(made["step"])
         return bare(made) | ({"step": step} if same else {})
 
-    def unasked(self) -> Move | None:
+    def unasked(self) -> Step | None:
         """What happens next if clients do no more than end their transactions."""
-        move = self.stage.next_move()
-        return move and {"backend": move.backend, "step": move.step, **self.stage.encode(move)}
+        return self._step(self.stage.next_move())
 
     def symptom(self, name: str) -> Symptom | None:
         if not (violation := self.stage.violations.get(name)):
@@ -106,9 +101,16 @@ class Reference:
         if name in ("NoLost", "NoStranded") and not missing:
             return None  # it has since stopped listening, or been woken after all
         delay = self.queue.geometry.cleanup_delay
-        return Symptom(name, victim, self.received[victim], missing, self._refusals[victim], delay)
+        return Symptom(
+            property=name,
+            victim=victim,
+            received=self.received[victim],
+            missing=missing,
+            refusals=self._refusals[victim],
+            pages=delay,
+        )
 
-    def state(self) -> Move:
+    def state(self) -> Frame:
         queue, origin = self.queue, self._origin
         return {
             "head": queue.head - origin,
@@ -129,11 +131,11 @@ def symptom_under(protocol: Protocol, schedule: Schedule, name: str) -> Symptom 
     return model.symptom(name)
 
 
-def differences(model: Move, server: Move) -> list[str]:
+def differences(model: Frame, server: Frame) -> list[str]:
     """Between two states of the queue."""
     if all(model[key] == server[key] for key in ("head", "tail", "slots")):
         return []
-    ours, theirs = _positions(model), _positions(server)
+    ours, theirs = positions(model), positions(server)
     return [
         f"{name} is {theirs.get(name, 'not set')} on the server "
         f"and {ours.get(name, 'not set')} in the model"
@@ -142,7 +144,7 @@ def differences(model: Move, server: Move) -> list[str]:
     ]
 
 
-def _positions(state: Move) -> dict[str, str]:
+def positions(state: Frame) -> dict[str, str]:
     slots = {f"{name}'s pos": place(slot["pos"]) for name, slot in state["slots"].items()}
     return {"the head": place(state["head"]), "the tail": place(state["tail"])} | slots
 
@@ -156,7 +158,7 @@ class Lockstep:
         self._model = Reference(protocol, run.schedule)
         run.watcher = self._compare
 
-    def _compare(self, made: Sequence[Move]) -> None:
+    def _compare(self, made: Sequence[Step]) -> None:
         clients = self._run.clients
         # What follows a failed read is the error's handling, which the model makes one step.
         if CONFORMANCE in clients.reported or "NoTruncatedRead" in self._model.stage.violations:
@@ -169,7 +171,7 @@ class Lockstep:
             said = f"The server departs from {self._name} at step {clients.step}, {step}: "
             clients.report(CONFORMANCE, "", said + "; ".join(found))
 
-    def _take(self, made: Move) -> str | None:
+    def _take(self, made: Step) -> str | None:
         model, name, move = self._model, made["backend"], self._model.own(made)
         if not model.allows(move):
             if "target" in move and model.where(name) == steps.SEND_SIGNAL:

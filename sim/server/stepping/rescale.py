@@ -15,6 +15,7 @@ from random import Random
 
 from sim.base.errors import InputError
 from sim.core.saved import Saved
+from sim.core.trace import Pair, Step, Symptom
 from sim.notify.checking.sessions import ROOMY
 from sim.notify.machine import steps
 from sim.notify.machine.monitor import PROPERTIES
@@ -26,9 +27,7 @@ from sim.server.stepping.schedule import (
     REAL,
     SEGMENT,
     SMALLEST_QUEUE,
-    Move,
     Schedule,
-    Symptom,
     bare,
     on_the_way,
     unseen,
@@ -55,7 +54,7 @@ class _Tiny:
     """One of the trace's moves, and where it left things in the model."""
 
     origin: int
-    move: Move
+    move: Step
     head: int
     cursor: int | None  # None once its read has ended
     appended: int | None  # of the transaction's notifications; None if it was refused
@@ -125,7 +124,7 @@ def _tiny_moves(stage: Stage, saved: Saved) -> list[_Tiny]:
         stage.make(move)
         b = stage.queue.backends.get(move.backend)
         appended = b.txn.appended if b and b.txn and not b.txn.error else None
-        step = bare(saved.data["steps"][index])  # type: ignore[arg-type]
+        step = bare(saved.data["steps"][index])
         cursor = b.cursor if b and b.pc in steps.MID_READ else None
         found.append(_Tiny(index, step, stage.queue.head, cursor, appended))
     return found
@@ -153,7 +152,7 @@ class _Attempt:
         self._scales = scales
         self._model = Reference(saved.model.protocol, schedule)
         self._numbers = count(1)
-        self._made: list[Move] = []
+        self._made: list[Step] = []
         #: The heads that the model has had, and the real ones at those times.
         self._heads, self._real_heads = [0], [schedule.start]
         #: By backend, how many real notifications the first 0, 1, ... of its batch have become.
@@ -186,7 +185,7 @@ class _Attempt:
             self._real_heads.append(model.queue.head)
         return True
 
-    def _ready(self, move: Move) -> bool:
+    def _ready(self, move: Step) -> bool:
         """A server signals in its own order, and reads before it turns to a new statement."""
         ahead = self._model.next_move(move["backend"])
         if ahead and (ahead["step"] == steps.WAKE or "target" in move):
@@ -209,8 +208,8 @@ class _Attempt:
         b = self._model.queue.backends[name]
         return bool(b.txn and not b.txn.rank and not b.txn.aborted)
 
-    def _batch(self, name: str, notify: Sequence[tuple[str, int]]) -> list[list[object]]:
-        made: list[list[object]] = []
+    def _batch(self, name: str, notify: Sequence[Pair]) -> list[Pair]:
+        made: list[Pair] = []
         self._batches[name] = [0]
         for channel, size in notify:
             scale = next(self._scales)
@@ -220,11 +219,11 @@ class _Attempt:
             self._batches[name].append(len(made))
         return made
 
-    def _make(self, move: Move, origin: int | None) -> None:
+    def _make(self, move: Step, origin: int | None) -> None:
         model, name = self._model, move["backend"]
         fault = move["step"] in (steps.ABORT, steps.READ_ERROR) and move["step"] != model.where(
             name
         )
         model.make(move)
-        outcome = {"origin": origin, "state": model.state(), "next": model.where(name)}
-        self._made.append(move | outcome | ({"injected": True} if fault else {}))
+        made = move | {"origin": origin, "state": model.state(), "next": model.where(name)}
+        self._made.append(made | {"injected": True} if fault else made)

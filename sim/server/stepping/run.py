@@ -9,11 +9,13 @@ from contextlib import contextmanager, suppress
 from itertools import count
 
 from sim.base.errors import NoVerdict
+from sim.core.trace import Frame, Step
 from sim.notify.machine import steps
-from sim.server.connection import NO_CRASH, NO_ERROR, NO_HANG, Broken, Error, Heard
+from sim.server.connection import Broken, Error, Heard
+from sim.server.properties import NO_CRASH, NO_ERROR, NO_HANG
 from sim.server.stepping import binary, points, sql
 from sim.server.stepping.clients import Clients, Transaction
-from sim.server.stepping.schedule import PAGE, REAL, SEGMENT, UNLISTEN_ALL, Move, Schedule, bare
+from sim.server.stepping.schedule import PAGE, REAL, SEGMENT, UNLISTEN_ALL, Schedule, bare
 from sim.server.stepping.sessions import TracedSession
 from sim.server.stepping.stepper import SPIN, Stepper
 
@@ -33,10 +35,10 @@ class Run:
         self.clients = Clients(schedule.backends)
         self.sessions: dict[str, TracedSession] = {}
         #: Each move made, with the `state` after it and what its backend would do `next`.
-        self.steps: list[Move] = []
+        self.steps: list[Step] = []
         self.errors: list[tuple[str, str]] = []
         #: Called once the server has come to rest after a move, with the steps that it took.
-        self.watcher: Callable[[Sequence[Move]], None] = lambda _: None
+        self.watcher: Callable[[Sequence[Step]], None] = lambda _: None
         #: The server may carry the failure into later schedules.
         self.spoiled = False
         #: A tail that is this many pages behind at the end is pinned. A design may let it lag more
@@ -45,7 +47,7 @@ class Run:
         self._ignores = frozenset(() if extras else (points.EXTRA,))
         self._numbers = count(1)
         self._open: dict[str, Transaction] = {}  # sent, and not yet seen to have committed
-        self._waiting: dict[str, Move] = {}  # for the writer lock
+        self._waiting: dict[str, Step] = {}  # for the writer lock
         self._failing: set[str] = set()  # we have made them raise an error
         self._stop_page = self._since_statement = 0
         self._all_told = False  # the last batch was announced, and no listener was reading then
@@ -77,7 +79,7 @@ class Run:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def state(self) -> Move:
+    def state(self) -> Frame:
         return self.stepper.queue.state(self._keys, self._origin) | {"stopPage": self._stop_page}
 
     def tail_can_move(self) -> bool:
@@ -100,7 +102,7 @@ class Run:
         """A session outlives an error only while its client waits for a reply."""
         return session.at == steps.TAKE_SNAPSHOT and session.busy
 
-    def send(self, move: Move, *, doomed: bool = False) -> None:
+    def send(self, move: Step, *, doomed: bool = False) -> None:
         """An idle session's statement."""
         name, move = move["backend"], bare(move)
         session = self.sessions[name]
@@ -121,6 +123,8 @@ class Run:
         if statement.notes:
             move["notify"] = [[note.channel, note.size] for note in statement.notes]
             move["numbers"] = [note.number for note in statement.notes]
+        if statement.undone:
+            move["undone_numbers"] = [note.number for note in statement.undone]
         session.progress.begin(move, doomed=doomed)
         session.request(statement.sql)
         self._after(session, move)
@@ -130,7 +134,7 @@ class Run:
         self._since_statement += 1
         if self._since_statement > _MOST_STEPS:
             raise Broken(NO_HANG, f"{session.name} takes step after step, and never comes to rest")
-        move: Move = {"backend": session.name, "step": session.at}
+        move: Step = {"backend": session.name, "step": session.at or ""}
         if fail:
             move["step"] = steps.ABORT if not self.can_fail_read(session) else steps.READ_ERROR
             move["injected"] = True
@@ -138,7 +142,7 @@ class Run:
             self._failing.add(session.name)
             session.progress.fails_at(session.at or "")
         elif session.at == steps.SEND_SIGNAL:
-            move["target"] = self.target(session)
+            move["target"] = self.target(session) or ""
         elif session.at == steps.TRUNCATE:
             tail = (session.call.second & 0xFFFFFFFF) * PAGE - self._origin
             self._stop_page = tail // SEGMENT * REAL.segment_pages
@@ -166,7 +170,7 @@ class Run:
                 self.send({"backend": idle[0].name, "step": steps.END})
             elif stuck := [s.name for s in order if s.where not in (steps.IDLE, steps.GONE)]:
                 if not self.wait(SPIN):
-                    self.steps += (move | self._outcome(move) for move in self._waiting.values())
+                    self.steps += (self._with_outcome(move) for move in self._waiting.values())
                     raise Broken(NO_HANG, f"{' and '.join(stuck)} would wait for ever")
             else:
                 return
@@ -210,11 +214,11 @@ class Run:
         sessions = (each for each in self.sessions.values() if not each.gone)
         return all(each.where == steps.IDLE and not each.progress.in_block for each in sessions)
 
-    def _after(self, session: TracedSession, move: Move) -> None:
+    def _after(self, session: TracedSession, move: Step) -> None:
         try:
             self.stepper.settle(session)
         except Broken:
-            self.steps.append(move | self._outcome(move))
+            self.steps.append(self._with_outcome(move))
             raise
         if move["step"] == steps.TAKE_WRITER_LOCK and session.where == points.BLOCKED:
             self._waiting[session.name] = move  # the step is taken when the lock is granted
@@ -223,12 +227,11 @@ class Run:
             move["step"] = steps.READ_ENTRY
         self._collect([move])
 
-    def _collect(self, made: list[Move]) -> None:
+    def _collect(self, made: list[Step]) -> None:
         for name in [name for name in self._waiting if self.sessions[name].where != points.BLOCKED]:
             made.append(self._waiting.pop(name))
-        for move in made:
-            self.steps.append(move)
-            move |= self._outcome(move)
+        made = [self._with_outcome(move) for move in made]
+        self.steps += made
         self.clients.step = len(self.steps)
         for move in made:
             ended = move["next"] in (steps.IDLE, steps.WAKE, steps.GONE)
@@ -245,8 +248,8 @@ class Run:
                 self.clients.leaves(name)
         self.watcher(made)
 
-    def _outcome(self, move: Move) -> Move:
-        return {"state": self.state(), "next": self.sessions[move["backend"]].where}
+    def _with_outcome(self, move: Step) -> Step:
+        return move | {"state": self.state(), "next": self.sessions[move["backend"]].where}
 
     def _look_for_commit(self, name: str) -> None:
         if txn := self._open.get(name):

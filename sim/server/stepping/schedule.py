@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import cast
 
+from sim.core.trace import Backend, Step
 from sim.notify.machine import steps
 from sim.notify.machine.state import Geometry
 from sim.sql import statement
-
-#: A trace's step: `backend`, `step` and its arguments, and perhaps an account of what it did.
-Move = dict[str, Any]
-
-Backend = Mapping[str, Any]
 
 REAL = Geometry()
 PAGE = REAL.page_size
@@ -36,32 +32,19 @@ _ARGUMENTS = ("backend", "step", "target", "notify", "listen", "unlisten", "acti
 
 @dataclass(frozen=True)
 class Schedule:
-    #: Each with its `name`, its `database` and the `channels` that it listens on at first.
     backends: Sequence[Backend]
     #: Where head and tail are at first, in bytes from the start of a segment.
     start: int
-    moves: Sequence[Move] = ()
+    moves: Sequence[Step] = ()
     max_pages: int = REAL.max_pages
 
 
-class Symptom(NamedTuple):
-    """What a violation looks like to the session that suffers it."""
-
-    property: str
-    victim: str
-    received: Sequence[int] = ()
-    missing: int = 0
-    #: How often it has been told that the queue is full.
-    refusals: int = 0
-    #: How far behind a pinned tail is, at least.
-    pages: int = REAL.cleanup_delay
+def bare(step: Step) -> Step:
+    """Without the account of what it did."""
+    return cast(Step, {key: value for key in _ARGUMENTS if (value := step.get(key))})
 
 
-def bare(step: Move) -> Move:
-    return {key: step[key] for key in _ARGUMENTS if step.get(key)}
-
-
-def unseen(move: Move) -> bool:
+def unseen(move: Step) -> bool:
     """A server has no pause point for it, and takes it along with the step before."""
     return move["step"] in _UNSEEN or move.get("target") == move["backend"]
 
@@ -83,7 +66,7 @@ def on_the_way(at: str, wanted: str, committing: bool) -> bool:
     return _ORDER[at] <= _ORDER.get(wanted, -1)
 
 
-def doomed(moves: Sequence[Move], index: int) -> bool:
+def doomed(moves: Sequence[Step], index: int) -> bool:
     """Does the transaction that this move starts to commit abort?"""
     own = (each for each in moves[index + 1 :] if each["backend"] == moves[index]["backend"])
     ends = (each["step"] for each in own if each["step"] in (steps.ABORT, *STATEMENTS))

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from operator import itemgetter
+from typing import TypeVar
 
+from sim.core.trace import Backend, Step
 from sim.notify.machine import steps
-from sim.server.stepping.schedule import STATEMENTS, Move, Schedule
+from sim.search.shrink import without_work
+from sim.server.stepping.schedule import STATEMENTS, Schedule
 from sim.server.stepping.sql import SMALL
 
-_LISTS = ("notify", "listen", "unlisten")
+Item = TypeVar("Item")
 
 
 def size(schedule: Schedule) -> tuple[int, ...]:
@@ -18,7 +22,7 @@ def size(schedule: Schedule) -> tuple[int, ...]:
     return (
         len(moves),
         len(schedule.backends) + sum(len(each["channels"]) for each in schedule.backends),
-        sum(len(move.get(key, ())) for move in moves for key in (*_LISTS, "actions", "undone")),
+        sum(_items(m) + len(m.get("actions", ())) + len(m.get("undone", ())) for m in moves),
         sum(size for move in moves for _, size in move.get("notify", ())),
         bool(schedule.start),
         len(_turns(moves)),
@@ -33,13 +37,15 @@ def simpler(schedule: Schedule) -> Iterator[Schedule]:
         yield replace(schedule, backends=[b for b in backends if b is not gone], moves=rest)
     for index in reversed(range(len(moves))):
         if moves[index]["step"] in (*STATEMENTS, steps.ABORT, steps.READ_ERROR):
-            yield replace(schedule, moves=_without(moves, index))
+            yield replace(
+                schedule, moves=without_work(moves, index, itemgetter("backend"), _starts)
+            )
     for index, move in enumerate(moves):
         for lighter in _lighter(move):
             yield replace(schedule, moves=[*moves[:index], lighter, *moves[index + 1 :]])
     for each in backends:
         for channel in each["channels"]:
-            fewer = {**each, "channels": [c for c in each["channels"] if c != channel]}
+            fewer: Backend = {**each, "channels": [c for c in each["channels"] if c != channel]}
             yield replace(schedule, backends=[fewer if b is each else b for b in backends])
     if schedule.start:
         yield replace(schedule, start=0)
@@ -47,34 +53,38 @@ def simpler(schedule: Schedule) -> Iterator[Schedule]:
         yield replace(schedule, moves=tidier)
 
 
-def _without(moves: list[Move], index: int) -> list[Move]:
-    """Nor the steps that follow from it, up to the backend's next read or statement."""
-    own = [i for i in range(index, len(moves)) if moves[i]["backend"] == moves[index]["backend"]]
-    end = next((i for i in own[1:] if moves[i]["step"] in (*STATEMENTS, steps.WAKE)), len(moves))
-    return [move for i, move in enumerate(moves) if i not in own or i >= end]
+def _starts(move: Step) -> bool:
+    return move["step"] in (*STATEMENTS, steps.WAKE)
 
 
-def _lighter(move: Move) -> Iterator[Move]:
-    if "undone" in move:
-        yield {key: value for key, value in move.items() if key != "undone"}
-    if "actions" in move:
-        yield {key: value for key, value in move.items() if key != "actions"}
-    for key in _LISTS[:1] if "actions" in move else _LISTS:
-        items = move.get(key, [])
-        half = len(items) // 2
-        if half > 1:
-            yield from (move | {key: items[:half]}, move | {key: items[half:]})
-        if sum(len(move.get(each, ())) for each in _LISTS) > 1 and len(items) < 8:
-            yield from (move | {key: items[:i] + items[i + 1 :]} for i in range(len(items)))
+def _items(move: Step) -> int:
+    return sum(map(len, (move.get("notify", ()), move.get("listen", ()), move.get("unlisten", ()))))
+
+
+def _lighter(move: Step) -> Iterator[Step]:
+    def fewer(items: list[Item]) -> Iterator[list[Item]]:
+        if (half := len(items) // 2) > 1:
+            yield from (items[:half], items[half:])
+        if _items(move) > 1 and len(items) < 8:
+            yield from (items[:i] + items[i + 1 :] for i in range(len(items)))
+
+    for key in ("undone", "actions"):
+        if key in move:
+            del (lighter := move.copy())[key]
+            yield lighter
+    yield from (move | {"notify": each} for each in fewer(move.get("notify", [])))
+    if "actions" not in move:
+        yield from (move | {"listen": each} for each in fewer(move.get("listen", [])))
+        yield from (move | {"unlisten": each} for each in fewer(move.get("unlisten", [])))
     if any(size > SMALL for _, size in move.get("notify", ())):
         yield move | {"notify": [[channel, SMALL] for channel, _ in move["notify"]]}
 
 
-def _turns(moves: Sequence[Move]) -> list[list[Move]]:
+def _turns(moves: Sequence[Step]) -> list[list[Step]]:
     return [list(turn) for _, turn in groupby(moves, key=lambda move: move["backend"])]
 
 
-def _tidier(moves: list[Move]) -> Iterator[list[Move]]:
+def _tidier(moves: list[Step]) -> Iterator[list[Step]]:
     """Two turns of one backend joined, at the place of either."""
     turns = _turns(moves)
     for first, turn in enumerate(turns):

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from itertools import count, groupby
 from typing import NamedTuple
 
+from sim.core.trace import Arguments, Step
 from sim.notify.machine import steps
-from sim.server.stepping.schedule import PAGE, REAL, SEGMENT, Move
+from sim.server.stepping.schedule import PAGE, REAL, SEGMENT
 
 #: Sizes of an entry: one with room for any number, and the largest on every channel.
 SMALL, LARGEST = 24, 8016
@@ -72,7 +73,7 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def statement(move: Move, numbers: Iterator[int], in_block: bool, write: str = "") -> Statement:
+def statement(move: Step, numbers: Iterator[int], in_block: bool, write: str = "") -> Statement:
     """`write` is a statement to add to a transaction that is to commit."""
     if move["step"] in (steps.BEGIN, steps.QUEUE_USAGE):
         return Statement(["BEGIN" if move["step"] == steps.BEGIN else USAGE], [], [])
@@ -89,7 +90,7 @@ def statement(move: Move, numbers: Iterator[int], in_block: bool, write: str = "
     return Statement(parts, notes, undone)
 
 
-def _actions(move: Move, numbers: Iterator[int]) -> tuple[list[str], list[Note]]:
+def _actions(move: Arguments, numbers: Iterator[int]) -> tuple[list[str], list[Note]]:
     notes = [Note.of(next(numbers), channel, size) for channel, size in move.get("notify", ())]
     parts = listens(move)
     for _, group in groupby(notes, key=lambda note: (note.channel, len(note.payload))):
@@ -102,8 +103,9 @@ def _actions(move: Move, numbers: Iterator[int]) -> tuple[list[str], list[Note]]
     return parts, notes
 
 
-def listens(move: Move) -> list[str]:
-    plain = [(verb.upper(), c) for verb in ("listen", "unlisten") for c in move.get(verb, ())]
+def listens(move: Arguments) -> list[str]:
+    plain = [["LISTEN", channel] for channel in move.get("listen", ())]
+    plain += [["UNLISTEN", channel] for channel in move.get("unlisten", ())]
     actions = move.get("actions") or plain
     return [f"{verb} {identifier(channel)}" if channel else verb for verb, channel in actions]
 

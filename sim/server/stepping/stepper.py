@@ -9,15 +9,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
-from typing import Any
 
 import psutil
 
 from sim.base.errors import NoVerdict
+from sim.core.trace import Backend
 from sim.notify.machine import steps
 from sim.server.cluster import CLIENT
-from sim.server.connection import NO_CRASH, NO_HANG, PATIENCE, Broken, Connection
+from sim.server.connection import PATIENCE, Broken, Connection
 from sim.server.interrupts import uninterrupted
+from sim.server.properties import NO_CRASH, NO_HANG
 from sim.server.stepping import points, queue, sql, tracer
 from sim.server.stepping.schedule import REAL
 from sim.server.stepping.sessions import TracedSession
@@ -100,7 +101,7 @@ class Stepper:
             if not sum(each.attend() for each in living):
                 time.sleep(_SHORTEST_WAIT)
 
-    def set_up(self, backends: Sequence[Mapping[str, Any]], start: int, max_pages: int) -> int:
+    def set_up(self, backends: Sequence[Backend], start: int, max_pages: int) -> int:
         """An empty queue at `start` bytes into a segment, and the backends on their channels.
 
         Returns the position of that segment's start.
@@ -246,7 +247,7 @@ class Stepper:
 
     def _run_freely(self, session: TracedSession, text: str) -> None:
         session.tracee.set_traps(False)
-        session.progress.begin({"step": steps.END})
+        session.progress.begin({"backend": session.name, "step": steps.END})
         session.request(text)
         self.settle(session)
         deadline = time.monotonic() + SPIN

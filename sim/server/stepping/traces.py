@@ -1,73 +1,57 @@
-"""A run on a server as a trace, which draws like the model's, and such a trace as a schedule."""
+"""A run on a stepped server as a trace, which draws like the model's."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
-from typing import Annotated, Any, Literal
+from itertools import groupby
+from typing import cast
 
-from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
-
-from sim.base.errors import InputError, unknown
 from sim.base.text import some
-from sim.core.saved import Exact
-from sim.core.trace import Trace
+from sim.core.trace import Arguments, Frame, Geometry, Step, Symptom, Trace
 from sim.notify.machine import steps
 from sim.notify.machine.machine import Machine
 from sim.notify.protocols.catalog import PG18
 from sim.notify.traces import narrate
 from sim.server.stepping import points
+from sim.server.stepping.causes import cause_of
 from sim.server.stepping.clients import Violation
 from sim.server.stepping.run import Run
-from sim.server.stepping.schedule import (
-    PAGE,
-    REAL,
-    SEGMENT,
-    SMALLEST_QUEUE,
-    UNLISTEN_ALL,
-    Move,
-    Schedule,
-    Symptom,
-    place,
-)
-from sim.server.stepping.stepper import MOST_SESSIONS
+from sim.server.stepping.schedule import REAL, UNLISTEN_ALL, place
 
-FIRST_LISTEN = "first-listen"
-KNOWN = {
-    FIRST_LISTEN: "This is the first-LISTEN loss, which all releases have: the tail passed an "
-    "uncommitted entry while its database had no listener (docs/findings/first-listen.md)"
-}
-_SOURCE = {**steps.SOURCE, points.EXTRA: "LWLockAcquire"}
-_MOST_MOVES = 20_000
+_LONGEST_REPEAT = 3  # of one step, such as ReadPage, that is shown whole
 
 
-def is_from_server(trace: Trace) -> bool:
-    return trace.get("source") == "server"
-
-
-def trace_of(run: Run, violation: Violation | None, **labels: Any) -> Trace:
+def trace_of(run: Run, violation: Violation | None, situation: str = "") -> Trace:
     """The run up to the violation."""
     made = run.steps[: violation.step] if violation else run.steps
-    known = known_fault(run, violation) if violation else None
     message = violation.message if violation else ""
-    version = run.stepper.cluster.build.version
-    return {
+    cause = cause_of(run, violation) if violation else None
+    named = {int(number) for number in re.findall(r"notification (\d+)", message)}
+    trace: Trace = {
         "format": 1,
         "model": "notify",
         "source": "server",
-        "protocol": f"server {version}",
-        "server_version": version,
-        **labels,  # type: ignore[typeddict-item]
+        "protocol": run.stepper.cluster.label,
+        "server_version": run.stepper.cluster.build.version,
+        "situation": situation,
         "property": violation.property if violation else None,
-        "message": f"{message}. {KNOWN[known]}" if known else message,
-        **({"symptom": _symptom(run, violation)._asdict()} if violation and made else {}),
-        **({"known": known} if known else {}),
+        "message": message,
         "complete": True,
-        "geometry": asdict(replace(REAL, max_pages=run.schedule.max_pages)),
+        "geometry": cast(Geometry, asdict(replace(REAL, max_pages=run.schedule.max_pages))),
         "start": run.schedule.start,
-        "backends": [dict(each) for each in run.schedule.backends],
-        "steps": _narrated(made, run.first_state) if made else [],
+        "backends": [each.copy() for each in run.schedule.backends],
+        "steps": _narrated(made, run.first_state, named) if made else [],
     }
+    if violation and made:
+        trace["symptom"] = _symptom(run, violation)
+    if cause:
+        trace["steps"][cause.at]["cause"] = cause.said
+        if cause.fault:
+            trace["fault"] = trace["known"] = cause.fault
+    _leave_out_repeats(trace["steps"], named)
+    return trace
 
 
 def _symptom(run: Run, violation: Violation) -> Symptom:
@@ -76,42 +60,61 @@ def _symptom(run: Run, violation: Violation) -> Symptom:
     victim = violation.backend or last["backend"]
     if violation.property == "NoTailPin" and slots:
         victim = min(slots, key=lambda name: slots[name]["pos"])
-    received = run.clients.received[victim]
     return Symptom(
-        violation.property,
-        victim,
-        received[: violation.received],
-        violation.number if violation.property in ("NoLost", "NoStranded") else 0,
-        sum(name == victim for name, _ in run.errors),
-        run.pinned_at,
+        property=violation.property,
+        victim=victim,
+        received=run.clients.received[victim][: violation.received],
+        missing=violation.number if violation.property in ("NoLost", "NoStranded") else 0,
+        refusals=sum(name == victim for name, _ in run.errors),
+        pages=run.pinned_at,
     )
 
 
-def _narrated(made: Sequence[Move], old: Move) -> list[Move]:
+def _narrated(made: Sequence[Step], old: Frame, named: Collection[int]) -> list[Step]:
+    """Notifications that are `named` are never among the "more" of a list."""
     told, sizes = [], Machine(PG18)
     for move in made:
-        name, new = move["backend"], move["state"]
+        name, new, step = move["backend"], move["state"], move.copy()
         heard = (f"{'its' if who == name else who + chr(39) + 's'} client gets {what}"
-                 for who, what in _heard(move))  # fmt: skip
-        note = "; ".join(filter(None, [_note(move, old), *heard]))
-        changes = narrate.changes(sizes, name, old, new)
-        told.append(move | {"source": _SOURCE[move["step"]], "note": note, "changes": changes})
+                 for who, what in _heard(move, named))  # fmt: skip
+        step["source"] = points.SOURCE[move["step"]]
+        step["note"] = "; ".join(filter(None, [_note(move, old, named), *heard]))
+        step["changes"] = narrate.changes(sizes, name, old, new)
+        told.append(step)
         old = new
     return told
 
 
-def _heard(move: Move) -> list[tuple[str, str]]:
+def _leave_out_repeats(told: list[Step], named: Collection[int]) -> None:
+    for _, group in groupby(told, lambda each: (each["backend"], each["step"])):
+        alike = list(group)
+        for step in alike[1:-1] if len(alike) > _LONGEST_REPEAT else ():
+            said = {what for _, what in step.get("heard", ())}
+            wanted = any(f"notification {number}" in said for number in named)
+            if not (wanted or "cause" in step or step["step"] == steps.SEND_SIGNAL):
+                del step["note"]
+
+
+def _some(items: Sequence[str], wanted: Collection[str]) -> str:
+    hidden = [each for each in items[6:] if each in wanted]
+    return some(items) + (f", among them {' and '.join(hidden)}" if hidden else "")
+
+
+def _heard(move: Step, named: Collection[int]) -> list[tuple[str, str]]:
     by_session: dict[str, list[str]] = {}
     for name, what in move.get("heard", ()):
         by_session.setdefault(name, []).append(what)
-    return [(name, some(items)) for name, items in by_session.items()]
+    wanted = [f"notification {number}" for number in named]
+    return [(name, _some(items, wanted)) for name, items in by_session.items()]
 
 
-def _note(move: Move, old: Move) -> str:
+def _note(move: Step, old: Frame, named: Collection[int]) -> str:
     step, new = move["step"], move["state"]
     if step in (steps.PRE_COMMIT, steps.END):
-        undone = _statements(move.get("undone", {}))
-        return "; ".join(filter(None, [_statements(move), undone and f"rolls back {undone}"]))
+        numbers = move.get("numbers", [])
+        undone = _statements(move.get("undone", {}), move.get("undone_numbers", []), named)
+        kept = _statements(move, numbers, named)
+        return "; ".join(filter(None, [kept, undone and f"rolls back {undone}"]))
     if move.get("injected"):
         return "an error is made to strike here"
     if step == steps.SEND_SIGNAL:
@@ -125,153 +128,12 @@ def _note(move: Move, old: Move) -> str:
     return "waits" if move["next"] == points.BLOCKED else ""
 
 
-def _statements(move: Move) -> str:
-    numbers = [f" ({number})" for number in move.get("numbers", ())]
-    notes = [c + "".join(numbers[i : i + 1]) for i, (c, _) in enumerate(move.get("notify", ()))]
-    lists = {"LISTEN": move.get("listen"), "UNLISTEN": move.get("unlisten"), "NOTIFY": notes}
-    if move.get("actions") == UNLISTEN_ALL:
-        lists["UNLISTEN"] = ["*"]
-    return "; ".join(f"{verb} {some(names)}" for verb, names in lists.items() if names)
-
-
-def known_fault(run: Run, violation: Violation) -> str | None:
-    """The key in KNOWN of the fault behind a violation. Unlike the oracle, this reads positions."""
-    if violation.property != "NoLost":
-        return None
-    made = run.steps
-    first = next(i for i, move in enumerate(made) if violation.number in move.get("numbers", ()))
-    sender, entry = made[first]["backend"], None
-    database = run.clients.sessions[sender].database
-    passed = False
-    for before, move in zip(made[first:], made[first + 1 :], strict=False):
-        name, state = move["backend"], move["state"]
-        if name == sender and move["step"] == steps.COMMIT:
-            break
-        if entry is None and name == sender and move["step"] == steps.APPEND_PAGE:
-            entry = _position(made[first], violation.number, before["state"]["head"])
-        if entry is not None and before["state"]["tail"] <= entry < state["tail"]:
-            passed = all(run.clients.sessions[each].database != database for each in state["slots"])
-        if passed and name == violation.backend and move["step"] == steps.REGISTER:
-            return FIRST_LISTEN
-    return None
-
-
-def _position(statement: Move, number: int, head: int) -> int:
-    """Where a notification's entry is, if its batch starts at `head`."""
-    for each, (_, size) in zip(statement["numbers"], statement["notify"], strict=True):
-        if head % PAGE + size > PAGE:
-            head += -head % PAGE
-        if each == number:
-            break
-        head += size
-    return head
-
-
-def _channel(name: str) -> str:
-    if not 0 < len(name.encode()) < 64 or "\0" in name:
-        raise ValueError(f"{name!r} cannot be a channel's name")
-    return name
-
-
-_Channel = Annotated[str, AfterValidator(_channel)]
-_Action = tuple[Literal["LISTEN", "UNLISTEN", "UNLISTEN *"], _Channel | Literal[""]]
-_Notification = Annotated[
-    tuple[_Channel, Annotated[int, Field(ge=1, le=PAGE)]], Field(strict=False)
-]
-
-
-class _Lists(Exact):
-    notify: list[_Notification] = Field(default_factory=list)
-    listen: list[_Channel] = Field(default_factory=list)
-    unlisten: list[_Channel] = Field(default_factory=list)
-    actions: list[Annotated[_Action, Field(strict=False)]] = Field(default_factory=list)
-
-
-class _Slot(Exact):
-    pos: int
-
-
-class _State(Exact):
-    head: int
-    tail: int
-    stopPage: int
-    slots: dict[str, _Slot]
-
-
-class _Move(_Lists):
-    backend: str
-    step: str
-    target: str = ""
-    undone: _Lists | None = None
-    note: str = ""
-    changes: list[str] = Field(default_factory=list)
-    next: str
-    state: _State
-
-
-class _Backend(Exact):
-    name: str
-    database: str
-    channels: list[_Channel]
-
-
-class _Symptom(Exact):
-    model_config = ConfigDict(strict=True, extra="forbid")
-    property: str
-    victim: str
-    received: list[int]
-    missing: int
-    refusals: int
-    pages: int
-
-
-class _Schedule(Exact):
-    start: int = Field(ge=0, lt=SEGMENT, multiple_of=4)
-    max_pages: int = Field(ge=SMALLEST_QUEUE, lt=2**31)
-    backends: list[_Backend] = Field(max_length=MOST_SESSIONS)
-    steps: list[_Move] = Field(max_length=_MOST_MOVES)
-    protocol: str = ""
-    property: str | None = None
-    message: str = ""
-    situation: str = ""
-    compared_with: str = ""
-    symptom: _Symptom | None = None
-
-    @model_validator(mode="after")
-    def _consistent(self) -> _Schedule:
-        names = [each.name for each in self.backends]
-        if len(set(names)) < len(names):
-            raise ValueError("two backends have the same name")
-        if self.symptom and self.symptom.victim not in names:
-            raise ValueError(f"symptom: {unknown('backend', self.symptom.victim, names)}")
-        for number, move in enumerate(self.steps, 1):
-            if move.step not in _SOURCE:
-                raise ValueError(f"step {number}: {unknown('step', move.step, _SOURCE)}")
-            if move.backend not in names and move.step != steps.WAKE_LAGGARD:
-                raise ValueError(f"step {number}: {unknown('backend', move.backend, names)}")
-        return self
-
-
-def schedule_of(trace: Trace, file: str | None) -> Schedule:
-    geometry = trace.get("geometry")
-    max_pages: Any = geometry.get("max_pages") if isinstance(geometry, dict) else None
-    _validate({"protocol": None, **trace, "max_pages": max_pages}, "damaged trace", file)  # type: ignore[typeddict-item, typeddict-unknown-key]
-    return Schedule(trace["backends"], trace["start"], trace["steps"], max_pages)  # type: ignore[arg-type]
-
-
-def check_fit(schedule: Schedule, file: str | None) -> None:
-    """For one that comes from a model's trace, which may have any names and any length."""
-    _validate(vars(schedule) | {"steps": schedule.moves}, "a server cannot take this trace", file)  # type: ignore[arg-type]
-
-
-def _validate(data: Trace, problem: str, file: str | None) -> None:
-    try:
-        _Schedule.model_validate(data)
-    except ValidationError as error:
-        first = error.errors()[0]
-        parts = (
-            problem,
-            ".".join(map(str, first["loc"])),
-            first["msg"].removeprefix("Value error, "),
-        )
-        raise InputError(": ".join(filter(None, parts)), file) from None
+def _statements(move: Arguments, numbers: Sequence[int], named: Collection[int]) -> str:
+    notes = {n: f"{c} ({n})" for n, (c, _) in zip(numbers, move.get("notify", ()), strict=True)}
+    lists = {
+        "LISTEN": move.get("listen"),
+        "UNLISTEN": ["*"] if move.get("actions") == UNLISTEN_ALL else move.get("unlisten"),
+        "NOTIFY": [*notes.values()],
+    }
+    wanted = [notes[number] for number in named if number in notes]
+    return "; ".join(f"{verb} {_some(names, wanted)}" for verb, names in lists.items() if names)

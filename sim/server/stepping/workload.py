@@ -6,19 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import NamedTuple
 
+from sim.core.trace import Arguments, Backend, Step
 from sim.notify.checking.sessions import Part
 from sim.notify.machine import steps
 from sim.server.stepping.run import Run
-from sim.server.stepping.schedule import (
-    PAGE,
-    REAL,
-    SEGMENT,
-    SMALLEST_QUEUE,
-    UNLISTEN_ALL,
-    Move,
-    Schedule,
-)
+from sim.server.stepping.schedule import PAGE, REAL, SEGMENT, SMALLEST_QUEUE, UNLISTEN_ALL, Schedule
 from sim.server.stepping.sessions import TracedSession
 from sim.server.stepping.situations import MONITOR, Situation
 from sim.server.stepping.sql import LARGEST, SMALL
@@ -26,10 +20,16 @@ from sim.server.stepping.sql import LARGEST, SMALL
 Picker = Callable[[Sequence[TracedSession]], TracedSession]
 
 
+class _Planned(NamedTuple):
+    move: Step
+    #: The step in place of which an error is to strike.
+    aborts_at: str | None = None
+
+
 @dataclass
 class Workload:
     schedule: Schedule
-    programs: dict[str, list[Move]]
+    programs: dict[str, list[_Planned]]
     random: Random
     reads_fail: set[str]
     monitored: bool
@@ -38,14 +38,14 @@ class Workload:
 
 
 def workload(situation: Situation, random: Random) -> Workload:
-    """Each one leans its own way: a rare combination is then common in some of them."""
+    """Each one has weights of its own: a rare combination is then common in some of them."""
     parts = situation.draw(random)
     writer = _Writer(random, situation.fills)
     programs = {name: writer.program(name, part, len(parts)) for name, part in parts.items()}
     # Mostly so near a segment's end that the first batches advance the tail and delete pages.
     room = random.choice((SMALL, SMALL, SMALL, 2 * SMALL, 2 * SMALL, 4 * SMALL, PAGE // 2, 0, 0))
     start = SEGMENT - (room or PAGE // 2 * random.randint(2, 12))
-    backends = [
+    backends: list[Backend] = [
         {"name": name, "database": part.database, "channels": [*part.listening]}
         for name, part in parts.items()
     ]
@@ -53,7 +53,7 @@ def workload(situation: Situation, random: Random) -> Workload:
     reads_fail = {name for name, part in parts.items() if "read-error" in part.may}
     monitored = MONITOR in parts and not situation.choices
     aborted_listen = any(
-        "aborts_at" in move and "listen" in move for moves in programs.values() for move in moves
+        aborts and "listen" in move for planned in programs.values() for move, aborts in planned
     )
     floods = not situation.fills and random.random() < (0.3 if aborted_listen else 0.02)
     return Workload(schedule, programs, random, reads_fail, monitored, floods)
@@ -70,7 +70,7 @@ class _Writer:
     def chance(self, share: float) -> bool:
         return self.random.random() < share
 
-    def program(self, name: str, role: Part, sessions: int) -> list[Move]:
+    def program(self, name: str, role: Part, sessions: int) -> list[_Planned]:
         random, channels = self.random, set(role.listening)
         changes = bool(role.listen or role.unlisten)
         weights = {
@@ -80,29 +80,38 @@ class _Writer:
             "usage": 1 * ("queue-usage" in role.may),
             "disconnect": 0.5 * ("disconnect" in role.may),
         }
-        made: list[Move] = []
+        made: list[_Planned] = []
+
+        def add(step: str, undone: Arguments | None = None) -> None:
+            made.append(
+                _Planned(Step(backend=name, step=step) | ({"undone": undone} if undone else {}))
+            )
+
         length = random.randint(1, min(self.most + changes + self.fills, max(1, 12 // sessions)))
         for _ in range(length if any(weights.values()) else 0):
             (kind,) = random.choices([*weights], [*weights.values()])
             if kind == "disconnect":
-                made.append({"step": steps.DISCONNECT})
+                add(steps.DISCONNECT)
                 break
             if kind in ("notify", "change"):
-                made.append(self.transaction(role, channels, kind))
+                made.append(self.transaction(name, role, channels, kind))
                 continue
-            made.append({"step": steps.BEGIN})
+            add(steps.BEGIN)
             if kind == "usage":
-                made += [{"step": steps.QUEUE_USAGE}, {"step": steps.END}]
+                add(steps.QUEUE_USAGE)
+                add(steps.END)
             elif (role.notify or changes) and self.chance(0.5):
-                made.append(self.transaction(role, channels, "notify" if role.notify else "change"))
+                made.append(
+                    self.transaction(name, role, channels, "notify" if role.notify else "change")
+                )
             else:
-                made.append({"step": steps.END} | self.undone(role))
-        if made and "unlisten" in made[-1] and self.chance(0.7):
+                add(steps.END, self.undone(role))
+        if made and "unlisten" in made[-1].move and self.chance(0.7):
             made.pop()  # nothing is owed to a session that has left
-        return [{"backend": name} | move for move in made]
+        return made
 
-    def transaction(self, role: Part, channels: set[str], kind: str) -> Move:
-        move: Move = {"step": steps.PRE_COMMIT}
+    def transaction(self, name: str, role: Part, channels: set[str], kind: str) -> _Planned:
+        move: Step = {"backend": name, "step": steps.PRE_COMMIT}
         mixed = "mix" in role.may and self.chance(0.3)
         if role.notify and (kind == "notify" or mixed):
             move["notify"] = self.batch(role.notify)
@@ -113,20 +122,28 @@ class _Writer:
             options = self.random.choice([each for each in (new, old) if each] or [any_])
             if options := any_ if self.chance(0.1) else options:
                 verb, channel = self.random.choice(options)
-                move[verb] = sorted({*move.get(verb, ()), channel})
-                (channels.add if verb == "listen" else channels.discard)(channel)
+                if verb == "listen":
+                    move["listen"] = sorted({*move.get("listen", ()), channel})
+                    channels.add(channel)
+                else:
+                    move["unlisten"] = sorted({*move.get("unlisten", ()), channel})
+                    channels.discard(channel)
         if "unlisten" in move and "listen" not in move and not channels and self.chance(0.4):
             move["actions"] = UNLISTEN_ALL
+        aborts_at = None
         if "abort" in role.may and self.chance(self.aborts):
-            move["aborts_at"] = self.random.choice((*sorted(steps.ABORTABLE), steps.COMMIT))
-        return move | self.undone(role)
+            aborts_at = self.random.choice((*sorted(steps.ABORTABLE), steps.COMMIT))
+        if undone := self.undone(role):
+            move["undone"] = undone
+        return _Planned(move, aborts_at)
 
-    def undone(self, role: Part) -> Move:
+    def undone(self, role: Part) -> Arguments | None:
         """Statements that a ROLLBACK, or a rollback to a savepoint, takes back."""
-        options: list[Move] = [{"notify": [[each, SMALL]]} for each in role.notify]
-        options += [{v: [c]} for v in ("listen", "unlisten") for c in getattr(role, v)]
+        options = [Arguments(notify=[[each, SMALL]]) for each in role.notify]
+        options += [Arguments(listen=[each]) for each in role.listen]
+        options += [Arguments(unlisten=[each]) for each in role.unlisten]
         wanted = options and "abort" in role.may and self.chance(self.aborts)
-        return {"undone": self.random.choice(options)} if wanted else {}
+        return self.random.choice(options) if wanted else None
 
     def batch(self, channels: Sequence[str]) -> list[list[object]]:
         random = self.random
@@ -212,7 +229,7 @@ def explore(run: Run, work: Workload) -> Run:
 
     def ready(session: TracedSession) -> bool:
         return run.can_step(session) or (
-            session.where == steps.IDLE and any(programs[session.name])
+            session.where == steps.IDLE and bool(programs[session.name])
         )
 
     with run.guarded():
@@ -225,8 +242,7 @@ def explore(run: Run, work: Workload) -> Run:
             if not ready(session):
                 continue
             if not session.at:
-                move = programs[name].pop(0)
-                aborts_at[name] = move.get("aborts_at")
+                move, aborts_at[name] = programs[name].pop(0)
                 run.send(move, doomed=bool(aborts_at[name]))
             elif name in work.reads_fail and run.can_fail_read(session):
                 run.step(session, fail=random.random() < 0.5)

@@ -6,8 +6,7 @@ from sim.base.errors import InputError
 from sim.core.registry import resolve
 from sim.notify.timed.run import run_workload
 from sim.scenario import load
-from sim.server import differences, run_on_server, side_by_side
-from sim.server.runs import backends
+from sim.server import backends, differences, run_on_server, side_by_side
 from sim.server.runs.client import Client
 
 WRITERS = """
@@ -92,7 +91,7 @@ def test_listeners_that_stall_leave_and_return_raise_no_alarm(cluster):
 
 
 def test_ping_pong_after_a_warm_up(cluster, monkeypatch):
-    for module in ("history", "client", "sessions"):
+    for module in ("history", "runs.client", "runs.sessions"):
         monkeypatch.setattr(f"sim.server.{module}.LAST_TICK", 25)
     groups = {
         "ping": {"setup": "LISTEN ping", "start": "NOTIFY pong", "on_notify": "NOTIFY pong"},

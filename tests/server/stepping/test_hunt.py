@@ -14,10 +14,12 @@ import pytest
 
 import sim
 from sim.api import stepping as api
+from sim.server import hunt
+from sim.server.hunt import search_batch
 from sim.server.stepping import binary, tracer
-from sim.server.stepping.hunt import Search, search_batch, try_races
 from sim.server.stepping.races import races
 from sim.server.stepping.situations import Situation
+from sim.server.trials import RACES, RANDOM, Item, Search
 from tests.server.stepping.helpers import ILLEGAL, RETURN_0, play
 
 
@@ -25,11 +27,12 @@ from tests.server.stepping.helpers import ILLEGAL, RETURN_0, play
 def search(stepper, monkeypatch):
     """Batches on the shared cluster, to spare an initdb each."""
     server = stepper.cluster.server
-    monkeypatch.setattr("sim.server.stepping.hunt.stepping", lambda _: nullcontext(stepper))
+    monkeypatch.setattr("sim.server.trials.stepping", lambda _: nullcontext(stepper))
 
     def run(situation, numbers, **options):
-        wanted = Search(server, Situation.of(situation, {}), **{"seed": 1} | options)
-        return try_races(wanted) if numbers is None else search_batch(wanted, numbers)
+        wanted = Search(1, Situation.of(situation, {}), **options)
+        items = [Item(RANDOM if numbers else RACES, n) for n in numbers or range(len(races()))]
+        return search_batch(server, wanted, items)
 
     return run
 
@@ -57,8 +60,8 @@ def test_a_hunt_finds_shrinks_saves_and_draws_a_bug(cli, bin_dir, sabotage, tmp_
 def test_a_hunt_goes_on_after_a_crash(search, sabotage):
     sabotage("SimpleLruTruncate", ILLEGAL)
     tally = search("steady", range(8))
-    (kind,) = tally.failures
-    assert kind.property == "NoCrash" and tally.first[kind] < tally.schedules
+    (kind,) = tally.shortest
+    assert kind.property == "NoCrash" and tally.first[kind] < tally.tried[RANDOM]
     assert tally.shortest[kind].trace["steps"][-1]["step"] == "Truncate"
 
 
@@ -66,17 +69,17 @@ def test_the_bundled_races_show_nothing_new_in_a_release_and_a_bug_at_once(
     search, stepper, sabotage
 ):
     tally = search("anything", None)
-    assert tally.schedules == len(races()) > 40
-    assert all(kind.known for kind in tally.failures)
+    assert tally.tried[RACES] == len(races()) > 40
+    assert all(kind.known for kind in tally.shortest)
 
     sabotage("SendProcSignal", RETURN_0)
     stepper.stop()  # its sessions have been patched already
     tally = search("anything", None, fail_fast=True)
-    assert [kind.property for kind in tally.failures] == ["NoStranded"]
+    assert [kind.property for kind in tally.shortest] == ["NoStranded"]
 
 
 def test_workers_change_no_schedule(bin_dir, monkeypatch):
-    monkeypatch.setattr(api, "BATCH", 10)
+    monkeypatch.setattr(hunt, "BATCH", 10)
     one, two = (
         api.hunt_server(bin_dir, situations="steady", examples=20, jobs=jobs) for jobs in (1, 2)
     )
@@ -87,7 +90,7 @@ def test_workers_change_no_schedule(bin_dir, monkeypatch):
 def test_the_server_keeps_in_step_with_its_own_model_only(search, stepper):
     own = stepper.cluster.build.protocol
     tally = search("anything", range(50), protocol=sim.protocol(own))
-    assert tally.steps > 1500 and all(kind.known for kind in tally.failures)
+    assert tally.steps > 1500 and all(kind.known for kind in tally.shortest)
 
     other = sim.protocol("pg18" if own == "pg19" else "pg19")
     (case,) = search("steady", range(20), protocol=other, fail_fast=True).shortest.values()
@@ -103,20 +106,20 @@ def test_nothing_is_left_after_a_signal(bin_dir, number, jobs):
     folder.chmod(0o777)
     command = [sys.executable, "-m", "sim", "hunt", "--server", bin_dir, "--jobs", str(jobs)]
     env = os.environ | {"TMPDIR": str(folder)}
-    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as hunt:
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as process:
         family = set()
 
         def a_backend_is_paused():
             with suppress(psutil.Error):
-                family.update(psutil.Process(hunt.pid).children(recursive=True))
+                family.update(psutil.Process(process.pid).children(recursive=True))
                 live = (each for each in family if each.is_running())
                 return any(each.status() == psutil.STATUS_TRACING_STOP for each in live)
 
         try:
             wait_until(a_backend_is_paused)
         finally:
-            hunt.send_signal(number)
-        assert "Traceback" not in hunt.communicate(timeout=120)[1]
+            process.send_signal(number)
+        assert "Traceback" not in process.communicate(timeout=120)[1]
     wait_until(lambda: not any(map(alive, family)) and not any(folder.iterdir()))
     shutil.rmtree(folder)
 

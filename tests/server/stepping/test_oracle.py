@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from sim.notify import faults
 from sim.server.connection import Broken
 from sim.server.stepping import binary, traces
 from sim.server.stepping.schedule import PAGE
@@ -100,9 +101,9 @@ def test_a_truncated_read(stepper):
 
 def test_the_first_listen_loss_is_told_from_any_other(stepper):
     run = play(stepper, FIRST_LISTEN, listening="")
-    assert traces.known_fault(run, run.clients.violations["NoLost"]) == traces.FIRST_LISTEN
+    assert traces.trace_of(run, run.clients.violations["NoLost"])["fault"] == faults.FIRST_LISTEN
     run = play(stepper, "n NOTIFY a", watcher=skip_ahead_after("AppendPage"))
-    assert traces.known_fault(run, run.clients.violations["NoLost"]) is None
+    assert "fault" not in traces.trace_of(run, run.clients.violations["NoLost"])
 
 
 def test_a_loop_through_calls_that_begin_no_step_is_a_hang():

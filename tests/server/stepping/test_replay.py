@@ -4,6 +4,7 @@ import pytest
 
 import sim
 from sim.core import manifest
+from sim.server.replayed import render
 from sim.server.stepping import replay
 from sim.server.stepping.clients import Clients
 from sim.server.stepping.traces import trace_of
@@ -22,7 +23,7 @@ from tests.server.stepping.helpers import (
 @pytest.mark.parametrize("file", sorted(TRACES.iterdir()), ids=lambda file: file.stem)
 def test_the_model_still_fails_at_real_sizes(file):
     trace = saved(file.stem)
-    assert replay.plan(trace).symptom.property == trace["property"]
+    assert replay.plan(trace).symptom["property"] == trace["property"]
 
 
 def test_a_real_server_loses_the_first_listen(cli, bin_dir):
@@ -40,7 +41,7 @@ def test_a_release_cannot_follow_another_designs_race(stepper):
     plan = replay.plan(saved(TRUNCATED_READ))
     server = replay.drive(stepper, plan)
     assert not server["violations"] and server["followed"] < server["steps"]
-    text = " ".join(replay.render(plan.trace, server).split())
+    text = " ".join(render(plan.trace, server).split())
     assert f"It cannot take step {server['followed'] + 1}" in text
     assert "l1's pos is" in text and "Not confirmed" in text
 
@@ -101,12 +102,12 @@ def test_a_sleeper_that_loses_it_too_was_stranded_only_if_it_slept_in_place(
     monkeypatch.setattr(Clients, "probed", lambda *args: probed(*args[:-1], args[-1][-1:]))
     row = {"protocol": "pg18", "situation": "read-error"}
     plan = replay.plan(manifest.known_trace(row, "NoStranded"))
-    plan.schedule.moves[-1]["state"]["slots"][plan.symptom.victim]["pos"] += moved
+    plan.schedule.moves[-1]["state"]["slots"][plan.symptom["victim"]]["pos"] += moved
     assert [each["property"] for each in replay.drive(stepper, plan)["violations"]] == shown
 
 
 def test_a_step_at_which_the_server_hangs_is_not_called_needless(stepper, sabotage):
     sabotage("LockSharedObject", LOOP)
     plan = replay.plan(saved(FIRST_LISTEN))
-    text = " ".join(replay.render(plan.trace, replay.drive(stepper, plan)).split())
+    text = " ".join(render(plan.trace, replay.drive(stepper, plan)).split())
     assert "NoHang" in text and "needs no pause" not in text

@@ -10,11 +10,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from sim.base.errors import NoVerdict
 from sim.server.cluster import Cluster
-from sim.server.runs.client import Client
 
 PROC = Path("/proc")
 PATIENCE = 60  # seconds
@@ -27,6 +26,20 @@ _STATUS = re.compile(
     rb"^State:\s+(\S).*^voluntary_ctxt_switches:\s+(\d+)\s+nonvoluntary_ctxt_switches:\s+(\d+)",
     re.MULTILINE | re.DOTALL,
 )
+
+
+class Client(Protocol):
+    name: str
+    pid: int
+
+    @property
+    def ended(self) -> object:
+        """True once the server has ended its session."""
+
+    def listen(self) -> int:
+        """Take what has arrived. Returns the number of notifications."""
+
+    def ping(self) -> None: ...
 
 
 class Spinning(NoVerdict):
@@ -108,7 +121,7 @@ def _refuse_spinning(client: Client, seen: Look, busy: dict[Client, tuple[int, i
         busy[client] = seen.sleeps, used
     elif used - busy[client][1] > SPINNING * 10**9:
         raise Spinning(
-            f"the backend of {client.history.name} has run for {SPINNING} s of CPU time without "
+            f"the backend of {client.name} has run for {SPINNING} s of CPU time without "
             "a sleep or a byte for its client"
         )
 
@@ -130,13 +143,13 @@ def _signal(pids: list[int], number: signal.Signals) -> None:
             os.kill(pid, number)
 
 
-def wait_for_exit(pid: int) -> None:
+def wait_for_exit(pid: int, seconds: float = PATIENCE) -> None:
     """A backend gives up its slot on the way out, after the client has gone."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         try:
             os.kill(pid, 0)
         except ProcessLookupError:
             return
         time.sleep(0.0005)
-    raise NoVerdict(f"a backend was still there {PATIENCE} s after its client had left")
+    raise Spinning(f"a backend was still there {seconds} s after its client had left")

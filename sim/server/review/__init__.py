@@ -1,0 +1,1 @@
+"""Is a patched build worse than its base? docs/reference/review.md says how that is decided."""

@@ -1,0 +1,60 @@
+"""For each known fault a test that shows it, so that chance does not decide who has it."""
+
+from __future__ import annotations
+
+from sim.core.trace import Backend, Step
+from sim.notify import faults
+from sim.notify.machine import steps
+from sim.server.scripts.script import Line, Script
+from sim.server.stepping.schedule import PAGE, REAL, SMALLEST_QUEUE, Schedule
+from sim.server.stepping.sql import SMALL
+from sim.server.trials import Test
+
+
+def _schedule(*moves: Step | str, listener: str = "") -> Schedule:
+    """A move with no argument is its backend and its step."""
+    made = [
+        Step(backend=each.split()[0], step=each.split()[1]) if isinstance(each, str) else each
+        for each in moves
+    ]
+    backends = [
+        Backend(name=name, database="db1", channels=["a"] * (name == listener))
+        for name in sorted({each["backend"] for each in made})
+    ]
+    return Schedule(backends, 0, made)
+
+
+def _notify(name: str, channel: str = "a", size: int = SMALL, count: int = 1) -> Step:
+    return Step(backend=name, step=steps.PRE_COMMIT, notify=[[channel, size]] * count)
+
+
+_LISTEN = Step(backend="l", step=steps.PRE_COMMIT, listen=["a"])
+_FAILED_READ = (_notify("l"), "l Wake", "l ReadError")
+_OVERFLOW = "SELECT pg_notify('a', repeat('x', 7990) || i) FROM generate_series(1, 66) i"
+
+TESTS: dict[str, Test] = {
+    faults.FIRST_LISTEN: _schedule(
+        _notify("n"),
+        "n AppendPage",
+        "m Begin",
+        "m QueueUsage",
+        "m AdvanceTail",
+        _LISTEN,
+        "l Commit",
+    ),
+    faults.STAGED_LISTEN: _schedule(_LISTEN, "l Commit", _notify("n"), "n ChooseTargets"),
+    faults.FAILED_READ: _schedule(*_FAILED_READ, listener="l"),
+    faults.STUCK_ADVANCING: _schedule(
+        *_FAILED_READ, _notify("n", "b", PAGE // 2 + 4, REAL.segment_pages + 2), listener="l"
+    ),
+    faults.FULL_QUEUE: Script(
+        (
+            Line("l", "LISTEN a"),
+            Line("l", "BEGIN"),
+            Line("n", _OVERFLOW),
+            Line("l", "COMMIT"),
+            Line("n", "NOTIFY a"),
+        ),
+        max_pages=SMALLEST_QUEUE,
+    ),
+}
