@@ -1,4 +1,7 @@
-"""A fix for the lost first LISTEN. See docs/findings/first-listen.md."""
+"""The part of `pg18-fixed` that cures the lost first LISTEN, as a plugin.
+
+See docs/findings/first-listen.md.
+"""
 
 from dataclasses import replace
 
@@ -6,10 +9,10 @@ import sim
 
 
 class HoldTail(sim.Positions):
-    """The tail stops before the entries of a transaction that is still running."""
+    """The tail stops before the newest batch, until its notifier has chosen whom to signal."""
 
     def tail_limit(self, m) -> int:
-        return min((txn.before for txn in m.running), default=m.head)
+        return min((txn.before for txn in m.unannounced if txn.after == m.head), default=m.head)
 
 
 HOLD_TAIL = replace(

@@ -170,7 +170,13 @@ SendSignal(b) ==                                \* SignalBackends
                                ![b] = AfterSignals([@ EXCEPT !.targets = @ \ {l}])]
   /\ UNCHANGED <<bounds, slots, output>>
 
-NewTail == Min({head, TailLimit} \cup {Hold(slot[l]) : l \in Holders})
+(* Where the newest batch starts, until it has been announced. *)
+WriterHold ==
+  IF HoldTail = "listeners" THEN {}
+  ELSE {proc[b].txn.before :
+          b \in {c \in Backend : proc[c].txn.unannounced /\ proc[c].txn.after = head}}
+
+NewTail == Min({head, TailLimit} \cup WriterHold \cup {Hold(slot[l]) : l \in Holders})
 FirstKeptPage(pos) == Page(pos) - (Page(pos) % SegmentPages)
 
 (* Until the tail lock goes, `cursor' is the new tail. *)

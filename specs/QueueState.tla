@@ -34,6 +34,8 @@ CONSTANTS
   OnAbort           \* "silent", "signal", "signal-early"
 
 AppendAt == "before-commit"     \* or "after-commit"
+HoldTail == "listeners"         \* or "writer"
+LaggingReader == "skip"         \* or "wake"
 
 (* A model with no ReadError sets this to FALSE, and `replying' then adds no states. *)
 ReadsFail == TRUE

@@ -23,9 +23,12 @@ Reads(b, s, p) ==
   /\ slot' = [slot EXCEPT ![b] = s] /\ Becomes(b, p)
   /\ UNCHANGED <<bounds, listeners, several, helper, log>>
 
+(* The read clears wakeupPending, unless the scheme's own rule sets it. *)
+SetsPending(s) == OnBeginRead([s EXCEPT !.wakeupPending = FALSE]).wakeupPending
+
 BeginRead(b) ==                                 \* asyncQueueReadAllNotifications (Q)
   /\ At(b, "BeginRead") /\ UNCHANGED inbox
-  /\ Reads(b, [OnBeginRead(slot[b]) EXCEPT !.wakeupPending = FALSE],
+  /\ Reads(b, [OnBeginRead(slot[b]) EXCEPT !.wakeupPending = @ /\ SetsPending(slot[b])],
            IF Resume(slot[b]) = head THEN AfterRead(proc[b])
            ELSE [proc[b] EXCEPT !.pc = "TakeSnapshot",
                                 !.cursor = Resume(slot[b]), !.limit = head])

@@ -53,6 +53,10 @@ LaggardsToWake(others, lagging, passed) ==
          First({l \in others : /\ passed[l].pos # head
                                /\ Page(passed[l].pos) = Page(tail)})
 
+LaggingReaders(others, passed) ==
+  IF LaggingReader = "skip" THEN {}
+  ELSE {l \in others : passed[l].isAdvancing /\ FarBehind(passed[l].pos)}
+
 (* The slot of a listener that has been chosen. *)
 Pending(s) ==
   IF Signals \in {"wakeup-pending", "latency-target"}
@@ -69,7 +73,8 @@ Choose(b, Then(_)) ==
                     IF l \in chosen THEN OnChosen(slot[l])
                     ELSE IF l \in others THEN PassOver(slot[l], BatchStart(b, l), after)
                     ELSE slot[l]]} :
-  \E targets \in {chosen \cup LaggardsToWake(others, lagging, passed)} :
+  \E targets \in {chosen \cup LaggardsToWake(others, lagging, passed)
+                         \cup LaggingReaders(others, passed)} :
     /\ slot' = [l \in Backend |-> IF l \in targets THEN Pending(passed[l])
                                                    ELSE passed[l]]
     /\ helper' = (helper \/ (Laggards = "helper" /\ lagging # {}))

@@ -44,6 +44,6 @@ Endless_view ==
   <<stopPage % CleanupDelay, head - Floor, tail - Floor, {EntryView(pos) : pos \in Kept},
     listeners, several, helper, calm, left, [b \in Single |-> ProcView(b)],
     {<<Role[b].kind, ProcView(b),
-       Cardinality({c \in Twins[b] : proc[c].pc = proc[b].pc /\ ProcView(c) = ProcView(b)})>> :
-       b \in Twinned}>>
+       Cardinality({c \in Alike[b] : proc[c].pc = proc[b].pc /\ ProcView(c) = ProcView(b)})>> :
+       b \in Symmetric}>>
 =============================================================================

@@ -2,8 +2,8 @@
 ---- MODULE MC_pg18_steady ----
 EXTENDS MC
 Sessions == <<
-  [name |-> "n1", database |-> "db1", channels |-> {}, batches |-> {<<[channel |-> "a", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "a", size |-> 1], [channel |-> "b", size |-> 1]>>, <<[channel |-> "a", size |-> 1]>>, <<[channel |-> "b", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "b", size |-> 1], [channel |-> "b", size |-> 1]>>, <<[channel |-> "b", size |-> 1]>>}, changes |-> {}, may |-> {}, kind |-> 1, hurries |-> TRUE],
-  [name |-> "n2", database |-> "db1", channels |-> {}, batches |-> {<<[channel |-> "a", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "a", size |-> 1], [channel |-> "b", size |-> 1]>>, <<[channel |-> "a", size |-> 1]>>, <<[channel |-> "b", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "b", size |-> 1], [channel |-> "b", size |-> 1]>>, <<[channel |-> "b", size |-> 1]>>}, changes |-> {}, may |-> {}, kind |-> 1, hurries |-> TRUE],
-  [name |-> "l1", database |-> "db1", channels |-> {"a"}, batches |-> {}, changes |-> {}, may |-> {}, kind |-> 0, hurries |-> TRUE]>>
+  [name |-> "n1", database |-> "db1", channels |-> {}, batches |-> {<<[channel |-> "a", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "a", size |-> 1], [channel |-> "b", size |-> 1]>>, <<[channel |-> "a", size |-> 1]>>, <<[channel |-> "b", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "b", size |-> 1], [channel |-> "b", size |-> 1]>>, <<[channel |-> "b", size |-> 1]>>}, changes |-> {}, may |-> {}, kind |-> 1, reduced |-> TRUE],
+  [name |-> "n2", database |-> "db1", channels |-> {}, batches |-> {<<[channel |-> "a", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "a", size |-> 1], [channel |-> "b", size |-> 1]>>, <<[channel |-> "a", size |-> 1]>>, <<[channel |-> "b", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "b", size |-> 1], [channel |-> "b", size |-> 1]>>, <<[channel |-> "b", size |-> 1]>>}, changes |-> {}, may |-> {}, kind |-> 1, reduced |-> TRUE],
+  [name |-> "l1", database |-> "db1", channels |-> {"a"}, batches |-> {}, changes |-> {}, may |-> {}, kind |-> 0, reduced |-> TRUE]>>
 MCCast == Sessions
 ====

@@ -2,7 +2,7 @@
 (***************************************************************************)
 (* Clients that do whatever their situation permits.  A situation is data: *)
 (* see models/situations/, from which notifysim writes Cast.  The step     *)
-(* machine reads the same files, and sim/notify/checking/bounded.py is this module.   *)
+(* machine reads the same files, in sim/notify/checking/bounded.py.        *)
 (***************************************************************************)
 EXTENDS Properties
 
@@ -13,7 +13,7 @@ CONSTANTS
                 \*   changes  the <<listen, unlisten>> that it may commit
                 \*   may      what else: "begin", "abort", "mix" and so on
                 \*   kind     above 0, and equal, if they differ in name only
-                \*   hurries  may its interleavings be reduced?  See Hurried
+                \*   reduced  may its interleavings be reduced?  See Ample
   Entries,      \* notifications in all
   Commands,     \* disconnects and statements other than NOTIFY
   Overlap       \* backends at work at one time
@@ -31,11 +31,11 @@ Starts == [b \in Everyone |-> Role[b].channels]
 Clients == {b \in Everyone : Role[b].batches # {} \/ Role[b].changes # {} \/ Role[b].may # {}}
 Aborting == Who("abort")
 Failing == Who("read-error")
-Hurrying == {b \in Everyone : Role[b].hurries}
-Twinned == {b \in Hurrying : Role[b].kind > 0}
-Single == Everyone \ Twinned
-Twins == [b \in Everyone |-> {c \in Everyone : Role[c].kind = Role[b].kind /\ Role[b].kind > 0}]
-Elders == [b \in Everyone |-> {c \in Twins[b] : Numbers[c] < Numbers[b]}]
+Reduced == {b \in Everyone : Role[b].reduced}
+Symmetric == {b \in Reduced : Role[b].kind > 0}
+Single == Everyone \ Symmetric
+Alike == [b \in Everyone |-> {c \in Everyone : Role[c].kind = Role[b].kind /\ Role[b].kind > 0}]
+Elders == [b \in Everyone |-> {c \in Alike[b] : Numbers[c] < Numbers[b]}]
 MayAskUsage == Who("queue-usage") # {}
 
 MCBackend == Everyone
@@ -51,7 +51,7 @@ Spend(entries, commands) ==
 
 Commits(b, notify, listen, unlisten) ==
   /\ Len(notify) <= left.entries
-  /\ b \in Hurrying /\ listen = {} /\ notify # <<>> => WriterLockFree    \* see Unnoticed
+  /\ b \in Reduced /\ listen = {} /\ notify # <<>> => WriterLockFree    \* see Unnoticed
   /\ PreCommit(b, notify, listen, unlisten)
   /\ Spend(Len(notify), IF listen = {} /\ unlisten = {} THEN 0 ELSE 1)
 
@@ -89,7 +89,7 @@ MayFail(b) == left.errors > 0 /\ ReadError(b) /\ left' = [left EXCEPT !.errors =
 
 -----------------------------------------------------------------------------
 (***************************************************************************)
-(* Partial-order reduction.  A hurried backend takes its next step before  *)
+(* Partial-order reduction.  An ample backend takes its next step before   *)
 (* anyone else moves.  docs/reference/situations.md argues each case.      *)
 (***************************************************************************)
 
@@ -111,7 +111,7 @@ NobodyWants(page) ==
   \A l \in listeners : /\ Page(Resume(slot[l])) >= page
                        /\ MidRead(l) => Page(proc[l].cursor) >= page
 
-Hurried(b) ==
+Ample(b) ==
   \E pc \in {proc[b].pc} :
     CASE pc = "Idle" -> FALSE
       [] pc \in {"Register", "TakeWriterLock", "AppendPage", "LogPayloads", "Commit"} ->
@@ -140,9 +140,9 @@ Anyone ==
 
 (* A backend that has appended nothing and is no listener aborts without a trace. *)
 Next ==
-  /\ \E hurried \in {{b \in Hurrying : Hurried(b)}} :
-       IF hurried = {} THEN Anyone
-       ELSE \E b \in First(hurried) : \E pc \in {proc[b].pc} :
+  /\ \E ample \in {{b \in Reduced : Ample(b)}} :
+       IF ample = {} THEN Anyone
+       ELSE \E b \in First(ample) : \E pc \in {proc[b].pc} :
               \/ NextStep(b, pc) /\ UNCHANGED left
               \/ b \in listeners /\ MayAbort(b)
   /\ NextHistory
@@ -152,13 +152,13 @@ MCInit ==
   /\ left = [entries |-> Entries, commands |-> Commands,
              errors |-> IF Failing = {} THEN 0 ELSE Commands]
 
-(* Everything but `last', and but the names of twins.  They never listen, *)
-(* so no rule sees their ProcNumbers and only `probe' can name them.      *)
+(* Everything but `last', and but the names of symmetric sessions.  They  *)
+(* never listen, so only `probe' can name them.                           *)
 view ==
-  <<bounds, slots, output, owed, calm, left, IF probe \in Twinned THEN "" ELSE probe,
+  <<bounds, slots, output, owed, calm, left, IF probe \in Symmetric THEN "" ELSE probe,
     [b \in Single |-> proc[b]],
-    {<<Role[b].kind, probe = b, proc[b], Cardinality({c \in Twins[b] : proc[c] = proc[b]})>> :
-       b \in Twinned}>>
+    {<<Role[b].kind, probe = b, proc[b], Cardinality({c \in Alike[b] : proc[c] = proc[b]})>> :
+       b \in Symmetric}>>
 vars == <<state, history, left, last>>
 
 Spec == MCInit /\ [][Next]_vars

@@ -33,7 +33,7 @@ StepFindings(b, step) ==
             \cup If(~CommitOrder', "CommitOrder") \cup If(~Refines(b), "Refinement")
 
 (* Evidence that a pass is not empty: the steps taken, and the events without *)
-(* which a property could not have failed.  See TESTED_BY in survey.py.       *)
+(* which a property could not have failed.  See TESTED_BY in exhaustive.py.   *)
 Unwanted(b, pos) ==
   /\ queue[pos].channel # ""
   /\ proc[b].cursor <= PositionOf(pos) /\ PositionOf(pos) < proc[b].limit

@@ -70,9 +70,14 @@ def check(
         engine != "machine" and all(each.mechanism.spec(each) for each in case.models())
         for case in cases
     ]
-    if engine == "tlc" and not all(in_tla):
+    # A default situation may have no TLA+, as the spec keeps no order of statements.
+    by_protocol = {c.model.protocol.spec for c, tla in zip(cases, in_tla, strict=True) if tla}
+    if engine == "tlc" and not all(
+        in_tla if situations else (c.model.protocol.spec in by_protocol for c in cases)
+    ):
         raise InputError(
-            "--engine tlc needs a TLA+ module beside the plugin for each of its classes"
+            "--engine tlc needs a TLA+ module beside the plugin for each of its classes, and a "
+            "situation with no any-order"
         )
     if scheduler is None and any(in_tla):
         toolchain()  # fetch once, not in every worker
@@ -149,11 +154,17 @@ def write_tla(
         raise InputError("--write-tla needs a protocol")
     files: dict[str, str] = {}
     own: dict[str, str] = {}
+    left_out, written = [], set()
     for case in _cases(protocols, situations, bounds, None, wide=False):
         if not case.model.mechanism.spec(case.model):
-            raise InputError(f"the rules of {case.model.protocol.name} are not in TLA+")
+            left_out.append(case.model)
+            continue
         files |= plain.library_files(case.model)
         own |= plain.model_files(case.model)
+        written.add(case.model.protocol.spec)
+    for model in left_out:
+        if model.protocol.spec not in written or situations:
+            raise InputError(f"{model.protocol.name} in {model.situation_name} is not in TLA+")
     for name, text in (files | own).items():
         write_atomically(Path(folder, name), text)
     return [name for name in own if name.endswith(".tla")]

@@ -64,6 +64,8 @@ class Check(TypedDict, total=False):
     schedules: int
     termination_bounds: dict[str, int]
     overrides: list[str]
+    #: The fields that a user's hooks have used, and for which the search made room.
+    hooks_use: list[str]
     command: str
     #: By property, the real build that has repeated its counterexample.
     confirmed: dict[str, str]
@@ -71,6 +73,7 @@ class Check(TypedDict, total=False):
     changes: dict[str, int]
     why: str
     trace_steps: dict[str, int]
+    faults: dict[str, str]  # by property, where its shortest counterexample has a known cause
     # Of a real server.
     source: str
     server_version: str

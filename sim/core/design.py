@@ -75,9 +75,39 @@ def derived(origin: D, changes: Mapping[str, Any], name: str | None) -> D:
     )
 
 
+def described(design: Design, base: Design) -> str:
+    """How it differs from the protocol that it was made of, and what its own classes say."""
+    changes, said = [], []
+    for key, value in design.choices().items():
+        kind = type(value)
+        if value == base.choices().get(key):
+            continue
+        if not hasattr(value, "kind"):
+            changes.append(f"{key}={str(value).lower()}")
+            continue
+        changes.append(f"{key}={kind.__name__}")
+        # A dataclass with no docstring gets its signature as one.
+        doc = vars(kind).get("__doc__") or ""
+        if not (kind.__module__.startswith("sim.") or doc.startswith(f"{kind.__name__}(")):
+            said.append(" ".join(doc.partition("\n\n")[0].split()))
+    return " ".join([f"{base.name} with {', '.join(changes) or 'no change'}.", *said]).strip()
+
+
+def refuse_unknown_values(design: Design) -> None:
+    """dataclasses.replace takes any value, and a step would take a misspelt one for another."""
+    for owner in (design, *design.parts().values()):
+        bundled = next((e for e in type(owner).__mro__ if e.__module__.startswith("sim.")), object)
+        for name, hint in get_type_hints(bundled).items():
+            if get_origin(hint) is Literal and (value := getattr(owner, name)) not in get_args(
+                hint
+            ):
+                raise InputError(unknown(f"value of {name}", str(value), get_args(hint)))
+    design.validate()
+
+
 def kinds(part: object) -> dict[str, type]:
     """The bundled alternatives to a part, by name."""
-    found = [type(part).__mro__[-2]]
+    found = [[each for each in type(part).__mro__ if "kind" in vars(each)][-1]]
     for each in found:
         found += each.__subclasses__()
     bundled = (each for each in found if each.__module__.startswith("sim."))

@@ -27,6 +27,15 @@ class Violation(NamedTuple):
     backend: str  # the one that suffers
     message: str
     move: int  # how many had been made, with the one that showed it
+    fault: str = ""  # the name of its cause, if that is a known one
+
+
+class Misjudged(Exception):
+    """A user's rule has used a field that the search took it to ignore, so it must start again."""
+
+    def __init__(self, seen: frozenset[str]) -> None:
+        super().__init__(seen)
+        self.seen = seen
 
 
 #: Called in place of a move, with the function that makes it. Returns what that returns.
@@ -121,6 +130,10 @@ class Machine(ABC):
     def broken(self, move: Move) -> Iterable[str]:
         """The mechanism's claims that the move just made has shown to be false."""
         return ()
+
+    def fault(self, name: str) -> str:
+        """The known fault through which a property has failed, or a claim at the last move."""
+        return self.violations[name].fault if name in self.violations else ""
 
     def lighter(self, move: Move) -> Iterator[Move]:
         """Smaller forms of a move, for the shrinker."""

@@ -85,6 +85,8 @@ class Mechanism:
     #: By claim, how a counterexample to it ends; and the claims that are about liveness.
     failures: Mapping[str, str] = field(default_factory=dict)
     liveness: tuple[str, ...] = ()
+    #: The known faults, each as the rest of the sentence "This is NAME, ...".
+    faults: Mapping[str, str] = field(default_factory=dict)
     #: By property, the event that a search must have reached for it to have been tested.
     tested_by: Mapping[str, str] = field(default_factory=dict)
     situations: Mapping[str, Situation]
@@ -117,6 +119,9 @@ class Mechanism:
     def names(self, protocol: Design) -> Mapping[str, str]:
         """The properties that the monitor watches under this protocol, which may add its own."""
         return self.properties
+
+    def refuse_mistakes(self, protocol: Any) -> None:
+        """Raise InputError if a rule of a user's own would not take effect as it is written."""
 
     def situation(self, name: str) -> Situation:
         if name.lower() not in self.situations:
@@ -177,6 +182,10 @@ class Model:
     situation: Any = None
     #: An exhaustive search may leave out interleavings that cannot matter.
     reduced: bool = True
+    #: The known faults that do not count as violations.
+    excused: frozenset[str] = frozenset()
+    #: The fields that a user's hooks are known to use. None until a search has found out.
+    seen: frozenset[str] | None = None
 
     def machine(self) -> Machine:
         return self.mechanism.machine(self)

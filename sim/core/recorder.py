@@ -111,6 +111,10 @@ class Recorder:
         trace |= cast(Trace, self.machine.header(acted, self.complete))
         if violation:
             trace["victim"] = violation.backend
+        if fault := self.machine.fault(name or ""):
+            trace["fault"] = fault
+        if self.model.excused:
+            trace["excused"] = sorted(self.model.excused)
         return trace
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from sim.base import plugins
 from sim.base.errors import InputError, unknown
-from sim.core.design import PLAIN_NAME, Design, derived
+from sim.core.design import PLAIN_NAME, Design, derived, described, refuse_unknown_values
 from sim.core.mechanism import Mechanism, mechanisms
 
 
@@ -74,8 +74,28 @@ def as_named(design: Design) -> bool:
 
 
 def labelled(design: Design) -> Any:
-    """Without the claim to match a real build, if it has only inherited that."""
-    return design if as_named(design) else replace(design, evidence="model only")
+    """Without the name, the description and the evidence that it has only inherited."""
+    if as_named(design):
+        return design
+    taken = any(design.spec.partition(":")[0].lower() == each.name.lower() for each in protocols())
+    return _own(replace(design, name=f"{design.name}+changed") if taken else design, design.source)
+
+
+def _own(design: Design, source: str) -> Design:
+    """replace(PG19, ...) would otherwise pass for PG19, and for matching a real build."""
+    mechanism = owner(design)
+    mechanism.refuse_mistakes(design)
+    refuse_unknown_values(design)
+    rule = design.rule
+    inherited = (
+        each
+        for each in mechanism.designs
+        if each.rule == rule or (design.recipe and rule.startswith(f"{each.name} with "))
+    )
+    base = next(inherited, None)
+    if base or not rule:
+        rule = described(design, base or mechanism.designs[0])
+    return replace(design, evidence="model only", source=source, recipe="", rule=rule)
 
 
 def load_plugin(path: str | Path) -> list[Any]:
@@ -93,7 +113,7 @@ def load_plugin(path: str | Path) -> list[Any]:
             raise InputError(cause + ": each needs a plain name of its own" * bool(helpers))
     except InputError as error:
         del plugins.loaded[file]
-        raise InputError(error.cause, str(path)) from None
+        raise InputError(error.cause, error.file or str(path), error.line) from None
     for variable, each in helpers.items() if fresh else ():
         # Otherwise a forgotten name= would pass the bundled protocol off as the plugin's.
         if not variable.startswith("_") and not as_named(each):
@@ -115,7 +135,5 @@ def _defined(module: ModuleType, taken: frozenset[str]) -> tuple[list[Design], d
         elif new.setdefault(name, each) != each and not variable.startswith("_"):
             hint = "start a helper's variable with _"
             raise InputError(f"two protocols are called {each.name!r}; rename one, or {hint}")
-    # replace(PG19, ...) would otherwise inherit the claim to match a real build.
     source = Path(str(module.__file__)).name
-    own = [replace(e, evidence="model only", source=source, recipe="") for e in new.values()]
-    return own, helpers
+    return [_own(each, source) for each in new.values()], helpers

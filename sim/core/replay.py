@@ -75,8 +75,11 @@ def replay(
             message = saved.data.get("message", "")
     if other == own and not departure and name != saved.data.get("property"):
         departure = _first_difference(saved, shown.steps)
+    narrated = shown.trace(name, message)
+    if message and "fault" in saved.data:
+        narrated["fault"] = saved.data["fault"]
     return Replay(
-        shown.trace(name, message),
+        narrated,
         [{"property": each.property, "message": each.message} for each in found.values()],
         departure,
         own.name if other != own else None,
@@ -133,7 +136,7 @@ def _compare(
     departure = None
     for number, move in enumerate(made, 1):
         first.machine.make(move)
-        old, new = first.steps[-1], second.steps[-1] if _follow(second.machine, move) else None
+        old, new = first.steps[-1], second.steps[-1] if follow(second.machine, move) else None
         if departure is None and (
             new is None
             or first.machine.visible(trace_text.details(old))
@@ -145,7 +148,7 @@ def _compare(
     return second, departure
 
 
-def _follow(machine: Machine, move: Move) -> bool:
+def follow(machine: Machine, move: Move) -> bool:
     """Make the move, after any steps that this protocol puts before it."""
     order = list(machine.SOURCE)
     while not machine.allows(move):

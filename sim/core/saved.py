@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple, cast
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from sim.base.errors import InputError, unknown
 from sim.base.files import read_json
 from sim.core import registry
+from sim.core.design import Design
 from sim.core.machine import Move
 from sim.core.mechanism import Model, named
 from sim.core.trace import Trace
@@ -43,19 +45,21 @@ def read(trace: str | PathLike[str] | Mapping[str, Any]) -> tuple[Trace, str | N
     return cast(Trace, data), file
 
 
-def open_trace(data: Trace, file: str | None = None) -> Saved:
+def open_trace(data: Trace, file: str | None = None, protocol: Design | None = None) -> Saved:
+    """Under its own protocol, unless one is given."""
     try:
         mechanism = named(data.get("model"))
         _TRACE.validate_python(data, strict=True)
         if not data["steps"]:
             raise ValueError("steps: there is none")
         try:
-            protocol = registry.resolve(data["protocol"], of=mechanism)
+            protocol = protocol or registry.resolve(data["protocol"], of=mechanism)
         except InputError as error:
             raise InputError(f"{error.cause}; a plugin's protocol needs --plugin") from None
         if not data.get("complete", True):
             raise InputError("this is an excerpt of a long run; run its scenario to repeat it")
-        model = mechanism.saved(protocol, data)
+        excused = frozenset(data.get("excused", ()))
+        model = replace(mechanism.saved(protocol, data), excused=excused)
         machine = model.machine()
         if data.get("revision", 1) > machine.REVISION:
             raise InputError("a later notifysim wrote this trace; upgrade this one")

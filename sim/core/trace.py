@@ -111,6 +111,7 @@ class Trace(Setting, total=False):
     message: str
     victim: str
     fault: str  # the name of its cause, if that is a known one
+    excused: list[str]  # the known faults that were passed over on the way
     complete: bool
     steps: Required[list[Step]]
     # Of a real server.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 
 from sim.base.text import plural, printable
+from sim.core.mechanism import named
 from sim.core.trace import Step, Trace
 
 WIDTH = 72
@@ -54,7 +55,16 @@ def render(trace: Trace) -> str:
             lines.append((f"{number:>{margin - 2}}  " if i == 0 else " " * margin) + rails + line)
     if trace.get("message"):
         lines += ["", *_wrap(f"{trace.get('property') or 'Result'}: {trace['message']}.")]
+    if said := known_fault(trace):
+        lines += _wrap(said)
     return "\n".join(lines)
+
+
+def known_fault(trace: Trace) -> str:
+    """A sentence, if its cause has a name."""
+    if not (name := trace.get("fault")):
+        return ""
+    return f"This is {name}, {named(trace.get('model')).faults.get(name, 'a known fault')}."
 
 
 def paragraph(text: str, indent: str = "") -> str:

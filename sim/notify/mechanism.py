@@ -15,10 +15,12 @@ from sim.notify.checking.exhaustive import TESTED_BY, Survey
 from sim.notify.checking.schedules import Stalls
 from sim.notify.checking.sessions import Bounds
 from sim.notify.checking.spec import spec
+from sim.notify.faults import FAULTS
 from sim.notify.machine.machine import properties
 from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.machine.state import Geometry
 from sim.notify.protocols.catalog import BUNDLED
+from sim.notify.protocols.plugins import refuse_mistakes
 from sim.notify.protocols.protocol import Protocol
 from sim.notify.scripts.advice import run_advised
 from sim.notify.timed.run import run_workload
@@ -30,6 +32,9 @@ from sim.scenario import Scenario
 class _Notify(Mechanism):
     def names(self, protocol: Any) -> Mapping[str, str]:
         return properties(protocol)
+
+    def refuse_mistakes(self, protocol: Any) -> None:
+        refuse_mistakes(protocol)
 
     def situation(self, name: str) -> situations.Situation:
         return situations.situation(name)
@@ -93,6 +98,7 @@ NOTIFY = _Notify(
         "TailCatchesUp": "no server step is enabled, yet a listener holds the tail far behind",
     },
     liveness=("EventuallyDelivered", "TailCatchesUp"),
+    faults={name: str(each) for name, each in FAULTS.items()},
     tested_by=TESTED_BY,
     situations=situations.SITUATIONS,
     bounds=Bounds(),

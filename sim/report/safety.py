@@ -1,7 +1,7 @@
 """How each protocol of a comparison stands: by its own runs, and by the verdicts on record.
 
 Even the protocol in use today fails in some situations, so a verdict makes another unsafe only
-where that baseline holds.
+where that baseline holds, or fails for another cause.
 """
 
 from __future__ import annotations
@@ -41,6 +41,14 @@ class Standing:
         return UNSAFE if self.unsafe else UNCHECKED if self.unchecked else ""
 
 
+def _failure(check: Check, name: str) -> tuple[str, str, str]:
+    return name, check["situation"], check.get("faults", {}).get(name, "")
+
+
+def _failures(checks: Iterable[Check]) -> set[tuple[str, str, str]]:
+    return {_failure(check, name) for check in checks for name in having(check, FAILS)}
+
+
 def entrant(run: Run) -> str:
     """What a run is called in a comparison. A server's has the name of its model otherwise."""
     if run.get("source") == "server":
@@ -69,13 +77,12 @@ class Safety:
         same = runs[0].get("evidence") in (None, self._evidence.get(name))
         checks = self.known.get(name, []) if same else []
         before = self.known.get(self.baseline, [])
-        theirs = {(each, check["situation"]) for check in before for each in having(check, FAILS)}
-        ours = {(each, check["situation"]) for check in checks for each in having(check, FAILS)}
+        theirs, ours = _failures(before), _failures(checks)
         found: dict[str, list[Check]] = {}
         shared: dict[str, list[Check]] = {}
         for check in sorted(checks, key=lambda each: not each.get("confirmed")):
             failed = having(check, FAILS)
-            own = [each for each in failed if (each, check["situation"]) not in theirs]
+            own = [each for each in failed if _failure(check, each) not in theirs]
             for each in telling(check, own):
                 found.setdefault(each, []).append(check)
             for each in (e for e in telling(check, failed) if e not in own):

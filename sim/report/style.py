@@ -50,6 +50,8 @@ LOOKS = {
     "v31": Look("#77aadd", "d", MIXED),
     "advancing-till": Look("#aaaa00", "p", SOLID),
     "wal": Look("#44bb99", "D", DASHED),
+    "pg18-fixed": Look("#555555", "o", DASHED),
+    "pg19-fixed": Look("#225599", "s", DASHED),
     # Other models never share a chart with those above.
     "idle-mask": Look("#000000", "o", SOLID),
     "round-robin": Look("#e69f00", "^", DASHED),

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from sim.base.text import plural, some
 from sim.core import registry
-from sim.core.check import Check, CheckResult, verdicts_of
+from sim.core.check import Check, CheckResult, traces_of, verdicts_of
 from sim.core.mechanism import named
 
 HOLDS, FAILS, UNTESTED, UNSEEN, OPEN = "holds", "FAILS", "not tested", "none found", "inconclusive"
@@ -75,8 +75,11 @@ def findings(check: Check) -> list[tuple[str, list[str]]]:
         found = [("BREAKS", counted(check)), ("fixes", fixed)]
         rest = OPEN if check.get("no_verdict") else "no regression" + " found" * hunted(check)
         found = [each for each in found if each[1]] or [(rest, [])]
+        found += [("known, as in the baseline:", check["excused"])] if "excused" in check else []
     else:
         found = [(overall(check), having(check, FAILS))]
+        if known := list({t["fault"]: 0 for t in traces_of(check).values() if "fault" in t}):
+            found.append(("known fault:", known))
         if having(check, FAILS) and having(check, HOLDS) and not having(check, OPEN):
             found.append(("the rest hold", []))
     untested = having(check, UNTESTED)
@@ -175,7 +178,9 @@ def conclusion(data: CheckResult) -> str:
     if data.get("skipped"):
         said.append(f"--fail-fast left out {plural(data['skipped'], 'more model')}.")
     if shared := {n: 0 for each in checks for n in having(each, FAILS) if n not in counted(each)}:
-        said.append(f"Not counted, where {before} fails too or is undecided: {some(shared)}.")
+        said.append(
+            f"Not counted, as {before} fails in the same way or is undecided: {some(shared)}."
+        )
     used = {word for each in checks for word in words(each).values()}
     if UNSEEN in used:
         said.append("A hunt tries only some schedules, so finding nothing proves nothing.")

@@ -6,17 +6,22 @@ import gc
 import time
 from array import array
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
+from sim.base.errors import InputError
 from sim.core.check import Check
-from sim.core.machine import Machine, Move
+from sim.core.machine import Machine, Misjudged, Move
 from sim.core.mechanism import Model
 from sim.core.recorder import trace_of
-from sim.search.verdicts import Enough, too_late, verdicts
+from sim.search.verdicts import Enough, Shared, too_late, verdicts
 
 MOST_STATES = 10_000_000
+#: One move in so many is made twice, to catch a rule that depends on more than the state.
+_REPEATED = 61
+T = TypeVar("T")
 
 
 class Exploration:
@@ -32,17 +37,28 @@ class Exploration:
         machine, numbers = self.machine, self.numbers
         frontier: deque[tuple[int, Any, list[Move]]] = deque()
         frontier.append((0, machine.save(), list(machine.choices())))
+        first, made = frontier[0][1], 0
         while frontier:
             source, saved, moves = frontier.popleft()
             for move in moves:
-                machine.load(saved)
-                machine.violations.clear()
-                machine.take(move)
-                target = numbers.setdefault(machine.fingerprint(), len(numbers))
+                after, made = self._after(saved, move), made + 1
+                if made % _REPEATED == 0 and self._after(saved, move) != after:
+                    raise InputError(
+                        f"{move.step} gave two results from one state: a rule depends on chance, "
+                        "or on state that a search cannot restore"
+                    )
+                target = numbers.setdefault(after, len(numbers))
                 if target == len(self._into):
                     self._into.append((source, move))
                     frontier.append((target, machine.save(), list(machine.choices())))
                 yield source, move, target
+        machine.load(first)  # its last chance to object to what the search has assumed
+
+    def _after(self, saved: Any, move: Move) -> Hashable:
+        self.machine.load(saved)
+        self.machine.violations.clear()
+        self.machine.take(move)
+        return self.machine.fingerprint()
 
     def path(self, state: int) -> list[Move]:
         """A shortest one."""
@@ -53,16 +69,40 @@ class Exploration:
         return moves[::-1]
 
 
+def until_unsurprised(search: Callable[[Model], T], model: Model) -> T:
+    """Search again whenever a user's rule turns out to use more of the state."""
+    while True:
+        try:
+            return search(model)
+        except Misjudged as error:
+            model = replace(model, seen=error.seen)
+
+
 def explore(
     model: Model,
     *,
     time_limit: float | None = None,
     enough: Enough | None = None,
+    shared: Shared | None = None,
     most_states: int = MOST_STATES,
+) -> Check:
+    deadline = time.monotonic() + (time_limit or float("inf"))
+    limits = time_limit, deadline, most_states
+    return until_unsurprised(lambda each: _explore(each, enough, shared, *limits), model)
+
+
+def _explore(
+    model: Model,
+    enough: Enough | None,
+    shared: Shared | None,
+    time_limit: float | None,
+    deadline: float,
+    most_states: int,
 ) -> Check:
     machine, mechanism = model.machine(), model.mechanism
     search = Exploration(machine)
-    deadline = time.monotonic() + (time_limit or float("inf"))
+    #: By state, the shared failures on the way to it. Only a run's first is asked about.
+    passed: list[frozenset[str]] = [frozenset()]
     found: dict[str, list[Move]] = {}
     reached: set[str] = set()
     sources, targets = array("l"), array("l")
@@ -73,10 +113,17 @@ def explore(
                 sources.append(source)
                 targets.append(target)
             reached.update(machine.events(move))
+            over = passed[source]
             for name in (*machine.violations, *machine.broken(move)):
-                if name not in found:
-                    found[name] = [*search.path(source), move]
-                    stopped = stopped or bool(enough and enough(name))
+                if name not in found and name not in over:
+                    moves = [*search.path(source), move]
+                    if shared and shared(name, model, moves):
+                        over |= {name}
+                    else:
+                        found[name] = moves
+                        stopped = stopped or bool(enough and enough(name))
+            if target == len(passed):
+                passed.append(over)
             if time.monotonic() > deadline:
                 problem = too_late(time_limit)
             elif target >= most_states:
@@ -91,13 +138,13 @@ def explore(
         if trace := trace_of(model, moves, name, mechanism.failures.get(name, "")):
             traces[name] = trace
         else:
-            problem = f"{name} failed once but not again; a rule may keep state only in the slots"
+            raise InputError(f"{name} failed once but not again, so a rule keeps hidden state")
     decided = () if stopped else [*mechanism.names(model.protocol), *mechanism.claims]
-    return verdicts(model, traces, decided=decided, reached=reached, problem=problem) | {
-        "method": "machine",
-        "engine": "machine",
-        "states": len(search.numbers),
-    }
+    check = verdicts(model, traces, decided=decided, reached=reached, problem=problem)
+    check |= {"method": "machine", "engine": "machine", "states": len(search.numbers)}
+    if model.seen:
+        check["hooks_use"] = sorted(model.seen)
+    return check
 
 
 def _has_cycle(states: int, sources: array[int], targets: array[int]) -> bool:

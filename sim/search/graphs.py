@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from sim.base.errors import NoVerdict
-from sim.core.check import Check
+from sim.core.check import Check, verdicts_of
 from sim.core.machine import Move
 from sim.core.mechanism import Model
 from sim.search import tla
-from sim.search.explore import Exploration
+from sim.search.explore import Exploration, explore, until_unsurprised
 from sim.search.survey import spec_of, survey
 from sim.search.tla import Record
 from sim.search.tlc import run_tlc
-from sim.search.verdicts import verdicts
+from sim.search.verdicts import Enough, Shared, verdicts
 
 _NODE = re.compile(r'^(-?\d+) \[label="((?:[^"\\]|\\.)*)"', re.MULTILINE)
 _EDGE = re.compile(r"^(-?\d+) -> (-?\d+)", re.MULTILINE)
@@ -36,6 +37,10 @@ class Numbering(dict[Record, int]):
 
 
 def machine_graph(model: Model, numbers: Numbering) -> Graph:
+    return until_unsurprised(partial(_machine_graph, numbers=numbers), model)
+
+
+def _machine_graph(model: Model, numbers: Numbering) -> Graph:
     machine = replace(model, reduced=False).machine()
     shared = [numbers[Record(machine.state())]]  # by the exploration's own numbers
     graph = Graph()
@@ -96,21 +101,36 @@ def compare(model: Model, machine_model: Model | None = None) -> dict[str, Any]:
     }
 
 
-def agreed_survey(model: Model, **options: Any) -> Check:
-    """`survey`, but a plugin's module must first say the same as its Python, at tiny bounds."""
-    spec = spec_of(model)
-    if spec.overrides:
-        try:
-            problem = compare(model.mechanism.tiny(model)).get("difference", "")
-            problem = problem and f"the Python rule and the TLA+ module differ: {problem}"
-        except NoVerdict as error:
-            problem = str(error)
-        if problem:
-            found = verdicts(model, {}, reached=(), problem=problem)
-            return found | {
-                "method": "tlc",
-                "engine": "tlc",
-                "overrides": list(spec.overrides),
-                "states": 0,
-            }
-    return survey(model, **options)
+def agreed_survey(
+    model: Model,
+    *,
+    time_limit: float | None = None,
+    workers: int = 1,
+    enough: Enough | None = None,
+    shared: Shared | None = None,
+) -> Check:
+    """`survey`, but a plugin's module must say the same as its Python.
+
+    The Python is searched first. That shows what the rule reads, and so how far TLC may reduce.
+    """
+    if model.excused or shared:  # only the step machine knows the causes of failures
+        return explore(model, time_limit=time_limit, enough=enough, shared=shared)
+    by_tlc = partial(survey, time_limit=time_limit, workers=workers, enough=enough)
+    if not (overrides := list(spec_of(model).overrides)):
+        return by_tlc(model)
+    python = explore(model, time_limit=time_limit, enough=enough)
+    differ = "the Python rule and the TLA+ module differ: "
+    try:
+        problem = compare(model.mechanism.tiny(model)).get("difference", "")
+        problem = problem and differ + problem
+    except NoVerdict as error:
+        problem = str(error)
+    if not (problem := problem or python.get("no_verdict", "")):
+        check = by_tlc(replace(model, seen=frozenset(python.get("hooks_use", ()))))
+        ours, theirs = verdicts_of(python), verdicts_of(check)
+        apart = [name for name in ours if {ours[name], theirs[name]} == {"holds", "violated"}]
+        if not apart:
+            return check
+        problem = f"{differ}only one of them breaks {apart[0]}"
+    found = verdicts(model, {}, reached=(), problem=problem)
+    return found | {"method": "tlc", "engine": "tlc", "overrides": overrides, "states": 0}

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from sim.core.check import Check, Verdict
+from sim.core.machine import Move
 from sim.core.mechanism import Model
 from sim.core.trace import Trace
 
 #: Asked of each violation as it is found: may the search stop here?
 Enough = Callable[[str], bool]
+#: Asked of each run that first breaks a property: is that the baseline's failure, to pass over?
+Shared = Callable[[str, Model, Sequence[Move]], bool]
 
 
 def verdicts(

@@ -193,7 +193,7 @@ def test_marks_follow_the_verdicts_on_record_and_the_run(monkeypatch):
     assert labels(result) == ["pg18", "pg19 †", "direct", "alt1 ‡"]
     verdicts = [line.split("clean  ")[1] for line in str(result).splitlines() if "clean  " in line]
     assert verdicts == ["has faults", "unsafe", "as pg18", "not checked"]
-    assert labels(sim.run(script, protocols=[changed])) == ["direct ‡"]
+    assert labels(sim.run(script, protocols=[changed])) == ["direct+changed ‡"]
     assert labels(sim.run(RELISTEN, protocols=["pg18", "direct"])) == ["pg18", "direct †"]
 
 

@@ -46,7 +46,7 @@ def test_it_says_why_a_later_notify_succeeds():
     [
         ("relisten_after_unread_signal", "alt1", "set since statement 3", "reset_on_register=true"),
         ("idle_on_other_channel", "alt1-v20", "n's ChooseTargets", "wake_by_pos=true"),
-        ("overflow_no_listener_usage", "pg19", "No listener holds", "on_abort=signal"),
+        ("overflow_no_listener_usage", "pg19", "No listener holds", "pg19-fixed"),
     ],
 )
 def test_the_fix_that_is_offered_mends_the_script(name, protocol, cause, change):

@@ -48,13 +48,15 @@ def measure(
 ) -> tuple[Check, dict[str, Trace]]:
     """The row as a search fills it in today, and its counterexamples as bare moves."""
     model = model_of(row)
-    check = survey(model) if engine == "tlc" else explore(model, most_states=most_states)
+    by_tlc = engine == "tlc" and model.mechanism.spec(model)
+    check = survey(model) if by_tlc else explore(model, most_states=most_states)
     if "no_verdict" in check and not (engine == "machine" and check["states"] > most_states):
         raise NoVerdict(f"{key(row)}: {check['no_verdict']}")
     traces = check["counterexamples"] | check["claim_counterexamples"]
     filled = {name: row[name] for name in _GIVEN if name in row}
     filled |= {name: check.get(name) for name in _FOUND}
     filled["trace_steps"] = {name: len(trace["steps"]) for name, trace in traces.items()}
+    filled["faults"] = {name: each["fault"] for name, each in traces.items() if "fault" in each}
     return cast(Check, filled), {
         f"{key(row)}/{name}": _bare(trace) for name, trace in traces.items()
     }
@@ -84,7 +86,13 @@ def _cut_off(row: Check) -> bool:
 def _cell(row: Check) -> str:
     builds = manifest.confirmed(row)
     names = [
-        (f"**{name}**" if name in row["properties"] else f"*{name}*") + " ✓" * (name in builds)
+        (f"**{name}**" if name in row["properties"] else f"*{name}*")
+        + " ✓" * (name in builds)
+        + (
+            f" ({row['faults'][name]})"
+            if name in row["faults"] and name in row["properties"]
+            else ""
+        )
         for name in violated(row)
     ]
     return "<br>".join(names + ["inconclusive"] * _cut_off(row)) or "holds"
@@ -127,6 +135,7 @@ def page(expected: dict[str, Any]) -> str:
         'A cell names what fails: a **property**, or *refinement or a liveness claim*. "holds" '
         "means that nothing does within the situation's bounds; each situation leaves some "
         'properties untested. "inconclusive" is a search cut off at the states shown below. '
+        "A name in brackets is the known fault that the shortest counterexample shows. "
         "✓ marks a counterexample that a real build has "
         "[repeated](confirmed.md).",
         *(part for each in mechanisms().values() for part in _section(each, rows)),

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cache, partial
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from sim.api.searching import run_jobs
@@ -21,7 +22,7 @@ from sim.notify.protocols.protocol import Protocol
 from sim.search import hunt as hunting
 from sim.search.baseline import Searcher, judge
 from sim.search.explore import explore
-from sim.search.verdicts import Enough, verdicts
+from sim.search.verdicts import Enough, Shared, verdicts
 from tools.studies import markdown, publish
 
 WRONG = ("positions", "wakeups", "local_state")
@@ -57,11 +58,11 @@ def hooks(protocol: Protocol) -> list[str]:
     return found
 
 
-def _hunt(model: Model, enough: Enough | None = None) -> Check:
+def _hunt(model: Model, enough: Enough | None = None, shared: Shared | None = None) -> Check:
     """`hunt`, but for shortening its traces, which takes longer than finding them."""
-    search = hunting.Hunt(model, hunting.EXAMPLES, None)
-    search.run(1, enough)
-    found = {name: trace_of(p.model, p.made, name) for name, (p, *_) in search.shortest.items()}
+    search = hunting.Hunt(model, None, shared)
+    search.run(Random(1), hunting.EXAMPLES, enough)
+    found = {name: trace_of(*runs[0], name) for name, runs in search.shortest.items()}
     return verdicts(model, {name: trace for name, trace in found.items() if trace})
 
 

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
+from sim.base.errors import InputError
 from sim.core.machine import Move
 from sim.core.mechanism import Model
-from sim.notify.checking.sessions import Change, Role
+from sim.notify.checking.outside import outside_of
+from sim.notify.checking.plugin_state import PluginState
+from sim.notify.checking.sessions import Change, Role, in_order
 from sim.notify.checking.situations import backends
 from sim.notify.machine import steps
+from sim.notify.machine.hooks import QUERIES
 from sim.notify.machine.state import Backend
+from sim.notify.protocols.plugins import own_hooks
 from sim.notify.traces.adapter import Cast, Stage
 from sim.notify.traces.moves import Lists
 
@@ -29,12 +35,33 @@ class World(Stage):
         self.entries: int = bounds.entries
         self.commands: int = bounds.commands
         self.errors: int = bounds.commands * self.queue.reads_fail
+        self.plugin_state = PluginState(self.queue, self.cast)
+        if hooks := self.queue.own_hooks:
+            hooks.everyone = self.cast
+            hooks.notifiers = frozenset(b for b, role in self.roles.items() if not role.audible)
+            hooks.around = self._checked
+            hooks.seen.clear()  # nothing can have come between the moves so far
+            parts = own_hooks(model.protocol)
+            self._outside = outside_of(*(getattr(model.protocol, key) for key in parts))
+            self._selves = [vars(getattr(self.queue.protocol, key)) for key in parts]
+
+    def _checked(self, hook: str, call: Callable[[], Any]) -> Any:
+        if hook not in QUERIES:
+            return self._outside.call(hook, self._selves, call)
+        before = self.plugin_state.frozen().key
+        result = self._outside.call(hook, self._selves, call)
+        if self.plugin_state.frozen().key != before:
+            raise InputError(
+                f"{hook} changes slot.extra or what is kept on m, but the checks call it too, so "
+                "it may only read"
+            )
+        return result
 
     def apply(self, move: Move) -> None:
         step = move.step
         if step == steps.PRE_COMMIT:
             self.entries -= len(move.arg.notify)
-            self.commands -= bool(move.arg.listen or move.arg.unlisten)
+            self.commands -= any(move.arg[1:])
         elif step == steps.READ_ERROR:
             self.errors -= 1
         elif step in COMMANDS.values():
@@ -51,27 +78,29 @@ class World(Stage):
         found, room = super().enabled(), self.has_room()
         if not room:
             found = [each for each in found if each.step not in (steps.WAKE, steps.RESET_LATCH)]
-        twins = set()
+        alike = set()
         for b, role in self.roles.items():
             if b.pc is not steps.IDLE:
                 found += self.faults(b) if role.may else ()
             elif room:
                 found += [Move(b.name, steps.END)] * b.in_transaction
                 # Of idle sessions that differ in name only, the first goes.
-                twin = role.kind, b.try_advance_tail, b.in_transaction
-                if (self.entries or self.commands) and not (role.kind and twin in twins):
-                    twins.add(twin)
+                key = role.kind, b.try_advance_tail, b.in_transaction
+                if (self.entries or self.commands) and not (role.kind and key in alike):
+                    alike.add(key)
                     found += (*self.commits(b), *self.commands_of(b))
         return found
 
     def changes(self, b: Backend) -> list[Change]:
         """It UNLISTENs only channels that it is on, and LISTENs on one again only in a mix."""
         role = self.roles[b]
+        if "any-order" in role.may and self.commands:
+            return [in_order(each.actions, b.channels) for each in role.changes]
         return [
-            (listen, unlisten)
-            for listen, unlisten in (role.changes if self.commands else ())
-            if b.channels.union(listen).issuperset(unlisten)
-            and ("mix" in role.may or b.channels.isdisjoint(listen))
+            each
+            for each in (role.changes if self.commands else ())
+            if b.channels.union(each.listen).issuperset(each.unlisten)
+            and ("mix" in role.may or b.channels.isdisjoint(each.listen))
         ]
 
     def commits(self, b: Backend) -> Iterator[Move]:

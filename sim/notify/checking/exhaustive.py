@@ -1,19 +1,26 @@
-"""A world under exhaustive search, with what models/tlc/Survey.tla adds to the situations."""
+"""A bounded model under exhaustive search, with what models/tlc/Survey.tla adds to it."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from sim.core.machine import Move
+from sim.core.machine import Misjudged, Move
 from sim.core.mechanism import Model
 from sim.notify.checking import reduction
 from sim.notify.checking.bounded import World
+from sim.notify.checking.plugin_state import Frozen
 from sim.notify.checking.projection import project
-from sim.notify.checking.snapshots import Snapshot, Snapshots
-from sim.notify.machine import steps
-from sim.notify.machine.state import QUEUE_FULL, Backend, Entry
+from sim.notify.checking.snapshots import Layout, Snapshot, Snapshots
+from sim.notify.machine import fields, steps
+from sim.notify.machine.causes import Causes
+from sim.notify.machine.hooks import ANYTHING, Hooks
+from sim.notify.machine.machine import Machine
+from sim.notify.machine.monitor import Monitor
+from sim.notify.machine.state import QUEUE_FULL, Backend, Entry, Transaction
+from sim.notify.protocols.plugins import own_hooks
 from sim.search.tla import Record
 
 #: By property or claim, an event without which it could not have failed.
@@ -31,34 +38,57 @@ TESTED_BY = {
     "TailCatchesUp": "SleeperCouldLag",
 }
 
-# Fields that no step changes, and those that no bundled rule reads.
-_FIXED = frozenset(
-    {"protocol", "geometry", "page_size", "positions", "signals", "per_entry", "reads_fail"}
-    | {"internals", "has_latch", "commit_step", "asserts"}
-    | {"helper", "monitor", "machine", "violations", "name", "number", "database"}
-    | {"on_interrupt", "on_deliver", "on_timer", "on_half_full", "on_fatal"}
-    | {"end", "channel", "payload", "socket_room"}
-)
-_COUNTERS = frozenset(
-    {"moves", "connections", "commits", "notifications", "signals_sent", "wakeups_by_cause"}
-    | {"peak_pages", "wakeups", "useful_wakeups", "wakeups_at_delivery", "deliveries", "cause"}
-    | {"ever_registered", "tag", "wal_reads"}
-)
-# What the fingerprint has in another form.
-_RESTATED = frozenset(
-    {"entries", "backends", "txn", "rank", "error", "owed_floor", "reason", "laggards", "choosing"}
-    | {"writer_lock", "tail_lock", "signalling", "sent_to", "listening", "audience", "creditors"}
-    | {"probe", "_newest", "_undecided"}
-)
-_TABLES = frozenset({"channel_map", "timers", "flagged"})
 _OWN = ("entries", "commands", "errors", "archive", "written", "inbox", "calm")
+_NONE: frozenset[str] = frozenset()
+#: The fingerprint has `listening` and `probe` by backend. The rest follows from the history here.
+_MONITOR = ("listening", "audience", "creditors", "probe", "_newest", "_undecided")
+#: Where a user's hook has these, it can get at any transaction unwatched.
+_TO_TRANSACTIONS = frozenset({"m.entries", "slot.snapshot", *reduction.FAR_REACHING})
+
+
+def _layouts(model: Model) -> dict[type, Layout]:
+    """A derived field tells states apart only if a user's hook reads it."""
+    counted = set(model.seen or ())
+    if counted & _TO_TRANSACTIONS:
+        counted |= {f"txn.{name}" for name in fields.ALL["txn"]}
+    if model.excused:
+        counted |= {"slot.read_failed", "slot.announced"}
+
+    def layout(prefix: str) -> Layout:
+        names = {name: f"{prefix}.{name}" for name in fields.ALL[prefix] - {"extra"}}
+        ordered = counted & fields.UNORDERED
+        if model.protocol.writer_lock != "commit" or model.seen is not None:
+            ordered.add("m.unannounced")
+        return Layout(
+            [name for name, whole in names.items() if whole not in fields.FIXED],
+            [name for name, whole in names.items() if whole in fields.DERIVED - counted],
+            [name for name, whole in names.items() if whole in ordered],
+        )
+
+    # A hook that gets at entries might change any of their fields.
+    entry = Entry.__slots__ if counted & _TO_TRANSACTIONS else ("at", "carries", "sent_to")
+    return {
+        Machine: layout("m"),
+        Backend: layout("slot"),
+        Transaction: layout("txn"),
+        Entry: Layout(entry),
+        Monitor: Layout(_MONITOR, _MONITOR),
+        Causes: Layout(("passed", "missed")),
+    }
 
 
 class Survey(World):
     """It keeps the history that the spec keeps and the machine forgets."""
 
     def __init__(self, model: Model) -> None:
+        if own_hooks(model.protocol) and model.seen is None:
+            model = replace(model, seen=frozenset())
         super().__init__(model)
+        self._snapshots = Snapshots(_layouts(model))
+        #: What the plugin keeps, as of so many calls of its hooks; and a copy of each such value.
+        self._kept = self.plugin_state.frozen(), -1
+        self._copies: dict[Hashable, Any] = {}
+        self._last = Move("", "")
         self.archive: tuple[Entry, ...] = ()  # deleted ones too
         self.written: tuple[Hashable, ...] = ()
         self.inbox: dict[Backend, tuple[int, ...]] = dict.fromkeys(self.roles, ())
@@ -74,7 +104,7 @@ class Survey(World):
     def apply(self, move: Move) -> None:
         m, head = self.queue, self.queue.head
         self._sent.clear()
-        self._taken = None
+        self._taken, self._last = None, move
         if move.step == steps.CHOOSE_TARGETS:
             txn = m.backends[move.backend].txn
             assert txn is not None
@@ -101,19 +131,19 @@ class Survey(World):
     # The reduction.
 
     @cached_property
-    def _hurrying(self) -> list[Backend]:
-        names = reduction.hurrying(self.model)
+    def _reduced(self) -> list[Backend]:
+        names = reduction.reduced_sessions(self.model)
         return [b for b in self.roles if b.name in names]
 
     def choices(self) -> list[Move]:
         m = self.queue
-        for b in self._hurrying:
-            if b.pc is not steps.IDLE and self._hurried(b):
+        for b in self._reduced:
+            if b.pc is not steps.IDLE and self._is_ample(b):
                 # One that has appended nothing and is no listener aborts without a trace.
                 return [Move(b.name, b.pc), *(self.faults(b) if b.registered else ())]
         if not m.writer_lock:
             return self.enabled()
-        waiting = {b.name for b in self._hurrying}
+        waiting = {b.name for b in self._reduced}
         return [
             each
             for each in self.enabled()
@@ -121,7 +151,7 @@ class Survey(World):
             or not (each.backend in waiting and each.arg.notify and not each.arg.listen)
         ]
 
-    def _hurried(self, b: Backend) -> bool:
+    def _is_ample(self, b: Backend) -> bool:
         m, pc = self.queue, b.pc
         if pc is steps.TAKE_SNAPSHOT:
             return not self.faults(b) and all(txn.before >= b.limit for txn in m.running)
@@ -137,17 +167,6 @@ class Survey(World):
 
     # States.
 
-    @cached_property
-    def _names(self) -> frozenset[str] | None:
-        return reduction.names_read(self.model.protocol)
-
-    @cached_property
-    def _snapshots(self) -> Snapshots:
-        """A plugin's rule may read more than the bundled ones, and that tells states apart too."""
-        names = _COUNTERS | _TABLES if self._names is None else self._names
-        ignored = _RESTATED | (_COUNTERS - names)
-        return Snapshots(_FIXED, ignored, {"unannounced", *_TABLES & names})
-
     def _take(self) -> dict[Any, Snapshot]:
         if self._taken is None:
             m = self.queue
@@ -156,37 +175,79 @@ class Survey(World):
             if m.logged:
                 things += [each for txn in txns for each in txn.entries]
                 things += [each for entry in self.archive for each in entry.carries]
+            if self.model.excused:
+                things.append(m.monitor.causes)
+            if m.own_hooks:
+                things += m.helper, *self._freeze(m.own_hooks).refers
             self._taken = self._snapshots.take(things)
         return self._taken
 
+    def _freeze(self, hooks: Hooks) -> Frozen:
+        """What the plugin keeps. Here the search also learns that it has assumed too much."""
+        frozen, calls = self._kept
+        if calls != hooks.calls or frozen.refers:
+            frozen = self.plugin_state.frozen()
+            self._kept = frozen, hooks.calls
+            if any(each in hooks.notifiers or type(each) is not Backend for each in frozen.refers):
+                hooks.seen |= {ANYTHING, "m.entries"}
+            if not hooks.seen <= (known := self.model.seen or frozenset()):
+                raise Misjudged(known | hooks.seen)
+        return frozen
+
     def save(self) -> Any:
-        return self._take(), [getattr(self, name) for name in _OWN]
+        taken, frozen, kept = self._take(), self._kept[0], None
+        if self.queue.own_hooks:
+            # Equal values may refer to transactions of different runs.
+            key = frozen.key, *frozen.refers
+            if key not in self._copies:
+                self._copies[key] = frozen, self.plugin_state.copy(frozen)
+            kept = self._copies[key]
+        return taken, [getattr(self, name) for name in _OWN], kept
 
     def load(self, saved: Any) -> None:
-        if saved[0] is not self._taken:
-            self._taken = saved[0]
-            self._snapshots.restore(saved[0])
-            vars(self).update(zip(_OWN, saved[1], strict=True))
+        taken, own, kept = saved
+        if hooks := self.queue.own_hooks:
+            frozen, copy = kept
+            if self._kept != (frozen, hooks.calls):
+                if self._freeze(hooks) != frozen:
+                    self.plugin_state.restore(copy, frozen)
+                self._kept = frozen, hooks.calls
+        if taken is not self._taken:
+            self._taken = taken
+            self._snapshots.restore(taken)
+            vars(self).update(zip(_OWN, own, strict=True))
 
     def fingerprint(self) -> Hashable:
-        """The spec's `view`: twins have no names."""
+        """The spec's `view`: symmetric sessions have no names."""
         m, taken, number = self.queue, self._take(), self._snapshots.number
         ranks = [e.txn.rank for e in self.archive]
         order = sorted({0, *ranks, *(b.txn.rank for b in self.cast if b.txn and b.txn.notify)})
         own: list[int] = []
-        twins: list[int] = []
+        symmetric: list[int] = []
         for b, role in self.roles.items():
             key: tuple[Hashable, ...] = role.kind, taken[b].number, b is m.monitor.probe
+            if (
+                asked := m.monitor.listening.get(b, _NONE)
+            ) != b.channels:  # a rule may get it wrong
+                key += (frozenset(asked),)
             if txn := b.txn:
                 rank = order.index(txn.rank) if txn.notify else txn.rank > 0
                 refused = txn.error == QUEUE_FULL and not (txn.aborting or txn.aborted)
                 key += (taken[txn].number, rank, refused, m.writer_lock is b)
-            if b.targets and self._names != frozenset():  # Signals.send is told why
+            if b.targets and m.own_hooks:  # Signals.send is told why
                 key += (b.reason, *(each in b.laggards for each in b.targets))
-            (twins if role.kind and b in self._hurrying else own).append(number(key))
+            (symmetric if role.kind and b in self._reduced else own).append(number(key))
         history = self.written, *map(order.index, ranks), *self.inbox.values()
         left = self.entries, self.commands, self.errors, self.calm
-        return taken[m].number, number(history), number(left), *own, *sorted(twins)
+        if self.model.excused:
+            own.append(taken[m.monitor.causes].number)
+        if m.own_hooks:
+            frozen = self._kept[0]
+            others = [m.helper, *frozen.refers]
+            if (self.model.seen or frozenset()) & _TO_TRANSACTIONS:
+                others += [each for entry in self.archive for each in (entry, entry.txn)]
+            own.append(number((frozen.key, *(taken[each].number for each in others))))
+        return taken[m].number, number(history), number(left), *own, *sorted(symmetric)
 
     # What a move shows.
 
@@ -217,25 +278,39 @@ class Survey(World):
         elif step == steps.APPEND_PAGE and b and b.pc in (steps.ABORT, steps.ADVANCE_TAIL):
             yield "QueueFull"
 
-    def broken(self, move: Move) -> Iterator[str]:
+    def broken(self, move: Move) -> Iterable[str]:
         """The claims, which the monitor does not watch."""
-        m = self.queue
+        return [name for name, fault in self._failures(move) if fault not in self.model.excused]
+
+    def fault(self, name: str) -> str:
+        if name not in self.model.mechanism.claims:
+            return super().fault(name)
+        found = (fault for each, fault in self._failures(self._last) if each == name)
+        return min((each for each in found if each not in self.model.excused), default="")
+
+    def _failures(self, move: Move) -> Iterator[tuple[str, str]]:
+        """Each with the known fault that causes it, if one does."""
+        m, causes = self.queue, self.queue.monitor.causes
         if self.violations.keys() & {"NoDuplicate", "OnlyCommitted", "CommitOrder"}:
-            yield "Refinement"
+            yield "Refinement", ""
         elif self._sent:
-            newest = max((e.txn.rank, abs(e.at)) for e in self._sent)
-            if any(
-                (e.txn.rank, abs(e.at)) < newest for e in m.backends[move.backend].owed.values()
-            ):
-                yield "Refinement"
+            newest, b = max((e.txn.rank, abs(e.at)) for e in self._sent), m.backends[move.backend]
+            for entry in b.owed.values():
+                if (entry.txn.rank, abs(entry.at)) < newest:
+                    yield "Refinement", causes.of_loss(b, entry)
         if m.timers or any(b.pc is not steps.IDLE or m.next_step(b) for b in m.backends.values()):
             return
-        if any(b.owed and not b.in_transaction for b in self.roles):
-            yield "EventuallyDelivered"
+        for b in self.roles:
+            for entry in () if b.in_transaction else b.owed.values():
+                ahead = entry.at >= m.positions.resume(m, b) or entry.at < 0
+                yield "EventuallyDelivered", (causes.of_wait if ahead else causes.of_loss)(b, entry)
         if self.calm and not m.open_transactions:
-            holds = map(m.positions.hold_of(m), m.positions.holders(m))
-            if min(m.positions.tail_limit(m), m.head, *holds) < m.horizon(m.head):
-                yield "TailCatchesUp"
+            horizon, hold = m.horizon(m.head), m.positions.hold_of(m)
+            if m.positions.tail_limit(m) < horizon:
+                yield "TailCatchesUp", ""
+            for b in m.positions.holders(m):
+                if hold(b) < horizon:
+                    yield "TailCatchesUp", causes.of_pin(b)
 
 
 def _is_for(b: Backend, entry: Entry) -> bool:

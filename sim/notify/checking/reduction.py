@@ -1,76 +1,39 @@
-"""Partial-order reduction: Hurried, of models/tlc/Situations.tla, and when it may be used.
+"""Partial-order reduction: Ample, of models/tlc/Situations.tla, and when it may be used.
 
 docs/reference/situations.md argues each case.
 """
 
 from __future__ import annotations
 
-import ast
-import re
-import sys
-from collections.abc import Iterator
-from functools import cache
-from pathlib import Path
-
-from sim.base.files import read_text
 from sim.core.mechanism import Model
-from sim.notify.machine import steps
+from sim.notify.machine import fields, steps
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Backend
 from sim.notify.protocols.internals import Internals
-from sim.notify.protocols.protocol import Protocol
+from sim.notify.protocols.plugins import own_hooks
 
-#: What a rule would have to read to tell that a backend was hurried: one that can listen, which
-#: hooks are handed, and any at all. `proc` is the spec's name for both.
-_OF_LISTENERS = frozenset(
-    {"pc", "txn", "in_transaction", "cursor", "limit", "snapshot", "page_copy", "replying"}
-    | {"owed", "deliveries", "useful_wakeups", "next_step", "inbox"}
-)
-_OF_ANYONE = frozenset(
-    {"backends", "writer_lock", "tail_lock", "open_transactions", "quiet", "holds", "monitor"}
-    | {"stop_page", "stopPage", "entries", "moves", "proc", "vars", "__dict__"}
-)
+#: Through these a hook gets at entries, or at backends that do not listen.
+FAR_REACHING = frozenset({"slot.owed", "slot.page_copy", "slot.targets", "slot.laggards"})
 _BEFORE_APPEND = frozenset(
     {steps.REGISTER, steps.TAKE_WRITER_LOCK, steps.APPEND_PAGE, steps.LOG_PAYLOADS, steps.COMMIT}
 )
 
 
-def names_read(protocol: Protocol) -> frozenset[str] | None:
-    """Every attribute that its plugins' files mention, or None if their source is not at hand."""
-    rules = [cls for part in protocol.parts().values() for cls in type(part).__mro__[:-1]]
-    found: set[str] = set()
-    for rule in rules:
-        if not rule.__module__.startswith("sim.notify."):
-            file = Path(getattr(sys.modules.get(rule.__module__), "__file__", None) or "")
-            if not file.is_file():
-                return None
-            found |= _names_in(file)
-            if (module := file.with_name(f"{rule.__name__}.tla")).is_file():
-                found.update(re.findall(r"\w+", read_text(module)))
-    return frozenset(found)
+def reduced_sessions(model: Model) -> list[str]:
+    """The sessions whose interleavings may be reduced, as no rule of the protocol could tell.
 
-
-@cache
-def _names_in(file: Path) -> frozenset[str]:
-    def names(node: ast.AST) -> Iterator[str]:
-        if isinstance(node, ast.Attribute):
-            yield node.attr
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            yield from node.value.split(".")  # for getattr and attrgetter
-        elif isinstance(node, ast.Name) and node.id == "vars":
-            yield node.id
-
-    return frozenset(name for node in ast.walk(ast.parse(read_text(file))) for name in names(node))
-
-
-def hurrying(model: Model) -> list[str]:
-    """The sessions whose interleavings may be reduced, as no rule of the protocol could tell."""
-    names = names_read(model.protocol) if model.reduced else None
-    if names is None or names & _OF_ANYONE:
+    For a user's rules that rests on the fields which their hooks have used. Up to the first use
+    of another, the reduced search and the whole one hand them the same values, so both get there.
+    """
+    if not model.reduced or (own_hooks(model.protocol) and model.seen is None):
         return []
-    roles = model.situation.cast(model.bounds)
-    watched = names & _OF_LISTENERS or type(model.protocol.internals) is not Internals
-    return [each.name for each in roles if not (each.audible and watched)]
+    used = (model.seen or frozenset()) - fields.UNORDERED
+    if used & FAR_REACHING or not all(each.startswith(("slot.", "txn.")) for each in used):
+        return []
+    watched = any(each.startswith("slot.") for each in used)
+    watched = watched or type(model.protocol.internals) is not Internals
+    sessions = model.situation.cast(model.bounds)
+    return [each.name for each in sessions if not (each.audible and watched)]
 
 
 def unnoticed(m: Machine, b: Backend) -> bool:

@@ -4,15 +4,19 @@ Picking each step at random almost never holds one backend still while another t
 which is what these races need. So every backend runs on as far as it can, unless a turn has set
 it a trap: it then stalls just before that step until a later turn lets it go. Each schedule also
 draws its own odds, since a fault may need much of one kind of move and none of another.
+
+A race that needs several stalls is still rare. So most schedules start as an earlier one did, up to
+a turn that led somewhere seldom seen, and only then go their own way.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from random import Random
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sim.core.machine import Move
 from sim.core.mechanism import Model
@@ -22,9 +26,6 @@ from sim.notify.machine.state import Backend
 from sim.notify.traces import moves
 from sim.notify.traces.moves import Lists
 from sim.search.walk import Played, Walk
-
-if TYPE_CHECKING:
-    from hypothesis.strategies import SearchStrategy
 
 # The windows that matter most appear twice.
 _COMMIT_TRAPS = (
@@ -56,35 +57,99 @@ _WEIGHTS = {
 }
 
 
+#: The shares of schedules that follow an earlier one, of those that follow it into an open race,
+#: and of the others that have few sessions. They were tuned on the known faults.
+_FOLLOWING, _RACING, _SMALL = 0.7, 0.6, 0.6
+
+
 class Schedule(NamedTuple):
-    turns: int
-    seed: int
-    small: bool = False  # the smallest cast in which races are still possible
+    seed: int  # for the sessions
+    turns: tuple[tuple[int, bool], ...]  # for each, a seed and whether it draws new odds
+    small: bool = False  # the fewest sessions with which races are still possible
 
 
 class Stalls(Walk):
-    def schedules(self) -> SearchStrategy[Schedule]:
-        from hypothesis import strategies as st
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        #: For each sight, the shortest way to it, and how many runs have come by.
+        self._ways: dict[Hashable, Schedule] = {}
+        self._sights: list[Hashable] = []
+        self._racing: list[Hashable] = []
+        self._visits: Counter[Hashable] = Counter()
 
-        # Two draws in all: Hypothesis spends longer on a draw than the machine does on a turn.
+    def play(self, random: Random) -> Played:
+        if self._sights and random.random() < _FOLLOWING:
+            some = self._racing if self._racing and random.random() < _RACING else self._sights
+            way = self._ways[min(random.choices(some, k=8), key=self._staleness)]
+            return self._played(way._replace(turns=way.turns + _seeds(random, 1, 4)))
         bounds = self.model.bounds
-        turns = st.sampled_from(range(3, 4 + bounds.entries + bounds.commands))
-        return st.builds(Schedule, turns, st.binary(min_size=8, max_size=8).map(int.from_bytes))
+        turns = _seeds(random, 3, 3 + bounds.entries + bounds.commands)
+        small = self.model.situation.exhaustive and random.random() < _SMALL
+        return self._played(Schedule(random.getrandbits(64), turns, small))
 
-    def short_schedules(self, random: Random) -> Iterator[Schedule]:
+    def _staleness(self, sight: Hashable) -> int:
+        """A short way leaves more of the bounds to spend."""
+        return self._visits[sight] + 4 * len(self._ways[sight].turns)
+
+    def short_runs(self, random: Random) -> Iterator[Played]:
         """Deleting from a long run seldom gives the shortest, as page numbers then shift."""
-        return (Schedule(random.randint(1, 7), random.getrandbits(64), True) for _ in range(1000))
+        for _ in range(1000):
+            yield self._played(Schedule(random.getrandbits(64), _seeds(random, 1, 7), small=True))
 
-    def play(self, schedule: Schedule) -> Played:
+    def _played(self, schedule: Schedule) -> Played:
         """Take the turns, then stop the traffic and drain."""
         random = Random(schedule.seed)
         run = _Run(_drawn(self.model, random, small=schedule.small), random)
-        for _ in range(schedule.turns):
+        seen: dict[Hashable, None] = {}
+        for count, (seed, anew) in enumerate(schedule.turns, 1):
+            random.seed(seed)
+            if anew:
+                run.draw_odds()
             run.turn()
+            for sight, racing in _sights(run.world):
+                seen[sight] = None
+                if (way := self._ways.get(sight)) is None:
+                    self._sights.append(sight)
+                    self._racing += [sight] * racing
+                if way is None or count <= len(way.turns):
+                    self._ways[sight] = schedule._replace(turns=schedule.turns[:count])
+        self._visits.update(seen.keys())
         run.drain()
         while move := run.world.next_move():
             run.make(move)
         return Played(run.world.model, run.world, run.made)
+
+
+def _seeds(random: Random, least: int, most: int) -> tuple[tuple[int, bool], ...]:
+    return tuple((random.getrandbits(32), turn == 0) for turn in range(random.randint(least, most)))
+
+
+def _sights(world: World) -> Iterator[tuple[Hashable, bool]]:
+    """How each session stands, with no names or numbers, and whether a race is open there.
+
+    One is open while shared memory says something of a listener that is not quite so, and a
+    notifier has yet to act on it; or while nothing holds the tail back.
+    """
+    m = world.queue
+    oldest = min((txn.before for txn in m.unannounced), default=m.head)
+    shared = bool(m.running), oldest < m.head, oldest < m.tail
+    for b, role in world.roles.items():
+        if role.audible:
+            pos = m.positions.resume(m, b) if b.registered else m.tail
+            reading = b.pc in (steps.TAKE_SNAPSHOT, steps.READ_PAGE, steps.READ_ENTRY)
+            moved = reading and b.cursor < pos
+            racing = (
+                moved
+                or (reading and pos == oldest)
+                or (b.is_advancing and b.pc is steps.IDLE)
+                or (b.pc in (steps.COMMIT, steps.APPLY_LISTENS) and b.registered and pos < m.head)
+                or (oldest < m.tail and not b.registered)
+            )
+            flags = b.registered, b.wakeup_pending, b.is_advancing, b.in_transaction, bool(b.owed)
+            yield (shared, b.pc, flags, pos < oldest, pos < m.head, moved), racing
+        elif b.pc is not steps.IDLE:
+            cleans = b.try_advance_tail or b.pc is steps.ADVANCE_TAIL
+            yield (shared, b.pc, cleans, bool(m.listeners)), cleans and not m.listeners
 
 
 def _drawn(model: Model, random: Random, *, small: bool) -> Model:
@@ -106,7 +171,11 @@ class _Run:
         self.queue = self.world.queue
         self.made: list[Move] = []
         self.traps: dict[Backend, str | None] = {}
+
+    def draw_odds(self) -> None:
+        random = self.random
         self.weights = [random.choice(each) for each in _WEIGHTS.values()]
+        self.read_errors = random.choice((0, 0.2, 0.6)) if self.world.errors else 0
         self.stalls = random.choice((0.2, 0.6, 0.9)), random.choice((0.1, 0.4, 0.8))
 
     def make(self, move: Move) -> None:
@@ -159,9 +228,13 @@ class _Run:
             return self.random.choices(found, weights)[0]
         if kind == "toggle":  # the first LISTEN, or the last UNLISTEN
             whole = [
-                (listen, unlisten)
-                for listen, unlisten in world.changes(b)
-                if (not listen and b.channels <= {*unlisten} if b.channels else not unlisten)
+                each
+                for each in world.changes(b)
+                if (
+                    not each.listen and b.channels <= {*each.unlisten}
+                    if b.channels
+                    else not each.unlisten
+                )
             ]
             return Move(b.name, steps.PRE_COMMIT, Lists((), *choice(whole))) if whole else None
         if kind == "notify" and (batch := self._batch(b)):
@@ -179,6 +252,9 @@ class _Run:
         return batches[self.random.randrange(count)] if count else ()
 
     def _next(self, b: Backend) -> Move | None:
+        if b.pc is steps.TAKE_SNAPSHOT and self.random.random() < self.read_errors:
+            for fault in self.world.faults(b):
+                return fault
         move = moves.next_move(self.queue, b)
         if move and move.step is steps.SEND_SIGNAL and len(b.targets) > 1:
             return move._replace(arg=self.random.choice(b.targets).name)

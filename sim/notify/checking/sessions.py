@@ -4,23 +4,39 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 from sim.core import bounds as core
 from sim.core.bounds import bound
-from sim.notify.machine.state import Geometry
+from sim.notify.machine.state import Geometry, net_effect
 from sim.notify.protocols.protocol import Protocol
+from sim.sql.statement import LISTEN, UNLISTEN, UNLISTEN_ALL
 
 ROOMY = 1000  # pages: more than any search can fill
 MOST_SESSIONS = 64
 MOST_CHANNELS = 8
 
 Batch = tuple[tuple[str, int], ...]  # channel and size
-Change = tuple[tuple[str, ...], tuple[str, ...]]  # LISTEN and UNLISTEN
+#: The longest list of LISTENs and UNLISTENs in one transaction, with `any-order`.
+_MOST_ACTIONS = 3
+
+
+class Change(NamedTuple):
+    """A transaction's LISTENs and UNLISTENs, as `Transaction` takes them."""
+
+    listen: tuple[str, ...]
+    unlisten: tuple[str, ...]
+    actions: tuple[tuple[str, str], ...] = ()
+
+
+def in_order(actions: tuple[tuple[str, str], ...], channels: Set[str]) -> Change:
+    """What these statements come to in a session that is on `channels`."""
+    listen, unlisten = net_effect(actions, channels)
+    return Change(tuple(sorted(listen)), tuple(sorted(unlisten)), actions)
 
 
 @dataclass(frozen=True)
@@ -100,7 +116,7 @@ class Role(NamedTuple):
     @property
     def audible(self) -> set[str]:
         """The channels that it can ever be on."""
-        return {*self.channels, *(channel for listen, _ in self.changes for channel in listen)}
+        return {*self.channels, *(channel for each in self.changes for channel in each.listen)}
 
     @property
     def notified(self) -> set[str]:
@@ -108,7 +124,7 @@ class Role(NamedTuple):
 
     @property
     def named_channels(self) -> set[str]:
-        return self.audible.union(self.notified, *(unlisten for _, unlisten in self.changes))
+        return self.audible.union(self.notified, *(each.unlisten for each in self.changes))
 
     @property
     def has_commands(self) -> bool:
@@ -129,10 +145,11 @@ def _role(name: str, part: Part, bounds: Bounds) -> Role:
     )
     sizes = sorted({min(size, bounds.page_size) for size in part.sizes})
     batches = _batches(notify, sizes, min(bounds.batch, bounds.entries))
-    changes: list[Change] = [((each,), ()) for each in listen]
-    changes += [((), (each,)) for each in unlisten]
-    if "mix" in part.may:
-        changes = list(product(_picks(listen), _picks(unlisten)))[1:]
+    changes = [Change((each,), ()) for each in listen] + [Change((), (each,)) for each in unlisten]
+    if "any-order" in part.may:
+        changes = [in_order(each, set()) for each in _lists(listen, unlisten)]
+    elif "mix" in part.may:
+        changes = [Change(*each) for each in product(_picks(listen), _picks(unlisten))][1:]
     return Role(name, part.database, part.listening, batches, tuple(changes), part.may)
 
 
@@ -150,6 +167,14 @@ def _batches(channels: Sequence[str], sizes: Sequence[int], most: int) -> tuple[
             for turns in (range(first, first + length), [first] * (length - 1) + [first + 1]):
                 found.append(tuple((channels[i % len(channels)], sizes[0]) for i in turns))
     return tuple(found)
+
+
+def _lists(listen: Sequence[str], unlisten: Sequence[str]) -> list[tuple[tuple[str, str], ...]]:
+    """Every short list of these statements and UNLISTEN *, in which none follows itself."""
+    statements = [(LISTEN, each) for each in listen] + [(UNLISTEN, each) for each in unlisten]
+    statements.append((UNLISTEN_ALL, ""))
+    every = (each for n in range(_MOST_ACTIONS) for each in product(statements, repeat=n + 1))
+    return [each for each in every if all(first != second for first, second in pairwise(each))]
 
 
 def _picks(channels: tuple[str, ...]) -> list[tuple[str, ...]]:

@@ -31,8 +31,8 @@ from sim.scenario.fields import At, Name, Strict, explain
 #: Those that catch most wrong rules for their time come first, for --fail-fast.
 _ORDER = (
     "joining", "peers", "laggards", "pages", "channels", "aborted-listen", "in-transaction",
-    "mixed", "aborts", "crowd", "databases", "first-listen", "steady", "relisten", "newcomers",
-    "read-error", "full", "anything",
+    "mixed", "listen-order", "aborts", "crowd", "databases", "first-listen", "full-newcomer",
+    "steady", "relisten", "newcomers", "read-error", "after-read-error", "full", "anything",
 )  # fmt: skip
 _COUNTS = ("notifiers", "listeners")
 #: For `hunt`: past an exhaustive search's reach.
@@ -65,6 +65,8 @@ class Situation(core.Situation):
             own = own.but({**wider, "commands": min(3 * own.commands, 32), **self.hunt})
         bounds = self.recounted(own.but(changes))
         roles = self.cast(bounds)
+        if changes and "cleanup_delay" not in changes and "first-listen" in self.needs:
+            bounds = _with_moving_tail(bounds, roles)
         if len({each.name for each in roles}) < len(roles):
             raise InputError(f"situation {self.name}: two sessions have the same name")
         if len(roles) > MOST_SESSIONS:
@@ -90,6 +92,15 @@ class Situation(core.Situation):
         return replace(bounds, **{name: found[name] for name in found.keys() - self.counts})
 
 
+def _with_moving_tail(bounds: Bounds, roles: tuple[Role, ...]) -> Bounds:
+    """A newcomer with no other listener starts at the tail, which must then be able to move."""
+    guarded = {each.database for each in roles if each.channels}
+    if all(each.database in guarded for each in roles if each.audible):
+        return bounds
+    pages = max(1, (bounds.entries - 1) // bounds.page_size)
+    return replace(bounds, cleanup_delay=min(bounds.cleanup_delay, pages))
+
+
 def _several(value: Any) -> Any:
     """One value stands for a list of one."""
     return [] if value is None else value if isinstance(value, list) else [value]
@@ -104,7 +115,7 @@ def _count(value: Any) -> Any:
 _Listed = BeforeValidator(_several)
 _Channels = Annotated[tuple[Name, ...], _Listed]
 _Size = Annotated[int, Field(strict=True, ge=1, le=16)]
-_May = Literal["begin", "queue-usage", "disconnect", "abort", "read-error", "mix"]
+_May = Literal["begin", "queue-usage", "disconnect", "abort", "read-error", "mix", "any-order"]
 
 
 class _Part(Strict):

@@ -40,11 +40,12 @@ def config(constants: Sequence[str], *lines: str) -> str:
 
 
 def spec(model: Model) -> Spec | None:
-    if (binding := bind(model.protocol)) is None:
-        return None
     bounds, roles = model.bounds, model.situation.cast(model.bounds)
-    hurrying = reduction.hurrying(model)
-    cast = ",\n  ".join(literal(_record(each, each.name in hurrying)) for each in roles)
+    # The spec keeps no order of a transaction's statements.
+    if any("any-order" in each.may for each in roles) or not (binding := bind(model.protocol)):
+        return None
+    reduced = reduction.reduced_sessions(model)
+    cast = ",\n  ".join(literal(_record(each, each.name in reduced)) for each in roles)
     sizes = {name: getattr(bounds, name) for name in ("entries", "commands", "overlap")}
     names = [name for each in roles for name in (each.name, *each.named_channels)]
     return Spec(
@@ -64,7 +65,7 @@ def spec(model: Model) -> Spec | None:
     )
 
 
-def _record(role: Role, hurries: bool) -> dict[str, object]:
+def _record(role: Role, reduced: bool) -> dict[str, object]:
     def channels(names: Sequence[str]) -> frozenset[str]:
         return frozenset(map(plain, names))
 
@@ -76,10 +77,10 @@ def _record(role: Role, hurries: bool) -> dict[str, object]:
             tuple(Record(channel=plain(channel), size=size) for channel, size in batch)
             for batch in role.batches
         },
-        "changes": {tuple(map(channels, change)) for change in role.changes},
+        "changes": {tuple(map(channels, change[:2])) for change in role.changes},
         "may": set(role.may),
         "kind": role.kind,
-        "hurries": hurries,
+        "reduced": reduced,
     }
 
 

@@ -5,13 +5,9 @@ Each takes the machine and the backend, sets the backend's next step, and return
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from sim.notify.machine import slots, steps, wal
+from sim.notify.machine.monitored import MonitoredQueue
 from sim.notify.machine.state import QUEUE_FULL, Backend, Entry, Transaction
-
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
 
 
 def _txn(b: Backend) -> Transaction:
@@ -19,14 +15,14 @@ def _txn(b: Backend) -> Transaction:
     return b.txn
 
 
-def start(m: Machine, b: Backend, txn: Transaction) -> None:
+def start(m: MonitoredQueue, b: Backend, txn: Transaction) -> None:
     if txn.listen and not (b.registered or b.channels):
         b.pc = steps.REGISTER
     else:
         after_register(m, b, txn)
 
 
-def register(m: Machine, b: Backend) -> int:
+def register(m: MonitoredQueue, b: Backend) -> int:
     """Exec_ListenPreCommit; one hold of NotifyQueueLock."""
     pos, catch_up, visited = m.positions.start(m, b)
     slots.register(m, b, pos)
@@ -37,14 +33,14 @@ def register(m: Machine, b: Backend) -> int:
     return visited
 
 
-def after_register(m: Machine, b: Backend, txn: Transaction) -> None:
+def after_register(m: MonitoredQueue, b: Backend, txn: Transaction) -> None:
     if txn.listen and m.protocol.staging != "none":
         b.pc = steps.STAGE_LISTEN
     else:
         _after_stage(m, b, txn)
 
 
-def stage_listen(m: Machine, b: Backend) -> int:
+def stage_listen(m: MonitoredQueue, b: Backend) -> int:
     """PrepareTableEntriesForListen: enter the channels before the commit."""
     txn = _txn(b)
     b.staged = txn.listen - b.channels
@@ -54,7 +50,7 @@ def stage_listen(m: Machine, b: Backend) -> int:
     return len(txn.listen)
 
 
-def _after_stage(m: Machine, b: Backend, txn: Transaction) -> None:
+def _after_stage(m: MonitoredQueue, b: Backend, txn: Transaction) -> None:
     if not txn.notify:
         b.pc = steps.COMMIT
     elif m.protocol.append_at == "after-commit":
@@ -66,14 +62,14 @@ def _after_stage(m: Machine, b: Backend, txn: Transaction) -> None:
         b.pc = steps.TAKE_WRITER_LOCK
 
 
-def take_writer_lock(m: Machine, b: Backend) -> int:
+def take_writer_lock(m: MonitoredQueue, b: Backend) -> int:
     """The heavyweight lock on "database 0", one for the cluster."""
     m.writer_lock = b
     b.pc = steps.LOG_PAYLOADS if m.protocol.append_at == "after-commit" else steps.APPEND_PAGE
     return 0
 
 
-def append_page(m: Machine, b: Backend) -> int:
+def append_page(m: MonitoredQueue, b: Backend) -> int:
     """asyncQueueIsFull and asyncQueueAddEntries; one hold of NotifyQueueLock."""
     txn = _txn(b)
     used = m.lag(m.tail)
@@ -102,7 +98,7 @@ def append_page(m: Machine, b: Backend) -> int:
     return written
 
 
-def _fill_page(m: Machine, b: Backend, txn: Transaction) -> int:
+def _fill_page(m: MonitoredQueue, b: Backend, txn: Transaction) -> int:
     page_end = (m.head // m.page_size + 1) * m.page_size
     written = 0
     while txn.appended < len(txn.notify) and m.head < page_end:
@@ -122,7 +118,7 @@ def _fill_page(m: Machine, b: Backend, txn: Transaction) -> int:
     return written
 
 
-def abort(m: Machine, b: Backend) -> int:
+def abort(m: MonitoredQueue, b: Backend) -> int:
     """AtAbort_Notify. The transaction still counts as running, and keeps the writer lock."""
     txn = _txn(b)
     txn.aborting = True
@@ -137,7 +133,7 @@ def abort(m: Machine, b: Backend) -> int:
     return 0
 
 
-def mark_aborted(m: Machine, b: Backend) -> int:
+def mark_aborted(m: MonitoredQueue, b: Backend) -> int:
     """ProcArrayEndTransaction. The entries stay, and so does tryAdvanceTail."""
     txn = _txn(b)
     txn.aborting, txn.aborted = False, True
@@ -151,21 +147,21 @@ def mark_aborted(m: Machine, b: Backend) -> int:
     return 0
 
 
-def _after_abort(m: Machine, b: Backend, txn: Transaction) -> None:
+def _after_abort(m: MonitoredQueue, b: Backend, txn: Transaction) -> None:
     if txn in m.unannounced:
         b.pc = steps.CHOOSE_TARGETS
     else:
         _finish(m, b)
 
 
-def mark_committed(m: Machine, b: Backend) -> int:
+def mark_committed(m: MonitoredQueue, b: Backend) -> int:
     """RecordTransactionCommit: the commit log says committed, and the ProcArray running."""
     _txn(b).recorded = True
     b.pc = steps.COMMIT
     return 0
 
 
-def commit(m: Machine, b: Backend) -> int:
+def commit(m: MonitoredQueue, b: Backend) -> int:
     """ProcArrayEndTransaction: from here on, new snapshots see the transaction."""
     txn = _txn(b)
     m.commits += 1
@@ -185,7 +181,7 @@ def commit(m: Machine, b: Backend) -> int:
     return 0
 
 
-def release_writer_lock(m: Machine, b: Backend) -> int:
+def release_writer_lock(m: MonitoredQueue, b: Backend) -> int:
     """Before any signal is sent, so two notifiers can signal in either order."""
     txn = _txn(b)
     m.writer_lock = None
@@ -198,14 +194,14 @@ def release_writer_lock(m: Machine, b: Backend) -> int:
     return 0
 
 
-def _at_commit(m: Machine, b: Backend, txn: Transaction) -> None:
+def _at_commit(m: MonitoredQueue, b: Backend, txn: Transaction) -> None:
     if txn.listen or txn.unlisten:
         b.pc = steps.APPLY_LISTENS
     else:
         _after_listens(m, b, txn)
 
 
-def apply_listens(m: Machine, b: Backend) -> int:
+def apply_listens(m: MonitoredQueue, b: Backend) -> int:
     """The first part of AtCommit_Notify. Holds NotifyQueueLock only to unregister."""
     txn = _txn(b)
     dropped = m.internals.drops_slot(b, txn)
@@ -220,14 +216,14 @@ def apply_listens(m: Machine, b: Backend) -> int:
     return len(txn.listen) + len(txn.unlisten)
 
 
-def _after_listens(m: Machine, b: Backend, txn: Transaction) -> None:
+def _after_listens(m: MonitoredQueue, b: Backend, txn: Transaction) -> None:
     if txn.notify:
         b.pc = steps.APPEND_COMMITTED if txn.logged else steps.CHOOSE_TARGETS
     else:
         after_signals(m, b)
 
 
-def after_signals(m: Machine, b: Backend) -> None:
+def after_signals(m: MonitoredQueue, b: Backend) -> None:
     if b.try_advance_tail:
         b.try_advance_tail = False
         b.pc = steps.ADVANCE_TAIL
@@ -235,13 +231,16 @@ def after_signals(m: Machine, b: Backend) -> None:
         _finish(m, b)
 
 
-def advance_tail(m: Machine, b: Backend) -> int:
+def advance_tail(m: MonitoredQueue, b: Backend) -> int:
     """The first part of asyncQueueAdvanceTail; one hold of NotifyQueueLock."""
     holders = m.positions.holders(m)
     b.cursor = min(m.positions.tail_limit(m), *map(m.positions.hold_of(m), holders), m.head)
+    if m.protocol.hold_tail == "writer":
+        b.cursor = min([b.cursor, *(txn.before for txn in m.unannounced if txn.after == m.head)])
     m.tail_lock = b
     if not m.internals.publishes_tail_last:
         m.tail = b.cursor
+        m.monitor.causes.tail_moved(b)
     if _first_kept_page(m, b.cursor) > m.stop_page:
         b.pc = steps.TRUNCATE
     else:
@@ -249,12 +248,12 @@ def advance_tail(m: Machine, b: Backend) -> int:
     return len(holders)
 
 
-def _first_kept_page(m: Machine, tail: int) -> int:
+def _first_kept_page(m: MonitoredQueue, tail: int) -> int:
     page = tail // m.page_size
     return page - page % m.geometry.segment_pages
 
 
-def truncate(m: Machine, b: Backend) -> int:
+def truncate(m: MonitoredQueue, b: Backend) -> int:
     """SimpleLruTruncate, under NotifyQueueTailLock alone."""
     first = _first_kept_page(m, b.cursor)
     segments = (first - m.stop_page) // m.geometry.segment_pages
@@ -266,21 +265,22 @@ def truncate(m: Machine, b: Backend) -> int:
     return segments
 
 
-def _after_truncate(m: Machine, b: Backend) -> None:
+def _after_truncate(m: MonitoredQueue, b: Backend) -> None:
     if m.internals.publishes_tail_last:
         b.pc = steps.PUBLISH_TAIL
     else:
         _after_tail(m, b)
 
 
-def publish_tail(m: Machine, b: Backend) -> int:
+def publish_tail(m: MonitoredQueue, b: Backend) -> int:
     """Store the tail that AdvanceTail worked out; one hold of NotifyQueueLock."""
     m.tail = b.cursor
+    m.monitor.causes.tail_moved(b)
     _after_tail(m, b)
     return 0
 
 
-def _after_tail(m: Machine, b: Backend) -> None:
+def _after_tail(m: MonitoredQueue, b: Backend) -> None:
     m.tail_lock = None
     b.cursor = 0
     if b.txn is None:  # pg_notification_queue_usage(), whose transaction goes on
@@ -291,7 +291,7 @@ def _after_tail(m: Machine, b: Backend) -> None:
         b.pc = steps.APPEND_PAGE
 
 
-def _finish(m: Machine, b: Backend) -> None:
+def _finish(m: MonitoredQueue, b: Backend) -> None:
     if _txn(b).aborting:
         b.pc = steps.MARK_ABORTED
         return

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from sim.core.machine import Violation
+from sim.notify.machine.causes import Causes
+from sim.notify.machine.queue import Queue
+from sim.notify.machine.state import Backend, Entry, Transaction
 from sim.notify.machine.steps import IDLE, MID_READ
-
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
-    from sim.notify.machine.state import Backend, Entry, Transaction
 
 PROPERTIES = {
     "NoTruncatedRead": "No listener reads a page of the queue that has been deleted.",
@@ -30,8 +30,12 @@ class Monitor:
     which calls `check_quiet` whenever the system may have come to rest.
     """
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Queue, asserting: Sequence[Any] = ()) -> None:
         self.machine = machine
+        self.asserting = asserting
+        self.causes = Causes(machine)
+        #: The known faults that it passes over, to look for failures without them.
+        self.excused: frozenset[str] = frozenset()
         self.violations: dict[str, Violation] = {}
         #: Channels as of each session's last Commit step, which is when it becomes owed.
         self.listening: dict[Backend, set[str]] = {}
@@ -41,10 +45,17 @@ class Monitor:
         self._newest: dict[Backend, tuple[int, int]] = {}
         self._undecided: dict[Backend, list[Entry]] = {}
 
-    def _report(self, name: str, backend: Backend, message: str) -> None:
-        if name not in self.violations:
+    def _report(self, name: str, backend: Backend, message: str, fault: str = "") -> None:
+        if name not in self.violations and fault not in self.excused:
             text = f"{backend.name} {message}"
-            self.violations[name] = Violation(name, backend.name, text, self.machine.moves)
+            self.violations[name] = Violation(name, backend.name, text, self.machine.moves, fault)
+
+    def counted(
+        self, b: Backend, entries: Iterable[Entry], cause: Callable[[Backend, Entry], str]
+    ) -> tuple[Entry, str] | None:
+        """The first that is not excused, and its fault. One with no known cause comes first."""
+        found = [(each, fault) for each in entries if (fault := cause(b, each)) not in self.excused]
+        return min(found, key=lambda e: (bool(e[1]), self._position(e[0])), default=None)
 
     def _what(self, entry: Entry) -> str:
         where = f"at {self.place(entry.at)}" if entry.at >= 0 else f"of commit {entry.txn.rank}"
@@ -175,11 +186,11 @@ class Monitor:
         resume = self.machine.positions.resume(self.machine, backend)
         if resume <= backend.owed_floor:
             return
-        first = min(backend.owed.values(), key=self._position)
-        backend.owed_floor = self._position(first)
-        if backend.owed_floor < resume:
-            what = self._what(first)
-            self._report("NoLost", backend, f"rests at {self.place(resume)} and never got {what}")
+        backend.owed_floor = min(map(self._position, backend.owed.values()))
+        behind = (each for each in backend.owed.values() if self._position(each) < resume)
+        if lost := self.counted(backend, behind, self.causes.of_loss):
+            said = f"rests at {self.place(resume)} and never got {self._what(lost[0])}"
+            self._report("NoLost", backend, said, lost[1])
 
     def aborted(self) -> None:
         self._decide_orders()
@@ -196,9 +207,9 @@ class Monitor:
         for backend in self.creditors:
             resume = self.machine.positions.resume(self.machine, backend)
             waiting = [each for each in backend.owed.values() if self._position(each) >= resume]
-            if waiting:
-                what = self._what(min(waiting, key=self._position))
-                self._report("NoStranded", backend, f"sleeps on, though it is owed {what}")
+            if first := self.counted(backend, waiting, self.causes.of_wait):
+                said = f"sleeps on, though it is owed {self._what(first[0])}"
+                self._report("NoStranded", backend, said, first[1])
 
     def read_nothing(self, backend: Backend, pos: int) -> None:
         page = pos // self.machine.page_size
@@ -211,7 +222,7 @@ class Monitor:
     # A plugin's own invariants.
 
     def check_invariants(self, actor: Backend) -> None:
-        for part in self.machine.asserts:
+        for part in self.asserting:
             for name, true in part.invariants(self.machine).items():
                 if not true:
                     self._report(name, actor, f"takes a step after which {name} is false")
@@ -219,7 +230,10 @@ class Monitor:
     # NoTailPin.
 
     def targets_chosen(self, notifier: Backend, txn: Transaction) -> None:
-        self.check_rest()
+        for each in self.creditors:
+            if txn.rank:
+                self.causes.announced(notifier, txn, each)
+            self.at_rest(each)
         m = self.machine
         horizon = m.horizon(txn.after)
         if horizon <= 0 or "NoTailPin" in self.violations:
@@ -242,8 +256,8 @@ class Monitor:
                     b,
                     f"holds the tail at {self.place(hold(b))}, {behind} pages behind, "
                     "and nobody will wake it",
+                    self.causes.of_pin(b),
                 )
-                return
 
     # QueueRecovers.
 
@@ -269,4 +283,5 @@ class Monitor:
                 "QueueRecovers",
                 backend,
                 "is refused one notification as the queue is full, though all was quiet",
+                self.causes.of_refusal(txn),
             )

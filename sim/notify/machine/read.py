@@ -6,9 +6,9 @@ A first LISTEN takes the same steps to catch up, with no channel yet and its `tx
 from __future__ import annotations
 
 from math import inf
-from typing import TYPE_CHECKING
 
-from sim.notify.machine import commit
+from sim.notify.machine import commit, slots
+from sim.notify.machine.monitored import MonitoredQueue
 from sim.notify.machine.state import (
     OUT_OF_MEMORY,
     PAGE_MISSING,
@@ -22,6 +22,7 @@ from sim.notify.machine.steps import (
     BEGIN_READ,
     END_READ,
     GO_IDLE,
+    GONE,
     IDLE,
     READ_ENTRY,
     READ_PAGE,
@@ -29,13 +30,10 @@ from sim.notify.machine.steps import (
     TAKE_SNAPSHOT,
 )
 
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
-
 _NOBODY: frozenset[Transaction] = frozenset()
 
 
-def wake(m: Machine, b: Backend) -> int:
+def wake(m: MonitoredQueue, b: Backend) -> int:
     """ProcessIncomingNotify. With no channel it returns before touching wakeupPending."""
     if b.in_transaction:  # ResetLatch, the only other step that an idle backend takes
         b.latch_reset = True
@@ -53,10 +51,12 @@ def wake(m: Machine, b: Backend) -> int:
     return 0
 
 
-def begin_read(m: Machine, b: Backend) -> int:
+def begin_read(m: MonitoredQueue, b: Backend) -> int:
     """Start of asyncQueueReadAllNotifications; one hold of NotifyQueueLock."""
     start = m.positions.begin_read(m, b)
-    b.wakeup_pending = False
+    if not (m.own_hooks and m.own_hooks.stored(b, "wakeup_pending")):
+        b.wakeup_pending = False
+    b.read_failed = b.announced = False
     if start == m.head:
         _finish(m, b)
     else:
@@ -66,7 +66,7 @@ def begin_read(m: Machine, b: Backend) -> int:
     return 0
 
 
-def take_snapshot(m: Machine, b: Backend) -> int:
+def take_snapshot(m: MonitoredQueue, b: Backend) -> int:
     """After the head was copied, so it knows of every transaction below the copy."""
     if m.protocol.reader == "waits":
         b.snapshot = m.running
@@ -74,7 +74,7 @@ def take_snapshot(m: Machine, b: Backend) -> int:
     return 0
 
 
-def read_error(m: Machine, b: Backend) -> None:
+def read_error(m: MonitoredQueue, b: Backend) -> None:
     """An error in GetLatestSnapshot, before the PG_TRY that would reach EndRead."""
     if m.protocol.on_read_error != "ignore":
         b.is_advancing = False
@@ -82,6 +82,7 @@ def read_error(m: Machine, b: Backend) -> None:
         b.wakeup_pending = True
         m.interrupt(b, "retry")
     forget_locals(b)
+    b.read_failed = True
     if b.txn:
         b.txn.error = OUT_OF_MEMORY
     b.pc = ABORT if b.txn else IDLE
@@ -89,7 +90,7 @@ def read_error(m: Machine, b: Backend) -> None:
     m.monitor.at_rest(b)
 
 
-def _nothing_there(m: Machine, b: Backend) -> None:
+def _nothing_there(m: MonitoredQueue, b: Backend) -> None:
     """The SLRU raises an error, which ends a first LISTEN's transaction, or else the session."""
     m.monitor.read_nothing(b, b.cursor)
     if b.txn:
@@ -97,11 +98,27 @@ def _nothing_there(m: Machine, b: Backend) -> None:
         b.txn.error = PAGE_MISSING
         b.pc = ABORT
     else:
-        m.exit(b)
+        proc_exit(m, b)
         m.on_fatal(b)
 
 
-def read_page(m: Machine, b: Backend) -> int:
+def proc_exit(m: MonitoredQueue, b: Backend) -> None:
+    """Whether the client has left or an error was FATAL."""
+    m.monitor.disconnected(b)
+    if b.in_transaction:
+        m.leave_transaction(b)
+    slots.unmap(m, b, b.channels)
+    b.channels = set()
+    slots.unregister_if_idle(m, b)
+    forget_locals(b)
+    m.timers.pop(b, None)
+    b.pc = GONE
+    b.interrupt = b.replying = b.latch_reset = b.try_advance_tail = False
+    b.signal_state = "idle"
+    del m.backends[b.name]
+
+
+def read_page(m: MonitoredQueue, b: Backend) -> int:
     """Copy one page from the SLRU, then asyncQueueProcessPageEntries."""
     cursor = b.cursor
     page = cursor // m.page_size
@@ -151,7 +168,7 @@ def _copy(entries: dict[int, Entry], pos: int, stop: int) -> dict[int, Entry]:
     return copy
 
 
-def _send(m: Machine, b: Backend, entry: Entry) -> bool:
+def _send(m: MonitoredQueue, b: Backend, entry: Entry) -> bool:
     """NotifyMyFrontEnd, unless the entry aborted. False if the client's socket is full."""
     if entry.txn.aborted:
         return True
@@ -167,7 +184,7 @@ def _send(m: Machine, b: Backend, entry: Entry) -> bool:
     return True
 
 
-def _deliver(m: Machine, b: Backend, entry: Entry) -> None:
+def _deliver(m: MonitoredQueue, b: Backend, entry: Entry) -> None:
     if b.socket_room != inf:
         b.socket_room -= message_size(entry)
     b.deliveries += 1
@@ -178,7 +195,7 @@ def _deliver(m: Machine, b: Backend, entry: Entry) -> None:
     m.on_deliver(b, entry)
 
 
-def read_entry(m: Machine, b: Backend) -> int:
+def read_entry(m: MonitoredQueue, b: Backend) -> int:
     """One entry, for schemes that publish as they go; one hold of NotifyQueueLock."""
     assert b.page_copy is not None
     entry = b.page_copy[b.cursor]
@@ -204,14 +221,14 @@ def read_entry(m: Machine, b: Backend) -> int:
     return 1
 
 
-def rewind_pos(m: Machine, b: Backend) -> int:
+def rewind_pos(m: MonitoredQueue, b: Backend) -> int:
     """Put pos back on a running transaction's entry; one hold of NotifyQueueLock."""
     b.pos = b.cursor
     _finish(m, b)
     return 0
 
 
-def _stop_reading(m: Machine, b: Backend) -> None:
+def _stop_reading(m: MonitoredQueue, b: Backend) -> None:
     b.page_copy = None
     if m.positions.per_entry == "before":
         _finish(m, b)
@@ -219,7 +236,7 @@ def _stop_reading(m: Machine, b: Backend) -> None:
         b.pc = END_READ
 
 
-def end_read(m: Machine, b: Backend) -> int:
+def end_read(m: MonitoredQueue, b: Backend) -> int:
     """End of asyncQueueReadAllNotifications; one hold of NotifyQueueLock.
 
     Until here others see the old position, so a blocked reader holds the tail.
@@ -229,7 +246,7 @@ def end_read(m: Machine, b: Backend) -> int:
     return 0
 
 
-def _finish(m: Machine, b: Backend) -> None:
+def _finish(m: MonitoredQueue, b: Backend) -> None:
     forget_locals(b)
     if b.txn is not None:
         commit.after_register(m, b, b.txn)
@@ -247,7 +264,7 @@ def forget_locals(b: Backend) -> None:
     b.page_copy = None
 
 
-def go_idle(m: Machine, b: Backend) -> int:
+def go_idle(m: MonitoredQueue, b: Backend) -> int:
     """The compare-and-swap from PROCESSING to IDLE. If it fails, Wake follows."""
     if b.signal_state == "signalled":
         m.interrupt(b, b.cause)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from sim.notify.machine.state import Backend, Transaction
+from sim.notify.machine.machine import Machine
+from sim.notify.machine.state import Backend, Transaction, net_effect
 from sim.sql import statement as kinds
 from sim.sql.connection import FATAL, TERMINATED, Commit, Connection
 from sim.sql.statement import Activity, Statement
-
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
 
 
 class Outcome(NamedTuple):
@@ -174,15 +172,6 @@ class Session:
             actions = actions[1:]
         if not actions:
             return Transaction(commit.notify) if commit.notify else None
-        listen: set[str] = set()
-        unlisten: set[str] = set()
-        for kind, channel in actions:
-            if kind == kinds.LISTEN:
-                listen.add(channel)
-                unlisten.discard(channel)
-            elif kind == kinds.UNLISTEN:
-                unlisten.add(channel)
-            else:
-                unlisten |= listen | self.backend.channels
+        listen, unlisten = net_effect(actions, self.backend.channels)
         ordered = (listen and unlisten) or (kinds.UNLISTEN_ALL, "") in actions
         return Transaction(commit.notify, listen, unlisten, actions if ordered else ())

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from sim.notify.machine import steps
 from sim.notify.machine.commit import after_signals
+from sim.notify.machine.monitored import MonitoredQueue
 from sim.notify.machine.state import Backend, Batch
 
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
 
-
-def choose_targets(m: Machine, b: Backend) -> int:
+def choose_targets(m: MonitoredQueue, b: Backend) -> int:
     """The locked part of SignalBackends; one hold of NotifyQueueLock."""
     txn = b.txn
     assert txn is not None
@@ -34,9 +30,13 @@ def choose_targets(m: Machine, b: Backend) -> int:
         chosen = set(targets)
         others = [each for each in bystanders if not each.wakeup_pending and each not in chosen]
         laggards = m.protocol.laggards.choose(m, others, batch)
+        if m.protocol.lagging_reader == "wake":
+            behind = (each for each in others if each.is_advancing and batch.far_behind(each.pos))
+            laggards = list(dict.fromkeys([*laggards, *behind]))
         targets += laggards
     m.signals.chosen(targets)
     m.unannounced.pop(txn, None)
+    m.choosing = m.helper
 
     targets.reverse()
     b.targets = targets
@@ -50,7 +50,7 @@ def choose_targets(m: Machine, b: Backend) -> int:
     return visited
 
 
-def send_signal(m: Machine, b: Backend) -> int:
+def send_signal(m: MonitoredQueue, b: Backend) -> int:
     """One turn of the unlocked loop of SignalBackends. Its own flag it sets directly."""
     target = b.targets.pop()
     calls = 0

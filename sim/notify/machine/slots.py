@@ -4,23 +4,19 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable
-from operator import attrgetter
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
-    from sim.notify.machine.state import Backend, Transaction
-
-number = attrgetter("number")
+from sim.notify.machine.monitored import MonitoredQueue
+from sim.notify.machine.state import Backend, Transaction, number
 
 
-def register(m: Machine, backend: Backend, pos: int) -> None:
+def register(m: MonitoredQueue, backend: Backend, pos: int) -> None:
     _reset(m, backend, pos)
     backend.registered = backend.ever_registered = True
     insort(m.listeners, backend, key=number)
+    m.monitor.causes.registered(backend)
 
 
-def unregister_if_idle(m: Machine, backend: Backend) -> None:
+def unregister_if_idle(m: MonitoredQueue, backend: Backend) -> None:
     """asyncQueueUnregister, once no channel is left. It never advances the tail."""
     if backend.registered and not backend.channels:
         unmap(m, backend, backend.stale)
@@ -30,13 +26,13 @@ def unregister_if_idle(m: Machine, backend: Backend) -> None:
         del m.listeners[bisect_left(m.listeners, backend.number, key=number)]
 
 
-def _reset(m: Machine, backend: Backend, pos: int) -> None:
-    backend.is_advancing = False
+def _reset(m: MonitoredQueue, backend: Backend, pos: int) -> None:
+    backend.is_advancing = backend.read_failed = backend.announced = False
     m.signals.reset(backend)
     m.positions.register(backend, pos)
 
 
-def change_channels(m: Machine, backend: Backend, txn: Transaction) -> None:
+def change_channels(m: MonitoredQueue, backend: Backend, txn: Transaction) -> None:
     """ApplyListens, for the session's own set and the map.
 
     A channel that is UNLISTENed again enters the map first, which may mark it for broadcast.
@@ -52,7 +48,7 @@ def change_channels(m: Machine, backend: Backend, txn: Transaction) -> None:
     unmap(m, backend, unmapped)
 
 
-def add_to_map(m: Machine, backend: Backend, channels: Iterable[str]) -> None:
+def add_to_map(m: MonitoredQueue, backend: Backend, channels: Iterable[str]) -> None:
     for channel in channels:
         key = backend.database, channel
         listeners = m.channel_map.setdefault(key, {})
@@ -60,7 +56,7 @@ def add_to_map(m: Machine, backend: Backend, channels: Iterable[str]) -> None:
         m.protocol.targets.joined(m, key, len(listeners))
 
 
-def unmap(m: Machine, backend: Backend, channels: Iterable[str]) -> None:
+def unmap(m: MonitoredQueue, backend: Backend, channels: Iterable[str]) -> None:
     for channel in channels:
         key = backend.database, channel
         listeners = m.channel_map.get(key)

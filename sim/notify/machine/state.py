@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from typing import NamedTuple, cast
 
 from sim.core import trace
@@ -80,6 +81,21 @@ class Transaction:
         ]
 
 
+def net_effect(actions: Iterable[tuple[str, str]], channels: Set[str]) -> tuple[set[str], set[str]]:
+    """A transaction's `listen` and `unlisten`, from its statements and the session's channels."""
+    listen: set[str] = set()
+    unlisten: set[str] = set()
+    for verb, channel in actions:
+        if verb == LISTEN:
+            listen.add(channel)
+            unlisten.discard(channel)
+        elif verb == UNLISTEN:
+            unlisten.add(channel)
+        else:
+            unlisten |= listen | channels
+    return listen, unlisten
+
+
 class Entry:
     """AsyncQueueEntry. A filler has no database."""
 
@@ -125,11 +141,39 @@ class Backend(Slot):
     """One server process: its slot and its local variables."""
 
     __slots__ = (
-        "cause", "channels", "cursor", "database", "deliveries", "ever_registered",
-        "in_transaction", "interrupt", "laggards", "latch_reset", "limit", "name", "number",
-        "owed", "owed_floor", "page_copy", "pc", "reason", "registered", "replying",
-        "signal_state", "snapshot", "socket_room", "staged", "stale", "targets",
-        "try_advance_tail", "txn", "useful_wakeups", "wakeups", "wakeups_at_delivery",
+        "announced",
+        "cause",
+        "channels",
+        "cursor",
+        "database",
+        "deliveries",
+        "ever_registered",
+        "in_transaction",
+        "interrupt",
+        "laggards",
+        "latch_reset",
+        "limit",
+        "name",
+        "number",
+        "owed",
+        "owed_floor",
+        "page_copy",
+        "pc",
+        "read_failed",
+        "reason",
+        "registered",
+        "replying",
+        "signal_state",
+        "snapshot",
+        "socket_room",
+        "staged",
+        "stale",
+        "targets",
+        "try_advance_tail",
+        "txn",
+        "useful_wakeups",
+        "wakeups",
+        "wakeups_at_delivery",
     )  # fmt: skip
 
     def __init__(self, name: str, number: int, database: str) -> None:
@@ -169,9 +213,15 @@ class Backend(Slot):
         # The monitor's: undelivered entries by position, and a bound below their positions.
         self.owed: dict[int, Entry] = {}
         self.owed_floor = 0
+        # Since its last read began: that failed; a notifier of what it is owed chose targets.
+        self.read_failed = False
+        self.announced = False
 
     def __repr__(self) -> str:
         return f"<{self.name} at {self.pc}>"
+
+
+number = attrgetter("number")
 
 
 class Batch(NamedTuple):

@@ -6,18 +6,14 @@ wherever its transaction's one entry comes to stand.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from sim.notify.machine import steps
+from sim.notify.machine.monitored import MonitoredQueue
 from sim.notify.machine.state import Backend, Entry, Transaction
-
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
 
 _ENTRY_SIZE = 16  # database, XID and LSN
 
 
-def log_payloads(m: Machine, b: Backend) -> int:
+def log_payloads(m: MonitoredQueue, b: Backend) -> int:
     """One WAL record for all the notifications. It takes no lock of async.c's."""
     assert b.txn
     b.txn.logged = True
@@ -25,14 +21,14 @@ def log_payloads(m: Machine, b: Backend) -> int:
     return len(b.txn.notify)
 
 
-def number(m: Machine, b: Backend, txn: Transaction) -> None:
+def number(m: MonitoredQueue, b: Backend, txn: Transaction) -> None:
     """In Commit, from which on the notifications are owed."""
     for channel, payload, _ in txn.notify:
         m.logged += 1
         txn.entries.append(Entry(-m.logged, 0, b.database, channel, payload, txn))
 
 
-def append_committed(m: Machine, b: Backend) -> int:
+def append_committed(m: MonitoredQueue, b: Backend) -> int:
     """One entry for the transaction, however full the queue; one hold of NotifyQueueLock."""
     txn = b.txn
     assert txn

@@ -221,6 +221,29 @@ PG19_LANDED = replace(
     on_read_error="ignore",  # before 871dee0ccb
 )
 
+# This project's fix for the lost first LISTEN and for the queue that stays full.
+PG18_FIXED = replace(
+    PG18,
+    name="pg18-fixed",
+    rule="pg18; the writer holds the tail, a full queue tries the tail, and an abort signals.",
+    source="this project",
+    evidence="model only",
+    hold_tail="writer",
+    when_full="advance-tail",
+    on_abort="signal",
+)
+PG19_FIXED = replace(
+    PG19,
+    name="pg19-fixed",
+    rule="pg19 with the changes of pg18-fixed, and a reader that is far behind is signalled.",
+    source="this project",
+    evidence="model only",
+    hold_tail="writer",
+    when_full="advance-tail",
+    on_abort="signal",
+    lagging_reader="wake",
+)
+
 # Designs that weaken the writer lock.
 OUT_OF_ORDER = replace(
     _MAILED,
@@ -260,5 +283,5 @@ BUNDLED = (
     PG18, DIRECT, ALT1_V19, ALT1_V20, ALT1, ALT2_V19, ALT2, ALT3_V19, ALT3, HYBRID,
     ADVANCING_TILL, V23, V25, V31, PG19_LANDED, PG19, SINGLE_LISTENER, MULTICAST, BGWORKER,
     TARGETED, LAG_ONLY, STATE_MACHINE, INTERRUPTS, LATENCY_TARGET, SKIP_RANGES, OUT_OF_ORDER,
-    PG19_NO_LOCK, PG19_SHORT_LOCK, WAL, WATERMARK,
+    PG19_NO_LOCK, PG19_SHORT_LOCK, WAL, WATERMARK, PG18_FIXED, PG19_FIXED,
 )  # fmt: skip

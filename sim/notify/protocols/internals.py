@@ -7,11 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
-    from sim.notify.machine.state import Backend, Transaction
+from sim.notify.machine.shared import SharedMemory
+from sim.notify.machine.state import Backend, Transaction
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Internals:
     #: AdvanceTail only works out the new tail, and PublishTail stores it after any Truncate.
     publishes_tail_last: ClassVar[bool] = False
 
-    def stops_for(self, m: Machine, reader: Backend) -> Container[Transaction]:
+    def stops_for(self, m: SharedMemory, reader: Backend) -> Container[Transaction]:
         """ReadPage: the transactions at whose entries the reader stops."""
         return reader.snapshot
 
@@ -39,6 +38,6 @@ class Internals:
         """ApplyListens, before the channels change: unregister even if some remain?"""
         return False
 
-    def invariants(self, m: Machine) -> Mapping[str, bool]:
+    def invariants(self, m: SharedMemory) -> Mapping[str, bool]:
         """After every step: the design's own assertions, by name. Any part may have this method."""
         return {}

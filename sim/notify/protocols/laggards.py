@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
-    from sim.notify.machine.state import Backend, Batch
+from sim.notify.machine.queue import Queue
+from sim.notify.machine.state import Backend, Batch
 
 
 @dataclass(frozen=True)
@@ -16,11 +15,11 @@ class Laggards:
 
     kind: ClassVar[str] = "all"
 
-    def choose(self, m: Machine, others: list[Backend], batch: Batch) -> list[Backend]:
+    def choose(self, m: Queue, others: list[Backend], batch: Batch) -> list[Backend]:
         """Let the position scheme pass over each of the others; return those to wake."""
         return m.positions.pass_over_all(m, others, batch)
 
-    def timer_fires(self, m: Machine) -> int:
+    def timer_fires(self, m: Queue) -> int:
         """The helper's step, for a choice that arms its timer. Returns the slots visited."""
         return 0
 
@@ -31,7 +30,7 @@ class TailOnly(Laggards):
 
     kind: ClassVar[str] = "tail-only"
 
-    def choose(self, m: Machine, others: list[Backend], batch: Batch) -> list[Backend]:
+    def choose(self, m: Queue, others: list[Backend], batch: Batch) -> list[Backend]:
         super().choose(m, others, batch)
         tail_page = m.tail // m.page_size
         for slot in others:
@@ -47,12 +46,12 @@ class Helper(Laggards):
     kind: ClassVar[str] = "helper"
     interval: int = field(default=100_000_000, metadata={"unit": "ns"})
 
-    def choose(self, m: Machine, others: list[Backend], batch: Batch) -> list[Backend]:
+    def choose(self, m: Queue, others: list[Backend], batch: Batch) -> list[Backend]:
         if super().choose(m, others, batch):
             m.arm(m.helper, self.interval)
         return []
 
-    def timer_fires(self, m: Machine) -> int:
+    def timer_fires(self, m: Queue) -> int:
         horizon = m.horizon(m.head)
         behind = [
             slot

@@ -8,11 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
-    from sim.notify.machine.state import Backend, Batch, Slot
+from sim.notify.machine.shared import SharedMemory
+from sim.notify.machine.state import Backend, Batch, Slot
 
 _pos: Callable[[Slot], int] = attrgetter("pos")
 
@@ -34,7 +33,7 @@ class Positions:
         """What the scheme adds to the slot, by the TLA+ module's names. Integers are positions."""
         return dict(slot.extra)
 
-    def start(self, m: Machine, backend: Backend) -> tuple[int, bool, int]:
+    def start(self, m: SharedMemory, backend: Backend) -> tuple[int, bool, int]:
         """Register: where to start, whether to catch up by reading, and the slots visited."""
         pos = m.tail
         for other in reversed(m.listeners):
@@ -48,16 +47,16 @@ class Positions:
         """Make the slot new, standing at pos."""
         slot.pos = pos
 
-    def choose(self, m: Machine, interested: list[Backend], batch: Batch) -> list[Backend]:
+    def choose(self, m: SharedMemory, interested: list[Backend], batch: Batch) -> list[Backend]:
         """ChooseTargets: those of the interested listeners that need a signal."""
         head = batch.head
         return [slot for slot in interested if slot.pos != head and not slot.wakeup_pending]
 
-    def bystanders(self, m: Machine) -> Sequence[Backend]:
+    def bystanders(self, m: SharedMemory) -> Sequence[Backend]:
         """ChooseTargets: the slots that its second loop visits."""
         return m.listeners
 
-    def pass_over_all(self, m: Machine, others: list[Backend], batch: Batch) -> list[Backend]:
+    def pass_over_all(self, m: SharedMemory, others: list[Backend], batch: Batch) -> list[Backend]:
         """ChooseTargets: pass over each slot not chosen; return those that need waking."""
         pass_over = self.pass_over
         return [slot for slot in others if pass_over(slot, batch)]
@@ -66,11 +65,11 @@ class Positions:
         """ChooseTargets, for a slot not chosen: perhaps move it; say if it needs waking."""
         return slot.pos < batch.horizon
 
-    def resume(self, m: Machine, slot: Slot) -> int:
+    def resume(self, m: SharedMemory, slot: Slot) -> int:
         """Where the listener's next read would start."""
         return slot.pos
 
-    def begin_read(self, m: Machine, slot: Backend) -> int:
+    def begin_read(self, m: SharedMemory, slot: Backend) -> int:
         """BeginRead: where this read starts. There is nothing to read if that is the head."""
         slot.pos = start = self.resume(m, slot)
         return start
@@ -83,14 +82,14 @@ class Positions:
         """EndRead: publish how far the read got."""
         slot.pos = cursor
 
-    def holders(self, m: Machine) -> Sequence[Backend]:
+    def holders(self, m: SharedMemory) -> Sequence[Backend]:
         """AdvanceTail: the slots that hold the tail back."""
         return m.listeners
 
-    def hold_of(self, m: Machine) -> Callable[[Slot], int]:
+    def hold_of(self, m: SharedMemory) -> Callable[[Slot], int]:
         """AdvanceTail: the function from a slot to the position that it holds."""
         return _pos
 
-    def tail_limit(self, m: Machine) -> int:
+    def tail_limit(self, m: SharedMemory) -> int:
         """AdvanceTail: how far the tail may go if no slot holds it."""
         return m.head

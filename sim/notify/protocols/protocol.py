@@ -38,6 +38,10 @@ class Protocol(Design):
     #: Whether a transaction that aborts after appending runs SignalBackends: no, once its
     #: locks are released, or in AtAbort_Notify, where it still counts as running.
     on_abort: Literal["silent", "signal", "signal-early"] = "silent"
+    #: Whether AdvanceTail also stops before the newest batch, until that has been announced.
+    hold_tail: Literal["listeners", "writer"] = "listeners"
+    #: What a notifier does about an uninterested listener that is far behind, but reading.
+    lagging_reader: Literal["skip", "wake"] = "skip"
     #: How a reader searches its own channels. It changes costs only.
     channel_lookup: Literal["list", "hash"] = "list"
     #: QUEUE_CLEANUP_DELAY in pages. None takes the geometry's: 4, or 2 at TLC's bounds.

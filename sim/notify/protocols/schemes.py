@@ -8,13 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
+from sim.notify.machine.shared import SharedMemory
+from sim.notify.machine.state import Backend, Batch, Slot
 from sim.notify.protocols.positions import Positions
-
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
-    from sim.notify.machine.state import Backend, Batch, Slot
 
 _done_pos: Callable[[Slot], int] = attrgetter("done_pos")
 
@@ -61,7 +59,7 @@ class DonePos(Direct):
         behind = super().pass_over(slot, batch)
         return slot.done_pos < batch.horizon if self.wake_by_done else behind
 
-    def begin_read(self, m: Machine, slot: Backend) -> int:
+    def begin_read(self, m: SharedMemory, slot: Backend) -> int:
         if self.wake_by_done and slot.pos == m.head:
             slot.done_pos = slot.pos
         return slot.pos
@@ -70,7 +68,7 @@ class DonePos(Direct):
         slot.done_pos = cursor
         slot.pos = max(slot.pos, cursor)
 
-    def hold_of(self, m: Machine) -> Callable[[Slot], int]:
+    def hold_of(self, m: SharedMemory) -> Callable[[Slot], int]:
         return _done_pos
 
 
@@ -98,7 +96,7 @@ class AdvisoryPos(Positions):
             return slot.pos < batch.horizon
         return max(slot.pos, slot.advisory_pos) < batch.horizon
 
-    def resume(self, m: Machine, slot: Slot) -> int:
+    def resume(self, m: SharedMemory, slot: Slot) -> int:
         return max(slot.pos, slot.advisory_pos)
 
     def end_read(self, slot: Slot, cursor: int) -> None:
@@ -121,7 +119,7 @@ class IsAdvancing(Positions):
             return False
         return slot.pos < batch.horizon
 
-    def begin_read(self, m: Machine, slot: Backend) -> int:
+    def begin_read(self, m: SharedMemory, slot: Backend) -> int:
         start = super().begin_read(m, slot)
         if start != m.head:
             slot.is_advancing = True
@@ -152,10 +150,10 @@ class Hybrid(IsAdvancing):
                 slot.pos = batch.after
         return slot.pos < batch.before
 
-    def resume(self, m: Machine, slot: Slot) -> int:
+    def resume(self, m: SharedMemory, slot: Slot) -> int:
         return max(slot.pos, slot.advisory_pos)
 
-    def begin_read(self, m: Machine, slot: Backend) -> int:
+    def begin_read(self, m: SharedMemory, slot: Backend) -> int:
         slot.is_advancing = False  # a failed read has left it set
         return super().begin_read(m, slot)
 
@@ -184,12 +182,12 @@ class AdvancingTill(Hybrid):
             return False
         return super().pass_over(slot, batch)
 
-    def resume(self, m: Machine, slot: Slot) -> int:
+    def resume(self, m: SharedMemory, slot: Slot) -> int:
         if self.only_if_reached and slot.advancing_pos:  # the read has failed
             return slot.pos
         return super().resume(m, slot)
 
-    def begin_read(self, m: Machine, slot: Backend) -> int:
+    def begin_read(self, m: SharedMemory, slot: Backend) -> int:
         if self.only_if_reached and slot.advancing_pos:
             slot.advisory_pos = slot.pos
         start = super().begin_read(m, slot)
@@ -245,7 +243,7 @@ class AdvancingPos(IsAdvancing):
         super().pass_over(slot, batch)
         return slot.pos < batch.before
 
-    def begin_read(self, m: Machine, slot: Backend) -> int:
+    def begin_read(self, m: SharedMemory, slot: Backend) -> int:
         start = super().begin_read(m, slot)
         if start != m.head:
             slot.advancing_pos = m.head
@@ -270,7 +268,7 @@ class SkipRanges(Positions):
         slot.pos = pos
         slot.ranges = slot.taken = ()
 
-    def pass_over_all(self, m: Machine, others: list[Backend], batch: Batch) -> list[Backend]:
+    def pass_over_all(self, m: SharedMemory, others: list[Backend], batch: Batch) -> list[Backend]:
         # A listener of another database is given no range.
         database, empty = m.choosing.database, batch._replace(before=batch.after)
         return [s for s in others if self.pass_over(s, batch if s.database == database else empty)]
@@ -288,10 +286,10 @@ class SkipRanges(Positions):
                 slot.ranges = (*apart, (low, high))
         return slot.pos < batch.horizon and all(high < batch.horizon for _, high in slot.ranges)
 
-    def resume(self, m: Machine, slot: Slot) -> int:
+    def resume(self, m: SharedMemory, slot: Slot) -> int:
         return _past(slot.ranges, slot.pos)
 
-    def begin_read(self, m: Machine, slot: Backend) -> int:
+    def begin_read(self, m: SharedMemory, slot: Backend) -> int:
         start = self.resume(m, slot)
         if start == m.head:
             slot.pos, slot.taken = start, ()

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from sim.notify.machine.shared import SharedMemory
+from sim.notify.machine.state import Backend, Slot
 from sim.notify.machine.steps import GO_IDLE, IDLE
-
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
-    from sim.notify.machine.state import Backend, Slot
 
 
 @dataclass(frozen=True)
@@ -25,19 +23,19 @@ class Signals:
     def chosen(self, targets: list[Backend]) -> None:
         """In ChooseTargets."""
 
-    def send(self, m: Machine, target: Backend, cause: str) -> bool:
+    def send(self, m: SharedMemory, target: Backend, cause: str) -> bool:
         """In SendSignal. Returns whether that takes a system call."""
         m.interrupt(target, cause)
         return True
 
-    def woken(self, m: Machine, backend: Backend) -> bool:
+    def woken(self, m: SharedMemory, backend: Backend) -> bool:
         """In Wake. Returns whether to read now."""
         return True
 
     def woken_for_nothing(self, backend: Backend) -> None:
         """In a Wake that finds no channel."""
 
-    def timer_fires(self, m: Machine, backend: Backend) -> None:
+    def timer_fires(self, m: SharedMemory, backend: Backend) -> None:
         """For a choice that arms a listener's timer."""
 
     def reset(self, slot: Slot) -> None:
@@ -68,14 +66,14 @@ class LatencyTarget(WakeupPending):
     keeps_state: ClassVar[bool] = True
     target: int = field(default=10_000_000, metadata={"unit": "ns"})
 
-    def woken(self, m: Machine, backend: Backend) -> bool:
+    def woken(self, m: SharedMemory, backend: Backend) -> bool:
         reads = backend.signal_state == "idle"
         backend.signal_state = "recent" if reads else "deferred"
         m.timers.pop(backend, None)
         m.arm(backend, self.target)
         return reads
 
-    def timer_fires(self, m: Machine, backend: Backend) -> None:
+    def timer_fires(self, m: SharedMemory, backend: Backend) -> None:
         if backend.signal_state == "deferred":
             m.interrupt(backend, "timer")
         backend.signal_state = "idle"
@@ -89,12 +87,12 @@ class StateMachine(Signals):
     keeps_state: ClassVar[bool] = True
     after_read: ClassVar[str] = GO_IDLE
 
-    def send(self, m: Machine, target: Backend, cause: str) -> bool:
+    def send(self, m: SharedMemory, target: Backend, cause: str) -> bool:
         news = target.signal_state != "signalled"
         target.signal_state = "signalled"
         return news and super().send(m, target, cause)
 
-    def woken(self, m: Machine, backend: Backend) -> bool:
+    def woken(self, m: SharedMemory, backend: Backend) -> bool:
         backend.signal_state = "processing"
         return True
 
@@ -108,7 +106,7 @@ class Interrupts(Signals):
 
     kind: ClassVar[str] = "interrupts"
 
-    def send(self, m: Machine, target: Backend, cause: str) -> bool:
+    def send(self, m: SharedMemory, target: Backend, cause: str) -> bool:
         call = not target.interrupt and target.pc is IDLE
         m.interrupt(target, cause)
         return call

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Set
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from sim.notify.machine.slots import number
+from sim.notify.machine.shared import SharedMemory
+from sim.notify.machine.state import Backend, Transaction, number
 from sim.sql.statement import LISTEN, UNLISTEN
-
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
-    from sim.notify.machine.state import Backend, Transaction
 
 
 @dataclass(frozen=True)
@@ -20,11 +17,11 @@ class Targets:
 
     kind: ClassVar[str] = "broadcast"
 
-    def interested(self, m: Machine, database: str, txn: Transaction) -> list[Backend] | None:
+    def interested(self, m: SharedMemory, database: str, txn: Transaction) -> list[Backend] | None:
         """The listeners to signal if they are behind, or None to broadcast."""
         return None
 
-    def joined(self, m: Machine, key: tuple[str, str], listeners: int) -> None:
+    def joined(self, m: SharedMemory, key: tuple[str, str], listeners: int) -> None:
         """A backend entered the map, where the channel now has that many listeners."""
 
     def unlistened(self, backend: Backend, txn: Transaction) -> tuple[Set[str], Set[str]]:
@@ -38,7 +35,7 @@ class ByChannel(Targets):
 
     kind: ClassVar[str] = "by-channel"
 
-    def interested(self, m: Machine, database: str, txn: Transaction) -> list[Backend] | None:
+    def interested(self, m: SharedMemory, database: str, txn: Transaction) -> list[Backend] | None:
         found: dict[Backend, None] = {}
         for channel in {notification.channel for notification in txn.notify}:
             key = database, channel
@@ -47,7 +44,7 @@ class ByChannel(Targets):
             found.update(m.channel_map.get(key, {}))
         return sorted(found, key=number)
 
-    def overflows(self, m: Machine, key: tuple[str, str]) -> bool:
+    def overflows(self, m: SharedMemory, key: tuple[str, str]) -> bool:
         """Has the map given up on listing this channel's listeners?"""
         return False
 
@@ -75,11 +72,11 @@ class Multicast(ByChannel):
     kind: ClassVar[str] = "multicast"
     threshold: int = 16
 
-    def joined(self, m: Machine, key: tuple[str, str], listeners: int) -> None:
+    def joined(self, m: SharedMemory, key: tuple[str, str], listeners: int) -> None:
         if listeners > self.threshold:
             m.several.add(key)
 
-    def overflows(self, m: Machine, key: tuple[str, str]) -> bool:
+    def overflows(self, m: SharedMemory, key: tuple[str, str]) -> bool:
         return key in m.several or key not in m.channel_map
 
 
@@ -89,11 +86,11 @@ class SingleListener(ByChannel):
 
     kind: ClassVar[str] = "single-listener"
 
-    def joined(self, m: Machine, key: tuple[str, str], listeners: int) -> None:
+    def joined(self, m: SharedMemory, key: tuple[str, str], listeners: int) -> None:
         if listeners > 1:
             m.several.add(key)
 
-    def overflows(self, m: Machine, key: tuple[str, str]) -> bool:
+    def overflows(self, m: SharedMemory, key: tuple[str, str]) -> bool:
         return key in m.several or key not in m.channel_map
 
     def unlistened(self, backend: Backend, txn: Transaction) -> tuple[Set[str], Set[str]]:

@@ -8,17 +8,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
-from sim.notify.machine.slots import number
+from sim.notify.machine.shared import SharedMemory
+from sim.notify.machine.state import Backend, Batch, Slot, Transaction, number
 from sim.notify.protocols.schemes import IsAdvancing
 
-if TYPE_CHECKING:
-    from sim.notify.machine.machine import Machine
-    from sim.notify.machine.state import Backend, Batch, Slot, Transaction
 
-
-def watermark(m: Machine) -> int:
+def watermark(m: SharedMemory) -> int:
     """Where the oldest batch starts whose writer has neither chosen targets nor aborted."""
     for txn in m.unannounced:
         return txn.before
@@ -29,13 +26,13 @@ def _flagged(slot: Slot) -> bool:
     return slot.wakeup_pending or slot.is_advancing
 
 
-def _overdue(m: Machine, batch: Batch) -> list[Transaction]:
+def _overdue(m: SharedMemory, batch: Batch) -> list[Transaction]:
     """Older, committed and unannounced batches that end a cleanup delay behind the head."""
     older = takewhile(lambda txn: txn.before < min(batch.before, batch.horizon), m.unannounced)
     return [txn for txn in older if txn.rank and batch.far_behind(txn.after)]
 
 
-def _audience(m: Machine, txn: Transaction) -> Iterable[Backend]:
+def _audience(m: SharedMemory, txn: Transaction) -> Iterable[Backend]:
     """The list has room for one channel a batch, so one with several wakes its whole database."""
     database, channels = m.unannounced[txn], {each.channel for each in txn.notify}
     if len(channels) == 1:
@@ -54,16 +51,16 @@ class Watermark(IsAdvancing):
     #: Whether a notifier also announces batches whose own notifiers have stalled.
     takeover: bool = True
 
-    def start(self, m: Machine, backend: Backend) -> tuple[int, bool, int]:
+    def start(self, m: SharedMemory, backend: Backend) -> tuple[int, bool, int]:
         if self.register_at == "watermark":
             return watermark(m), False, 0
         running = (txn.before for txn in m.unannounced if txn in m.running)
         return min(running, default=m.head), False, 0
 
-    def resume(self, m: Machine, slot: Slot) -> int:
+    def resume(self, m: SharedMemory, slot: Slot) -> int:
         return slot.pos if _flagged(slot) else max(slot.pos, watermark(m))
 
-    def choose(self, m: Machine, interested: list[Backend], batch: Batch) -> list[Backend]:
+    def choose(self, m: SharedMemory, interested: list[Backend], batch: Batch) -> list[Backend]:
         overdue = _overdue(m, batch) if self.takeover else []
         if overdue:
             others = (each for txn in overdue for each in _audience(m, txn))
@@ -76,17 +73,17 @@ class Watermark(IsAdvancing):
             del m.unannounced[txn]
         return chosen
 
-    def bystanders(self, m: Machine) -> Sequence[Backend]:
+    def bystanders(self, m: SharedMemory) -> Sequence[Backend]:
         return ()
 
-    def begin_read(self, m: Machine, slot: Backend) -> int:
+    def begin_read(self, m: SharedMemory, slot: Backend) -> int:
         m.flagged[slot] = None
         return super().begin_read(m, slot)
 
-    def holders(self, m: Machine) -> Sequence[Backend]:
+    def holders(self, m: SharedMemory) -> Sequence[Backend]:
         # A list of the flagged slots spares AdvanceTail the visit to every idle one.
         m.flagged = {slot: None for slot in m.flagged if slot.registered and _flagged(slot)}
         return list(m.flagged)
 
-    def tail_limit(self, m: Machine) -> int:
+    def tail_limit(self, m: SharedMemory) -> int:
         return watermark(m)

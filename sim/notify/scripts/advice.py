@@ -21,8 +21,9 @@ from sim.core.registry import as_named, owner, resolve
 from sim.core.run import Run, Violated
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Backend, Geometry
-from sim.notify.protocols.catalog import BUNDLED
+from sim.notify.protocols.catalog import BUNDLED, PG18_FIXED, PG19_FIXED
 from sim.notify.protocols.protocol import Protocol
+from sim.notify.protocols.schemes import IsAdvancing
 from sim.notify.scripts.run import play, run_script
 from sim.scenario import Scenario
 from sim.scenario.scenario import Step
@@ -32,7 +33,7 @@ from sim.sql import parse
 LONGEST_TRIED = 20_000
 _USAGE = "SELECT pg_notification_queue_usage()"
 _SPARE = "notifysim_spare"  # as a session and as a channel
-_RECOVERY = {"when_full": "advance-tail", "on_abort": "signal"}
+_RECOVERY = ("hold_tail", "when_full", "on_abort", "lagging_reader")
 
 
 class _Trial(NamedTuple):
@@ -199,11 +200,16 @@ class _Adviser:
 
     def _fixes(self, name: str) -> Iterator[tuple[str, Protocol]]:
         if name == "QueueRecovers":
+            fixed = PG19_FIXED if isinstance(self.protocol.positions, IsAdvancing) else PG18_FIXED
             said = (
-                "In the server, advance the tail before refusing a NOTIFY, and signal the "
-                "listeners once an aborted transaction has ended."
+                "In the server, advance the tail before refusing a NOTIFY, but never past the "
+                "writer's batch, and signal the listeners once an aborted transaction has ended"
             )
-            yield said, derived(self.protocol, _RECOVERY, None)
+            if fixed is PG19_FIXED:
+                said += ", and signal a listener that is far behind even while it reads"
+            changes = {key: getattr(fixed, key) for key in _RECOVERY}
+            changed = derived(self.protocol, changes, None)
+            yield f"{said}.", fixed if changed.choices() == fixed.choices() else changed
         ours, tried = _parameters(self.protocol), set()
         # A switch of a design with few faults on record is less likely to trade one for another.
         faults = Counter(

@@ -22,7 +22,7 @@ class FastPath:
         #: No hook of the protocol takes part in a read, and nothing watches the machine's steps.
         self.applies = (
             type(m) is Machine
-            and not m.asserts
+            and not m.own_hooks
             and m.positions == _RELEASED.positions
             and m.internals == _RELEASED.internals
             and m.protocol.append_at == _RELEASED.append_at

@@ -56,6 +56,7 @@ class Stage(core.Machine):
     def adopt(self, queue: Machine) -> None:
         self.queue = queue
         self.violations = queue.monitor.violations
+        queue.monitor.excused = self.model.excused
 
     def enabled(self) -> list[Move]:
         """The server's moves. What clients say is for a situation or a driver to choose."""

@@ -1,8 +1,11 @@
 """--baseline and --fail-fast."""
 
+from dataclasses import dataclass, replace
+
 import pytest
 
 import sim
+from sim.core.check import traces_of, violated
 from sim.search.hunt import hunt
 from tests.marks import long_unless
 from tools.studies import wrong_rules
@@ -60,3 +63,56 @@ def test_check_ends_with_a_hunt_past_its_bounds(monkeypatch, name, found):
     assert (result.checks[0]["regressions"], result.exit_status) == ([], found)
     said = " ".join(str(result).split())
     assert ("hunted with seed 1" if found else "no regression in 200 schedules") in said
+
+
+def against(protocol, baseline, situation):
+    result = sim.check(protocol, baseline=baseline, situations=situation, engine="machine", jobs=1)
+    return result.checks[0]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "situation", "faults"),
+    [
+        ("pg19", "first-listen", ["first-listen"]),
+        ("pg19", "full-newcomer", ["full-queue"]),
+        ("pg18", "after-read-error", ["failed-read"]),
+        ("pg19-landed", "joining", ["staged-listen"]),
+        ("pg19-landed", "read-error", ["failed-read", "stuck-advancing"]),
+    ],
+)
+def test_known_faults_explain_every_failure_of_their_protocol(protocol, situation, faults):
+    check = against(protocol, protocol, situation)
+    assert (check["regressions"], check["excused"]) == ([], faults)
+    assert {each["fault"] for each in traces_of(check).values()} == {*faults}
+
+
+def test_a_new_loss_is_found_behind_a_known_one():
+    @dataclass(frozen=True)
+    class StartsLate(sim.IsAdvancing):
+        def start(self, m, backend):
+            # Only after pages have gone, so the known loss is the shorter of the two.
+            return (m.head, False, 0) if m.stop_page else super().start(m, backend)
+
+    mine = replace(sim.protocol("pg19"), name="mine", positions=StartsLate())
+    check = against(mine, "pg19", "first-listen")
+    assert (check["regressions"][0], check["excused"]) == ("NoLost", ["first-listen"])
+    trace = check["counterexamples"]["NoLost"]
+    assert "fault" not in trace
+
+
+def test_a_known_fault_that_the_baseline_lacks_counts():
+    check = against("pg19-landed", "pg19", "joining")
+    assert "NoLost" in check["regressions"]
+    assert "This is staged-listen" in str(sim.replay(check["counterexamples"]["NoLost"]))
+
+
+def test_a_failure_with_no_name_is_compared_schedule_by_schedule():
+    check = against("direct", "direct", "joining")
+    assert check["regressions"] == []
+    assert against("alt3", "direct", "pages")["regressions"] != []
+
+
+@pytest.mark.parametrize("version", ["pg18", "pg19"])
+def test_each_fix_cures_both_faults(version):
+    for situation in ("first-listen", "full-newcomer"):
+        assert violated(against(f"{version}-fixed", version, situation)) == []

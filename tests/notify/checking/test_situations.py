@@ -50,9 +50,23 @@ def test_the_reduction_changes_no_verdict(protocol, situation, bounds):
 
 
 def test_a_rule_that_reads_local_state_turns_the_reduction_off_for_listeners():
-    steady = model("pg19", "steady")
-    assert reduction.hurrying(replace(steady, protocol=rule("stays-marked"))) == ["n1", "n2", "l1"]
-    assert reduction.hurrying(replace(steady, protocol=rule("no-self-signal"))) == ["n1", "n2"]
+    def reduced(name):
+        steady = replace(model("pg19", "steady", entries=1), protocol=rule(name))
+        assert reduction.reduced_sessions(steady) == []  # with no evidence
+        seen = frozenset(explore(steady).get("hooks_use", ()))
+        return reduction.reduced_sessions(replace(steady, seen=seen))
+
+    assert reduced("stays-marked") == ["n1", "n2", "l1"]
+    assert reduced("no-self-signal") == ["n1", "n2"]
+
+
+def test_a_lone_newcomer_gets_a_tail_that_can_move():
+    alone = model("pg19", "joining", listeners=0, entries=3)
+    assert "NoLost" in violated(explore(alone, enough="NoLost".__eq__))
+
+
+def test_unlisten_all_after_a_listen_of_the_same_transaction():
+    assert "OnlyCommitted" in violated(explore(model("v31", "listen-order")))
 
 
 def test_what_a_plugin_keeps_on_the_machine_is_part_of_the_state(write):

@@ -49,7 +49,7 @@ def test_the_verdict_comes_from_the_steps_not_the_label(counterexample):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda t: t["steps"].pop(1), "step 2, AppendPage by n2, cannot happen"),
+        (lambda t: t["steps"].pop(1), "step 2, AppendPage by n"),
         (lambda t: t["steps"][2].update(step="AppendPaeg"), "did you mean 'AppendPage'"),
         (lambda t: t["steps"][0].update(backend="nobody"), "step 1"),
         (lambda t: t["steps"][0].update(notify=[["a", 9]]), "larger than a page"),
