@@ -25,7 +25,7 @@ from sim.search.explore import explore
 from sim.search.verdicts import Enough, Shared, verdicts
 from tools.studies import markdown, publish
 
-WRONG = ("positions", "wakeups", "local_state")
+WRONG = ("positions", "wakeups", "local_state", "kept_state")
 _CLOSING = "anything"
 
 
@@ -75,7 +75,7 @@ def first_regression(search: Searcher, protocol: Protocol, first: str | None) ->
     """What `--baseline pg19 --fail-fast` finds, with pg19 searched once for all rules."""
 
     def remembering(model: Model, **options: Any) -> Check:
-        known = model.protocol is PG19
+        known = model.protocol is PG19 and not model.excused
         return _baseline(search, model.situation.name) if known else search(model, **options)
 
     wide, undecided = search is _hunt, []
