@@ -13,11 +13,16 @@ from tests.marks import long_unless
 from tests.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+RELEASED = {
+    f"{file.stem}:{page.partition(chr(10))[0]}": page
+    for file in sorted((ROOT / "tests" / "released").glob("commands-*.md"))
+    for page in file.read_text().split("\n## ")[1:]
+}
 
 
-def commands(page):
+def commands(text):
     """Each command of each ```sh block, and the status that it says it exits with."""
-    for block in re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.M | re.S):
+    for block in re.findall(r"^```sh\n(.*?)^```", text, re.M | re.S):
         joined = block.replace("\\\n", " ")
         for line in re.findall(r"^[^\n]*<<'END'\n.*?^END$|^[^\n]+", joined, re.M | re.S):
             # `make` would run these very tests; .ci/run calls it instead.
@@ -28,16 +33,28 @@ def commands(page):
 
 @pytest.mark.parametrize(
     "page",
-    long_unless(lambda p: p.parent.name != "reference", [p for p in PAGES if any(commands(p))]),
+    long_unless(
+        lambda p: p.parent.name != "reference", [p for p in PAGES if any(commands(p.read_text()))]
+    ),
     ids=lambda p: p.name,
 )
 def test_commands_run(page, tmp_path):
+    run_commands(page.read_text(), tmp_path)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", RELEASED)
+def test_the_commands_of_released_docs_still_do_what_they_said(name, tmp_path):
+    run_commands(RELEASED[name], tmp_path)
+
+
+def run_commands(text, tmp_path):
     for name in ("models", "specs", "examples", "tests/recordings"):
         shutil.copytree(ROOT / name, tmp_path / name)
     shutil.copy(ROOT / "scenario.yaml", tmp_path)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)}
-    for line, status in commands(page):
+    for line, status in commands(text):
         ran = subprocess.run(
             ["bash", "-c", line], cwd=tmp_path, env=environment, capture_output=True, text=True
         )

@@ -90,7 +90,7 @@ MayFail(b) == left.errors > 0 /\ ReadError(b) /\ left' = [left EXCEPT !.errors =
 -----------------------------------------------------------------------------
 (***************************************************************************)
 (* Partial-order reduction.  An ample backend takes its next step before   *)
-(* anyone else moves.  docs/reference/situations.md argues each case.      *)
+(* anyone else moves.  docs/architecture.md argues each case.              *)
 (***************************************************************************)
 
 (* So far it has enabled nobody and changed nothing that others read, so   *)

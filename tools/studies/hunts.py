@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 import time
 from functools import partial
 from pathlib import Path
@@ -57,7 +58,7 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
         rows,
         "Hunting the known faults",
         f"Seeds {SEEDS[0]} to {SEEDS[-1]}, up to {EXAMPLES:,} schedules. The time is CPU time "
-        "until the fault is found and shrunk, on a 2 GHz Xeon.",
+        f"until the fault is found and shrunk, on {platform.processor() or platform.machine()}.",
         markdown.table(
             [*headings, "Slowest (s)", "Longest trace", "TLC's trace"],
             [list(row.values()) for row in rows],

@@ -1,6 +1,6 @@
 """Partial-order reduction: Ample, of models/tlc/Situations.tla, and when it may be used.
 
-docs/reference/situations.md argues each case.
+docs/architecture.md argues each case.
 """
 
 from __future__ import annotations
