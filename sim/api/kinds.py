@@ -9,10 +9,12 @@ from typing import Any, Generic, TypeVar
 from sim.api.export import Named, reproducers
 from sim.api.result_schema import Document
 from sim.core.run import Simulated
+from sim.logs.result import ImportResult
 from sim.report import (
     capacity,
     check_page,
     check_text,
+    imported,
     review,
     review_page,
     run_page,
@@ -117,6 +119,15 @@ KINDS: dict[str, Kind[Any]] = {
         page=lambda data: _scenario_page(data, capacity.sections(data)),
         exit_status=lambda data: _run_status(capacity.entries(data)),
         entries=capacity.entries,
+    ),
+    "import": Kind[ImportResult](
+        shape=ImportResult,
+        text=imported.text,
+        page=imported.page,
+        exit_status=lambda _: (
+            0
+        ),  # a finding is of the past, and the next command needs the scenario
+        entries=lambda data: [data],
     ),
 }
 #: Results saved with no `kind` have one of these lists.

@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
+from sim.api.folder import save_files
 from sim.base.errors import InputError
-from sim.base.files import write_atomically
 from sim.base.text import plural, printable, some, wrap
 from sim.scenario import Plan, Scenario, load, remarks
 from sim.scenario.document import plain, read_yaml, scalar
@@ -31,6 +31,7 @@ class Observation:
     path: Path
     effects: list[dict[str, Any]]
     summary: str
+    earlier: Path | None  # where a scenario that differed went
 
 
 def observe(
@@ -73,7 +74,7 @@ def observe(
     ]
     data = _relocated(data, plan.inputs["files"], first.folder, Path(out))
     heading = f"# `effects` is as observed on PostgreSQL {printable(version)}.\n"
-    write_atomically(path, heading + _as_yaml(data | {"effects": effects + kept}))
+    earlier = save_files(out, {path.name: heading + _as_yaml(data | {"effects": effects + kept})})
 
     result = load(path, lenient=True).points
     if never := list(dict.fromkeys(text for each in result for text in remarks.assumed(each))):
@@ -91,7 +92,7 @@ def observe(
     lines += (line for each in effects for line in wrap(_sentence(each), "  ", "    "))
     lines += (line for note in dict.fromkeys(notes) for line in wrap(note))
     lines.append(f"Times are this machine's, with one client at a time. Wrote {printable(path)}")
-    return Observation(path, effects, "\n".join(lines))
+    return Observation(path, effects, "\n".join(lines), earlier)
 
 
 def _variants(plan: Plan) -> Iterator[Scenario]:

@@ -12,11 +12,11 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+from sim.api.folder import save_files
 from sim.api.result import Result
 from sim.base import plugins
 from sim.base.errors import InputError, unknown
 from sim.base.executor import local_cores, run_tasks
-from sim.base.files import write_atomically
 from sim.base.progress import progress as progress_bar
 from sim.core import registry
 from sim.core.check import Check, violated
@@ -148,8 +148,11 @@ def hunt(
 
 def write_tla(
     folder: str, protocols: Sequence[str], situations: Sequence[str], bounds: Mapping[str, int]
-) -> list[str]:
-    """Write the models for plain TLC, with all that they extend. Returns their modules' files."""
+) -> tuple[list[str], Path | None]:
+    """Write the models for plain TLC, with all that they extend.
+
+    Returns their modules' files, and where those that differed from the new ones went.
+    """
     if not protocols:
         raise InputError("--write-tla needs a protocol")
     files: dict[str, str] = {}
@@ -165,9 +168,7 @@ def write_tla(
     for model in left_out:
         if model.protocol.spec not in written or situations:
             raise InputError(f"{model.protocol.name} in {model.situation_name} is not in TLA+")
-    for name, text in (files | own).items():
-        write_atomically(Path(folder, name), text)
-    return [name for name in own if name.endswith(".tla")]
+    return [name for name in own if name.endswith(".tla")], save_files(folder, files | own)
 
 
 @dataclass(frozen=True)

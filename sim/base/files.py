@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
-from sim.base.errors import InputError
+from sim.base.errors import InputError, NoVerdict
 
 MIB = 1 << 20
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def bundled(*parts: str) -> Path:
@@ -46,19 +49,32 @@ def read_json(path: str | Path) -> Any:
         raise InputError("JSON nested too deeply, or a number too long", str(path)) from None
 
 
-def write_atomically(path: str | Path, content: str | bytes) -> None:
-    """Replace the file in one step, so that an interrupt leaves the old one or the new one."""
+def write_atomically(path: str | Path, content: str | bytes | Path) -> None:
+    """Replace the file in one step, so that an interrupt leaves the old one or the new one.
+
+    A Path is a file to copy.
+    """
     path = Path(path)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            partial.write_bytes(content.encode() if isinstance(content, str) else content)
+            if isinstance(content, Path):
+                shutil.copyfile(content, partial)
+            else:
+                partial.write_bytes(content.encode() if isinstance(content, str) else content)
             os.replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"cannot write the file: {_reason(error)}", str(path)) from None
+        raise cannot_write(error, path) from None
+
+
+def cannot_write(error: OSError, path: str | Path) -> InputError | NoVerdict:
+    """A full disk is no fault of the input."""
+    if error.errno in NO_ROOM:
+        return NoVerdict(f"cannot write {path}: {_reason(error)}")
+    return InputError(f"cannot write the file: {_reason(error)}", str(path))
 
 
 def _reason(error: Exception) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import io
 import os
 import signal
@@ -13,6 +12,7 @@ from importlib import import_module
 from typing import TextIO
 
 from sim.base.errors import InputError, NoVerdict
+from sim.base.files import NO_ROOM
 from sim.base.text import printable
 
 COMMANDS = {
@@ -21,13 +21,12 @@ COMMANDS = {
     "hunt": "search for schedules that break a protocol; needs no Java",
     "replay": "step through a saved trace",
     "list": "show protocols, situations, properties, scenarios and profiles",
-    "import": "make a scenario of a server's logs, or observe a scenario's effects",
+    "import": "find what went wrong in a server's logs and replay them or observe effects",
     "capacity": "find how many times its load a workload can grow",
     "calibrate": "make a cost profile of this machine from a real server",
     "report": "redraw the HTML report of a saved result",
 }
 BAD_INPUT, NO_VERDICT, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -61,7 +60,7 @@ def guarded(command: Callable[[], int], *, own_process: bool) -> int:
     except MemoryError:
         return _fail("no verdict: out of memory", NO_VERDICT)
     except Exception as error:
-        if not (isinstance(error, OSError) and error.errno in _NO_ROOM):
+        if not (isinstance(error, OSError) and error.errno in NO_ROOM):
             return _crashed(error)
         _give_up(sys.stdout)
         where = error.filename or "the output"

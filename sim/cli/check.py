@@ -32,7 +32,10 @@ def main(argv: list[str]) -> int:
     common.load_plugins(args)
     protocols, options = args.protocols + args.protocol, searching.options(args)
     if args.write_tla is not None:
-        for name in api.write_tla(args.write_tla, protocols, args.situation, options["bounds"]):
+        names, earlier = api.write_tla(args.write_tla, protocols, args.situation, options["bounds"])
+        if earlier:
+            common.saved(args.write_tla, earlier)
+        for name in names:
             print(printable(Path(args.write_tla, name)))
         return 0
     with common.stdout_kept_clean():

@@ -12,9 +12,10 @@ from sim.base.text import printable
 from sim.cli import common
 
 _DESCRIPTION = """\
-Write DIR/scenario.yaml, which replays the traffic in a PostgreSQL server's logs:
-stderr, csvlog or jsonlog, plain or gzipped. It keeps names and sizes, and no
-payload or SQL text.
+Say what went wrong with LISTEN and NOTIFY in a PostgreSQL server's logs, and
+write DIR/scenario.yaml, which replays their traffic. It reads stderr, csvlog
+and jsonlog, also compressed or from a container, syslog or a cloud's export.
+It keeps names and sizes, and no payload or SQL text.
 
 With --server, take a scenario that has a `schema`, run it on a throw-away
 server, and write it with the `effects` that were observed there."""
@@ -22,7 +23,7 @@ _EPILOG = """\
 examples:
   notifysim import postgresql-*.log --out mine
   notifysim import postgresql.json.gz --busiest 60s --anonymize --out mine
-  ssh db cat /var/log/pg.log | notifysim import - --prefix '%m %p %d ' --out mine
+  docker compose logs db 2>&1 | notifysim import - --out mine
   notifysim import scenario.yaml --server /usr/lib/postgresql/18/bin --out observed"""
 _OF_LOGS = {
     "prefix": "--prefix", "effects": "--effects", "anonymize": "--anonymize", "start": "--from",
@@ -34,11 +35,11 @@ def _parser() -> argparse.ArgumentParser:
     parser = common.parser("import", _DESCRIPTION, _EPILOG)
     add = parser.add_argument
     add("logs", metavar="LOG", nargs="*", help="log files, in any order; - is standard input")
-    add("--out", metavar="DIR", required=True, help="where to write the scenario")
+    add("--out", metavar="DIR", required=True, help="where to write the scenario and a report")
     add(
         "--prefix",
         metavar="LOG_LINE_PREFIX",
-        help="of a stderr log, unless it is that of PostgreSQL, Debian, RDS or pgBadger",
+        help="of a stderr log, if its fields cannot be told by their looks",
     )
     add("--effects", metavar="FILE", help="a YAML file whose `effects` say what functions do")
     add("--anonymize", action="store_true", help="rename channels, users and databases")
@@ -74,6 +75,8 @@ def main(argv: list[str]) -> int:
     common.saved(args.out, imported.earlier)
     if args.json:
         print(imported.to_json())
+    elif not imported.data["transactions"]:
+        print(imported)
     else:
         path = printable(shlex.quote(str(imported.scenario)))
         print(f"{imported}\n\nNext\n  notifysim {path}\n  notifysim capacity {path}")
@@ -91,6 +94,8 @@ def _observe(args: argparse.Namespace) -> int:
 
     with common.stdout_kept_clean():
         observed = observe(args.logs[0], server=args.server, out=args.out)
+    if observed.earlier:
+        common.saved(args.out, observed.earlier)
     data = {"format": 1, "scenario": str(observed.path), "effects": observed.effects}
     print(json.dumps(data, indent=2) if args.json else observed.summary)
     return 0

@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
-from typing import TYPE_CHECKING
+from os.path import basename
 
 from pydantic_core import from_json
 
 from sim.base.errors import InputError
-from sim.logs.prefix import KNOWN, SEVERITY, STAMP, Prefix
+from sim.logs.prefix import KNOWN, STAMP, TRAFFIC, AnyPrefix, Fields, Prefix
 from sim.logs.record import Record
-
-if TYPE_CHECKING:
-    from sim.logs.files import LogFile
-    from sim.logs.findings import Findings
+from sim.logs.tally import Tally
 
 #: The longest record. PostgreSQL's own limit is 1 GiB.
 MAX_RECORD = 64 << 20
 CSV_START = re.compile(rf'"?({STAMP})"?,')
-JSON_START = re.compile(rf'\s*\{{.*"timestamp": ?"({STAMP})"')
-ANY_STDERR = re.compile(rf"(?:{SEVERITY}):  ")
-_TRAFFIC = re.compile(r"(?:LOG|DEBUG):  (?:\w{5}: )?(?:statement: |execute |duration: |Async_)")
-_ESCAPED_BYTE = re.compile(r"(?<!\\)((?:\\\\)*)\\x")  # of another encoding than UTF-8
+JSON_START = re.compile(rf'\s*\{{.*"(?:timestamp|log_time)": ?"({STAMP})"')
 _IS_STAMP = re.compile(STAMP).fullmatch
 _PARTS = {"DETAIL": "detail", "CONTEXT": "context", "STATEMENT": "statement"}
 _PARTS |= dict.fromkeys(("HINT", "QUERY", "LOCATION", "BACKTRACE"), "")
@@ -32,32 +27,81 @@ _CSV_COLUMNS = 23  # of version 9.0; later ones add theirs at the end
 _CSV_FIELDS = itemgetter(0, 3, 5, 1, 2, 9, 10, 11, 13, 14, 18, 19)  # in the order of Record
 
 
+#: The keys of jsonlog and of CloudNativePG's `record`, in the order of Record.
+_JSON_KEYS = (
+    "timestamp", "pid", "session_id", "user", "dbname", "vxid", "txid", "error_severity", "message",
+    "detail", "context", "statement",
+)  # fmt: skip
+_CNPG_KEYS = (
+    "log_time", "process_id", "session_id", "user_name", "database_name", "virtual_transaction_id",
+    "transaction_id", "error_severity", "message", "detail", "context", "query",
+)  # fmt: skip
+
+
+class Lines(ABC):
+    """A file's lines, and what to do about one that cannot be read."""
+
+    def __init__(self, name: str, tally: Tally) -> None:
+        self.name = name
+        self.tally = tally
+        self.within = ""  # what carried the log
+        self.line, self.last = 0, ""  # the one that was read last
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[str]: ...
+
+    def unreadable(self) -> None:
+        if not self.last.endswith("\n"):
+            self.cut_short()
+            return
+        self.tally.met("skipped lines", f"{basename(self.name)}:{self.line}")
+        # A log may begin in the middle of a line, which then lies before it.
+        if self.line > 1 and TRAFFIC.search(self.last):
+            self.tally.met("missed traffic", f"{basename(self.name)}:{self.line}")
+
+    def cut_short(self) -> None:
+        self.tally.met("cut short", basename(self.name))
+
+    def too_long(self) -> InputError:
+        cause = f"an entry is over the limit of {MAX_RECORD >> 20} MiB"
+        return InputError(cause, self.name, self.line + 1)
+
+
 class Stderr:
     """Reads files as one text, since a tool that splits by size may cut through a record."""
 
-    def __init__(self, prefix: str | None, findings: Findings) -> None:
+    def __init__(self, prefix: str | None, tally: Tally) -> None:
         self.given = prefix
-        self.findings = findings
-        self.prefixes = (
-            [Prefix(each, guessed=True) for each in KNOWN] if prefix is None else [Prefix(prefix)]
-        )
+        self.tally = tally
+        self._any = AnyPrefix()
+        self.prefixes: list[Prefix | AnyPrefix] = [Prefix(each, guessed=True) for each in KNOWN]
+        self.prefixes = [*self.prefixes, self._any] if prefix is None else [Prefix(prefix)]
         self._missed: tuple[str, int] | None = None
 
-    def find(self, line: str) -> tuple[Prefix, re.Match[str]] | None:
+    def is_given_for(self, lines: Sequence[str]) -> bool:
+        return self.given is not None and any(map(self.prefixes[0].read, lines))
+
+    def learn(self, lines: Sequence[str]) -> None:
+        if self.given is None and not any(map(self.find, lines[:100])):
+            self._any.learn(lines)
+
+    def find(self, line: str) -> tuple[Prefix | AnyPrefix, Fields] | None:
         """Line by line, because log_line_prefix may be changed while the server runs."""
         for prefix in self.prefixes:
-            if match := prefix.match(line):
-                return prefix, match
+            if fields := prefix.read(line):
+                return prefix, fields
         return None
 
-    def records(self, files: Iterable[LogFile]) -> Iterator[Record]:
+    def records(self, files: Iterable[Lines]) -> Iterator[Record]:
         record: Record | None = None
         part = ""  # of the record, that a line with a tab goes on with
         more: list[str] = []
         prefix = self.prefixes[0]
-        used: Prefix | None = None
+        used: Prefix | AnyPrefix | None = None
         for file in files:
             for line in file:
+                if line == "\n":
+                    continue
                 if line[0] == "\t":
                     if line[-1] != "\n":
                         record = None
@@ -67,14 +111,14 @@ class Stderr:
                     continue
                 if more:
                     _extend(record, part, more)
-                if not (match := prefix.match(line)):
+                if not (fields := prefix.read(line)):
                     if not (found := self.find(line)):
                         self._skip(file, line)
                         part = ""
                         continue
-                    prefix, match = found
-                new = Record(*prefix.fields(match.groups("")))
-                new.message = line[match.end() :].rstrip("\r\n")
+                    prefix, fields = found
+                new = Record(*fields[0])  # type: ignore[arg-type]
+                new.message = line[fields[1] :].rstrip("\r\n")
                 new.pid = new.pid or new.session
                 if new.severity in _PARTS:
                     part = _PARTS[new.severity] if record and record.pid == new.pid else ""
@@ -89,31 +133,34 @@ class Stderr:
                     if record:
                         yield record
                     record, part = new, "message"
-                    if prefix is not used and (new.database or _TRAFFIC.search(line)):
+                    if prefix is not used and (new.database or TRAFFIC.search(line)):
                         used = prefix
-                        self.findings.formats[f"stderr with the prefix {prefix.text!r}"] = None
+                        self.tally.formats[f"stderr with {prefix.name}{file.within}"] = None
         _extend(record, part, more)
         if record:
             yield record
-        self._check_misses(1, self.findings.lines)
+        self._check_misses(1, self.tally.lines)
 
-    def _skip(self, file: LogFile, line: str) -> None:
+    def _skip(self, file: Lines, line: str) -> None:
         if line.strip():
             file.unreadable()
-        if line[-1] == "\n" and _TRAFFIC.search(line):
-            self.findings.counts["missed_traffic"] += 1
+        if self.tally.counts["missed traffic"]:
             self._missed = self._missed or (file.name, file.line)
-            self._check_misses(1000, self.findings.lines + file.line)
+            self._check_misses(1000, self.tally.lines + file.line)
 
     def _check_misses(self, least: int, lines: int) -> None:
         """A garbled line is worth a note. More than that, and every count would be wrong."""
-        missed = self.findings.counts["missed_traffic"]
+        missed = self.tally.counts["missed traffic"]
         if self._missed and missed >= least and missed * 100 > lines:
             raise self.mismatch(*self._missed)
 
     def mismatch(self, file: str, line: int) -> InputError:
-        which = "any prefix that is known" if self.given is None else f"--prefix {self.given!r}"
-        cause = f"the line does not start with {which}; give the server's log_line_prefix"
+        cause = (
+            "the line does not start with a time and a process that can be told apart. "
+            "log_line_prefix needs %m and %p; if it has them, give it"
+            if self.given is None
+            else f"the line does not start with --prefix {self.given!r}; give log_line_prefix"
+        )
         return InputError(f"{cause} as --prefix (psql -Atc 'SHOW log_line_prefix')", file, line)
 
 
@@ -123,9 +170,9 @@ def _extend(record: Record | None, part: str, more: list[str]) -> None:
     more.clear()
 
 
-def csv_records(file: LogFile) -> Iterator[Record]:
+def csv_records(file: Lines) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
-    file.findings.formats["csvlog"] = None
+    file.tally.formats["csvlog" + file.within] = None
     reader = csv.reader(_csv_rows(file))
     while True:
         try:
@@ -139,7 +186,7 @@ def csv_records(file: LogFile) -> Iterator[Record]:
             file.unreadable()
 
 
-def _csv_rows(file: LogFile) -> Iterator[str]:
+def _csv_rows(file: Lines) -> Iterator[str]:
     """Whole rows, so that a file which starts inside quotes does not swallow what follows."""
     lines: list[str] = []
     size = 0
@@ -163,23 +210,23 @@ def _csv_rows(file: LogFile) -> Iterator[str]:
         file.cut_short()
 
 
-def json_records(file: LogFile) -> Iterator[Record]:
-    file.findings.formats["jsonlog"] = None
+def json_records(file: Lines) -> Iterator[Record]:
+    used = None
     for line in file:
         try:
-            entry = from_json(_ESCAPED_BYTE.sub(r"\1\\\\x", line) if "\\x" in line else line)
-            get = entry.get
-            if not _IS_STAMP(stamp := entry["timestamp"]):
+            entry, keys = from_json(line), _JSON_KEYS
+            if "logger" in entry:  # CloudNativePG's, whose instance manager writes here too
+                if not (entry := entry.get("record")):
+                    continue
+                keys = _CNPG_KEYS
+            record = Record(*[str(entry.get(key, "")) for key in keys])  # type: ignore[arg-type]
+            if not (_IS_STAMP(record.stamp) and record.severity):
                 raise ValueError
-            # Adding to "" refuses what is not text.
-            record = Record(
-                stamp, str(entry["pid"]), "" + get("session_id", ""), "" + get("user", ""),
-                "" + get("dbname", ""), "" + get("vxid", ""), str(get("txid", "")),
-                "" + entry["error_severity"], "" + get("message", ""), "" + get("detail", ""),
-                "" + get("context", ""), "" + get("statement", ""),
-            )  # fmt: skip
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, TypeError, AttributeError):
             if line.strip():
                 file.unreadable()
-        else:
-            yield record
+            continue
+        if keys is not used:
+            used, name = keys, "jsonlog" if keys is _JSON_KEYS else "CloudNativePG's JSON"
+            file.tally.formats[name + file.within] = None
+        yield record

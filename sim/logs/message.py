@@ -6,19 +6,24 @@ they decide which notifications there were, and the text only adds their payload
 
 from __future__ import annotations
 
+import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from itertools import count
+from typing import NamedTuple
 
+from sim.logs.details import cut, distinct, in_doubt, unseen
 from sim.logs.record import Record
 from sim.sql import statement as kinds
-from sim.sql.statement import Notification, Statement
+from sim.sql.statement import Effect, Notification, Statement
 
-#: Starts the stand-in for a payload that the log does not show. No real one has a zero byte.
-UNSEEN = "\0"
-_ACTIONS = (kinds.LISTEN, kinds.UNLISTEN, kinds.UNLISTEN_ALL)
-_unseen = count()
-Call = tuple[str, str]  # of Async_Notify as QUERY, or of one of _ACTIONS; and the channel
+ACTIONS = (kinds.LISTEN, kinds.UNLISTEN, kinds.UNLISTEN_ALL)
+_OF_VALUES = re.compile("division by zero|out of range|invalid |malformed |bind message|too long")
+
+
+class Call(NamedTuple):
+    kind: str  # QUERY for Async_Notify, or one of ACTIONS
+    channel: str
+    payload: str | None = None  # if the line's CONTEXT shows it
 
 
 def vxid_of(record: Record) -> str:
@@ -31,10 +36,19 @@ class Message:
     text: str | None = None  # None while only trace lines show the message
     statements: Sequence[Statement] = ()
     extended = False  # its transaction ends only at the next Sync
-    lacks_parameters = is_cut = False
+    followed = False  # soon, by another execute
+    logged_after = False  # its line comes when it has run
+    epoch, in_trace = 0, False  # of the trace when it was sent, and whether that covered it
+    may_flush = True  # by the server's settings then
+    guessed = False  # only a duration shows it, so it is taken to repeat the one before
+    warned = False  # that no transaction is in progress
+    lacks_parameters = False  # or has only their starts
+    has_xid: bool | None = None  # its transaction, when its line was written
+    fired_trigger = False  # a trace line of it comes from within a function
     error: str | None = None
     commit_at: int | None = None  # PreCommit_Notify
     committed = False  # AtCommit_Notify
+    took: int | None = None  # between those two, by their stamps
     wrote: bool | None = None  # whether it had a transaction id by PreCommit_Notify
     unlistens = 0  # lines of Exec_UnlistenAllCommit
 
@@ -63,7 +77,7 @@ class Message:
     def take_trace(self, other: Message) -> None:
         self.calls, self.vxid, self.wrote = other.calls, other.vxid, other.wrote
         self.commit_at, self.committed = other.commit_at, other.committed
-        self.unlistens = other.unlistens
+        self.unlistens, self.fired_trigger = other.unlistens, other.fired_trigger
 
     def reserved(self) -> list[int | None]:
         """For each statement, how many calls the later ones account for; None if it made none.
@@ -83,6 +97,25 @@ class Message:
             later += 0 if excluded else len(expected(statement))
         return found[::-1]
 
+    def split(self, at: int, vxid: str) -> Message | None:
+        """It has committed and the trace goes on: take off the statements after that COMMIT."""
+        statements, calls = self.statements, False
+        for index, each in enumerate(statements[:-1]):
+            calls |= bool(expected(each))
+            if calls and each.kind == kinds.COMMIT:
+                rest = Message(at, vxid)
+                rest.text, rest.statements = self.text, statements[index + 1 :]
+                rest.may_flush, rest.in_trace = self.may_flush, True
+                self.statements = statements[: index + 1]
+                return rest
+        return None
+
+    def survives(self, error: str) -> bool:
+        """Could this error be that of the next Bind of the same text, which is not logged?"""
+        if not self.extended or self.vxid or self.calls or not _OF_VALUES.search(error):
+            return False
+        return all(not each.error and (each.notify or not each.opaque) for each in self.statements)
+
     def failing(self) -> tuple[int, bool]:
         """Which statement raised the error, and whether a wrong guess could lose a commit."""
         statements = self.statements
@@ -100,47 +133,47 @@ class Message:
 
 
 def made_up(call: Call) -> Statement:
-    kind, channel = call
-    if kind == kinds.QUERY:
-        return Statement(kind, "", notify=(unseen(channel),), more=True)
-    return Statement(kind, "", channel, more=True)
+    """A call that no statement's text accounts for. An EXCEPTION block may have undone it."""
+    kind, channel, payload = call
+    if kind != kinds.QUERY:
+        return Statement(kind, "", channel, more=True)
+    sent = unseen(channel) if payload is None else in_doubt(Notification.of(channel, payload))
+    return Statement(kind, "", notify=(sent,), more=True)
 
 
-def unseen(channel: str) -> Notification:
-    """Equal to no other, since the trace does not tell which ones the server merged."""
-    return Notification(channel, f"{UNSEEN}{next(_unseen)}", 0)
-
-
-def distinct(notification: Notification) -> Notification:
-    """For a payload whose end may be missing."""
-    return notification._replace(payload=f"{notification.payload}{UNSEEN}{next(_unseen)}")
-
-
-def expected(statement: Statement) -> list[Call]:
+def expected(statement: Statement) -> list[tuple[str, str]]:
     """The trace lines that a statement's text alone accounts for."""
-    if statement.kind in _ACTIONS:
+    if statement.kind in ACTIONS:
         return [(statement.kind, statement.name)]
     if statement.kind == kinds.DISCARD_ALL:
         return [(kinds.UNLISTEN_ALL, "")]
-    return [(kinds.QUERY, each.channel) for each in statement.notify]
+    return [*statement.actions, *((kinds.QUERY, each.channel) for each in statement.notify)]
 
 
 def traced_calls(
-    statement: Statement, calls: deque[Call], later: int, *, last: bool
+    statement: Statement, effect: Effect | None, calls: deque[Call], later: int, last: bool
 ) -> Iterator[Statement]:
     """Take a statement's calls from the front, and yield them with the payloads that it shows.
 
-    One that may hide calls takes all but so many as the `later` statements account for.
+    One that may hide calls takes all but so many as the `later` statements account for. The trace
+    says how often a trigger fired, and its `effect` what it sends each time.
     """
     payloads: dict[str, deque[Notification]] = {}
     for each in statement.notify:
         payloads.setdefault(each.channel, deque()).append(each)
+    declared = {each.channel: each for each in effect.notify} if effect else {}
     own = Counter(expected(statement))
     hides = last or statement.opaque or statement.unread or statement.kind == kinds.COMMIT
-    while calls and (own[calls[0]] > 0 or (hides and len(calls) > later)):
-        kind, channel = call = calls.popleft()
-        own[call] -= 1
-        if kind == kinds.QUERY and (known := payloads.get(channel)):
-            yield Statement(kind, "", notify=(known.popleft(),), more=True)
-        else:
-            yield made_up(call)
+    while calls and (own[calls[0][:2]] > 0 or (hides and len(calls) > later)):
+        kind, channel, _ = call = calls.popleft()
+        own[kind, channel] -= 1
+        if kind != kinds.QUERY:
+            sent = None
+        elif known := payloads.get(channel):
+            sent = known.popleft()
+        elif said := declared.get(channel):
+            sent = Notification.of(channel, said.payload or "?" * said.bytes)
+            sent = distinct(sent) if said.payload is None and said.bytes else sent
+        else:  # what the statement calls itself, no EXCEPTION block undoes
+            sent = cut(channel) if statement.unread and not statement.runs_code else None
+        yield Statement(kind, "", notify=(sent,), more=True) if sent else made_up(call)

@@ -49,6 +49,8 @@ class Clock:
         self.zone: str | None = None
         self.tick = 1000  # of the last stamp
         self.whole_seconds = False
+        #: Each later zone of the log, with when it begins and what to add to its times.
+        self.changes: list[tuple[str, int, int]] = []
         self._second = ""
         self._base = self._shift = 0
         self._current_zone = ""
@@ -65,6 +67,7 @@ class Clock:
             if self.zone and self._current_zone not in ("", zone):
                 # An abbreviation does not give its offset, but the jump between two lines does.
                 self._shift = round((self._base - base) / _ZONE_STEP) * _ZONE_STEP
+                self.changes.append((zone, base + self._shift, self._shift))
             self.zone, self._current_zone = self.zone or zone, zone
             self._base = base + self._shift
         if stamp[19] == ".":

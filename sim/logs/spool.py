@@ -9,27 +9,46 @@ import json
 import sqlite3
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 #: The time of a connection that was listening when the log began.
 BEFORE = -1
+#: Rows that are no events, but correct a connection's: its commits up to the time in the details
+#: may have been undone; it was traced all along.
+DOUBT, TRACED = "doubt", "traced"
 _BATCH = 2000
 Row = tuple[int, int, str, str]  # time, connection, verb, details as JSON
 as_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Incident(NamedTuple):
+    at: int
+    kind: str
+    pid: int | None
+    size: float  # how full the queue was, or how long the wait
+    new: bool  # or it says more of the last one
 
 
 class Spool:
     def __init__(self) -> None:
         self._db = sqlite3.connect("")  # a temporary file, gone when it is closed
         self._db.execute("CREATE TABLE events (at, connection, verb, details, notifications)")
-        self._rows: list[tuple[Any, ...]] = []
+        self._db.execute("CREATE TABLE incidents (at, kind, pid, size, new)")
+        self._rows: list[tuple[int, int, str, str, int]] = []
         self._indexed = False
 
     def add(self, at: int, connection: int, verb: str, details: str = "", weight: int = 0) -> None:
-        """A connection's events have distinct times. `weight` is how many notifications commit."""
+        """A connection's events have distinct times. `weight` is how many notifications it has."""
         self._rows.append((at, connection, verb, details, weight))
         if len(self._rows) >= _BATCH:
             self._write()
+
+    def note(self, incident: Incident) -> None:
+        self._db.execute("INSERT INTO incidents VALUES (?, ?, ?, ?, ?)", incident)
+
+    def incidents(self, start: int = 0, end: int = 2**62) -> Iterator[Incident]:
+        query = "SELECT * FROM incidents WHERE at >= ? AND at < ? ORDER BY at, rowid"
+        return map(Incident._make, self._db.execute(query, (start, end)))
 
     @property
     def used(self) -> bool:
@@ -49,12 +68,13 @@ class Spool:
     def __iter__(self) -> Iterator[Row]:
         return self._select("SELECT at, connection, verb, details FROM events ORDER BY at, rowid")
 
-    def span(self) -> tuple[int, int]:
-        """The times of the first and the last event."""
+    def span(self, start: int | None = None, end: int | None = None) -> tuple[int, int] | None:
+        """The times of the first and the last event of a transaction, between these."""
         first, last = self._select(
-            f"SELECT min(at), max(at) FROM events WHERE at > {BEFORE}"
+            f"SELECT min(at), max(at) FROM events WHERE at BETWEEN {start or 0} AND {end or 2**62} "
+            f"AND verb NOT IN ('connect', 'disconnect', '{DOUBT}', '{TRACED}')"
         ).fetchone()
-        return first, last
+        return None if first is None else (first, last)
 
     def busiest(self, length: int, start: int, end: int) -> int:
         """When the stretch of this length begins that commits the most notifications."""

@@ -2,47 +2,62 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Iterable
-from functools import lru_cache
-from itertools import groupby
-from typing import Any
+from math import inf
 
-from sim.logs.findings import Findings
-from sim.logs.message import UNSEEN, Message, distinct, made_up, traced_calls
-from sim.logs.record import stamp
-from sim.logs.spool import Spool, as_json
+from sim.logs.details import NOTHING_SENT, Sent, details_of, in_doubt, sent_of
+from sim.logs.message import ACTIONS, Message, made_up, traced_calls
+from sim.logs.pipeline import PAUSE, Pipeline
+from sim.logs.record import SECOND, stamp
+from sim.logs.spool import DOUBT, Spool
+from sim.logs.tally import Tally
 from sim.notify.timed.traffic import events
 from sim.sql import statement as kinds
 from sim.sql.connection import Commit, Connection
-from sim.sql.statement import MAX_PAYLOAD, Notification, Statement
+from sim.sql.statement import Statement
 
 #: A statement that takes longer, in microseconds, commits at its end and not at its start.
 _LONG = 5000
+#: Commits that take so long on average, in microseconds, wait for something.
+_FLUSHING = 700
 _COMMIT = Statement(kinds.COMMIT, "")
 _NOTHING = Statement(kinds.QUERY, "")
-_WRITE = Statement(kinds.QUERY, "", writes=True, more=True)
-_ACTIONS = (kinds.LISTEN, kinds.UNLISTEN, kinds.UNLISTEN_ALL)
 _ENDS = (kinds.COMMIT, kinds.ROLLBACK, kinds.PREPARE_TRANSACTION)
+_SURELY_WRITES = re.compile(r"(?is)insert\b(?!.{0,4000}\b(?:select|conflict)\b)")
 
 
 class Transactions:
-    def __init__(self, number: int, pid: str, spool: Spool, findings: Findings) -> None:
+    def __init__(self, number: int, pid: str, spool: Spool, tally: Tally) -> None:
         self.sql = Connection(number=number, observed=True)
         self.channels: set[str] = set()
         self.listened = self.inferred = False
         self.first: int | None = None  # the times of its events
         self.last = 0
-        self.ended = 0  # transactions
         self.begins_twice = False  # the server has warned it of a BEGIN in a block
+        self.traced_in = -1  # the epoch in which it last wrote a trace line
+        self.hid = False  # some event of it has `hidden`
+        self.failure: str | None = None  # the SQLSTATE of an incident that no event has yet
+        self.pipeline = Pipeline()
+        self.in_step = False  # a block that was open when the log began would have ended by now
         # Of the open transaction.
         self.uncommitted: str | None = None  # its vxid, perhaps empty, if it has trace lines
         self.may_notify = False
         self.unlistens = 0  # traced calls of Async_UnlistenAll
-        self._begun = self._erred = False
-        self._messages = self._tables = 0  # that no event accounts for yet
-        self._keeps_state = False
-        self._number, self._pid, self._spool, self._findings = number, pid, spool, findings
+        self._begun = self._erred = self._unsynced = False
+        self._messages = self._tables = self._hidden = 0  # that no event accounts for yet
+        self._wrote: bool | None = False
+        self._seems_to_write = False  # by the text
+        # Of the session.
+        self._ended = self._timed = self._committing = 0  # transactions, and microseconds
+        self._keeps_state = self._sets_flush = False
+        self._number, self._pid, self._spool, self._tally = number, pid, spool, tally
+        self._coverage = tally.coverage
+
+    @property
+    def traced(self) -> bool:
+        return self.traced_in == self._coverage.epoch or self._coverage.traces_all
 
     def holds_nothing(self) -> bool:
         return not (self.channels or self._begun or self.may_notify or self._keeps_state)
@@ -53,53 +68,71 @@ class Transactions:
             self.first = at
         self._spool.add(at, self._number, verb, details, notifications)
 
-    def abandon(self) -> None:
+    def abandon(self, at: int) -> None:
         """The open transaction, if there is one, is over and did not commit."""
         if self._begun or self.uncommitted is not None:
-            self._roll_back(self.last)
+            self._roll_back(at)
 
     def run(self, message: Message, following_vxid: str) -> None:
         sql, statements = self.sql, message.statements
         traced = bool(message.calls) or message.commit_at is not None
         if self.uncommitted and message.vxid != self.uncommitted and (traced or not sql.in_block):
-            self.abandon()
+            self.abandon(message.at - 1)
         failing = self._failing(message) if message.error else None
-        ended = self.ended
+        ended = self._ended
+        self._follow_pipeline(message, traced)
+        if message.has_xid is not None and not message.logged_after:
+            self._wrote = self._seems_to_write = message.has_xid
         if traced:
             self._run_traced(message, failing)
         else:
-            # Outside a block an execute commits only at the next Sync, which is not logged.
-            goes_on = message.extended and (
-                self.uncommitted is not None or "" != following_vxid == message.vxid
+            # The same vxid on the next line shows a block, or executes before one Sync.
+            goes_on = (message.extended and self.uncommitted is not None) or (
+                "" != following_vxid == message.vxid and not sql.in_block
             )
             for statement in statements[:failing]:
                 statement = self._admit(statement, message)
                 self._execute(statement._replace(more=True) if goes_on else statement, message)
         if failing is not None:
             self._fail(message, failing)
-        elif statements and (sql.in_block or self.ended == ended):
+        elif statements and (sql.in_block or self._ended == ended):
             self._go_on(message)
         elif self.uncommitted is not None:
             self.last = max(self.last, message.at)
 
+    def _follow_pipeline(self, message: Message, traced: bool) -> None:
+        pipeline = self.pipeline
+        self._unsynced = (message.extended or message.text is None) and not (
+            message.vxid or traced or self.sql.in_block or self.traced
+        )
+        if pipeline.since is not None and (not self._unsynced or message.at > pipeline.expires):
+            pipeline.end()
+        if self._unsynced:
+            slow = message.end is None and any(e.opaque or e.sleep for e in message.statements)
+            pipeline.expires = inf if slow else (message.end or message.at) + PAUSE
+
     def _run_traced(self, message: Message, failing: int | None) -> None:
-        sql, counts, ended = self.sql, self._findings.counts, self.ended
+        sql, ended = self.sql, self._ended
         calls = deque(message.calls)
         if message.committed and (sql.failed or self._erred):
-            sql.failed = False
-            counts["recovered"] += 1
-        counts["no_vxid"] += not message.vxid and message.text is None and bool(calls)
+            sql.failed = False  # by a ROLLBACK TO that the log does not show
+        if message.text is None and self._wrote is False:
+            self._wrote = None
         last = len(message.statements) - 1
         for index, later in enumerate(message.reserved()[:failing]):
+            effect = message.statements[index].effect
             statement = self._admit(message.statements[index], message)
             if later is not None:
-                self._call(traced_calls(statement, calls, later, last=index == last), message)
+                count = len(calls)
+                self._call(traced_calls(statement, effect, calls, later, index == last), message)
+                if statement.writes and not statement.notify and len(calls) < count:
+                    self._wrote = self._wrote or message.fired_trigger or None
             more = statement.more or (message.extended and not message.committed)
-            if statement.kind in _ACTIONS:
+            if statement.kind in ACTIONS:
                 statement = _NOTHING
             self._execute(statement._replace(notify=(), actions=(), more=more), message)
         self._call(map(made_up, calls), message)
-        if message.committed and (self.ended == ended or calls):
+        if message.committed and (self._ended == ended or calls):
             self._execute(_COMMIT, message)
 
     def _call(self, calls: Iterable[Statement], message: Message) -> None:
@@ -110,55 +143,99 @@ class Transactions:
             self.may_notify |= call.kind == kinds.QUERY
 
     def _admit(self, statement: Statement, message: Message) -> Statement:
-        counts, declared = self._findings.counts, statement.effect
-        if declared or statement.kind == kinds.EXECUTE:
+        kind, effect = statement.kind, statement.effect
+        if effect or kind == kinds.EXECUTE:
             statement = self.sql.admit(statement)
         if statement.opaque:
             self._tables += 1
-            counts["assumed"] += bool(statement.assumed)
-        elif statement.kind == kinds.BEGIN and self.sql.in_block and not self.begins_twice:
-            if self.uncommitted is None:  # no warning, so the block before it had ended
-                counts["unseen_ends"] += 1
-                self._execute(_COMMIT, message)
-        elif statement.sets or statement.kind == kinds.PREPARE:
-            self._keeps_state |= statement.kind != kinds.BEGIN
-        if (declared or statement.unread or statement.error == "22023") and not message.calls:
-            if counts["trace_lines"] and statement.opaque:  # which shows that it did nothing
-                return statement._replace(notify=(), actions=())
-            if statement.unread or statement.error:
-                self._met("no_parameters" if message.lacks_parameters else "unread", message)
+            self._follow_writes(statement, effect is not None and effect.writes is not None)
+        elif kind == kinds.BEGIN and self._ended_unseen():
+            self._coverage.unseen_ends += 1
+            self._execute(_COMMIT, message, doubtful=True)
+        if statement.sets or kind in (kinds.PREPARE, kinds.SET):
+            self._follow_settings(statement)
+        if message.has_xid is not None and message.logged_after:
+            self._wrote = self._seems_to_write = message.has_xid
+        if not message.calls and (statement.opaque or statement.error or effect):
+            if message.in_trace or (self.traced and message.epoch == self._coverage.epoch):
+                # The trace shows that it did nothing.
+                if statement.opaque:
+                    return statement._replace(notify=(), actions=())
+            elif statement.unread or (statement.error and "notify" in statement.text.lower()):
+                self._hidden += 1
+                self._met("cut" if message.lacks_parameters else "unread", message)
+            elif statement.assumed:
+                self._hidden += statement.runs_code
+                self._tally.counts["unseen reads"] += not statement.runs_code
         if statement.notify:
             self.may_notify = True
-            if message.is_cut and (cut := sum(n.payload.endswith("...") for n in statement.notify)):
-                counts["cut_payloads"] += cut
-                return statement._replace(notify=tuple(map(distinct, statement.notify)))
+            if not (message.calls or statement.opaque):
+                self._coverage.partly_traced, self.traced_in = True, -1
         return statement
 
-    def _execute(self, statement: Statement, message: Message) -> None:
-        if message.wrote:
-            self.sql.execute(_WRITE)
-        _, commit = self.sql.execute(statement)
+    def _ended_unseen(self) -> bool:
+        """At a BEGIN in a block, of which the server would have warned."""
+        return self.sql.in_block and not self.begins_twice and self.uncommitted is None
+
+    def _follow_writes(self, statement: Statement, declared: bool) -> None:
+        self._seems_to_write |= statement.writes
+        if not self._wrote:
+            if statement.writes and (declared or _SURELY_WRITES.match(statement.text)):
+                self._wrote = True
+            elif statement.writes or (statement.runs_code and not declared):
+                self._wrote = None
+
+    def _follow_settings(self, statement: Statement) -> None:
+        self._keeps_state |= statement.kind != kinds.BEGIN and bool(
+            statement.sets or statement.body
+        )
+        self._sets_flush |= any(each.name == "synchronous_commit" for each in statement.sets)
+        if statement.name in ("trace_notify", "log_min_messages"):
+            self._coverage.partly_traced, self.traced_in = True, -1
+        elif self._coverage.partly_traced and any(each.name == "all" for each in statement.sets):
+            self.traced_in = -1
+
+    def _execute(self, statement: Statement, message: Message, *, doubtful: bool = False) -> None:
+        sql = self.sql
+        if not self.in_step and statement.kind in (kinds.BEGIN, *_ENDS):
+            self.in_step = True
+            unseen_block = not (sql.in_block or self._begun or message.warned or statement.joined)
+            if statement.kind == kinds.ROLLBACK and unseen_block and self.first is not None:
+                self._doubt(self.first)
+        settings = sql.settings  # which the commit undoes, if they are LOCAL
+        _, commit = sql.execute(statement)
         if commit is not None:
-            self._commit(commit, message, statement)
+            if doubtful or message.guessed:
+                commit = commit._replace(notify=tuple(map(in_doubt, commit.notify)))
+            level = next((e.value for e in statement.sets if e.name == "synchronous_commit"), None)
+            waits = (level or settings.now["synchronous_commit"]) != "off"
+            self._commit(commit, message, statement, waits)
         elif statement.kind in _ENDS:
             self._roll_back(message.at, already=True)
 
     def _failing(self, message: Message) -> int:
         index, doubtful = message.failing()
-        if doubtful:
-            self._met("doubtful_errors", message)
+        if doubtful and not self.traced:
+            self._met("doubtful errors", message)
         return index
+
+    def _doubt(self, since: int) -> None:
+        """The commits from then on may have been one transaction, which is undone."""
+        self._spool.add(since - 1, self._number, DOUBT, str(self.last))
 
     def _fail(self, message: Message, index: int) -> None:
         sql, statements = self.sql, message.statements
         statement = statements[index] if statements else _NOTHING
         self._tables += statement.opaque
+        if self.pipeline.since is not None:
+            self._doubt(self.pipeline.since)
+            self.pipeline.end()
         if statement.kind in _ENDS or (message.commit_at is not None and not message.committed):
             self._roll_back(message.at)
         elif sql.in_block:
             sql.fail()
             self._go_on(message)
-        elif self.uncommitted and len(statements) < 2:
+        elif self.uncommitted and len(statements) < 2 and not self._coverage.every_statement:
             # It may be in a block that the log does not show, and go back to a savepoint.
             self._erred, self.last = True, max(self.last, message.at)
         elif statements or self._begun or self.uncommitted is not None:
@@ -175,37 +252,61 @@ class Transactions:
     def _roll_back(self, at: int, *, already: bool = False) -> None:
         if not already:
             self.sql.rollback()
-        self.emit(at, events.ROLLBACK, _details((), (), False, self._messages, self._tables))
+        details = details_of(before=self._messages, tables=self._tables, error=self.failure)
+        self.emit(at, events.ROLLBACK, details, self.failure is not None)
+        self.failure = None
         self._end()
 
     def _end(self) -> None:
-        self.ended += 1
+        self._ended += 1
         self.uncommitted, self.unlistens = None, 0
-        self._begun = self._erred = self.may_notify = False
-        self._messages = self._tables = 0
+        self._begun = self._erred = self.may_notify = self._wrote = self._seems_to_write = False
+        self._messages = self._tables = self._hidden = 0
 
-    def _commit(self, commit: Commit, message: Message, statement: Statement) -> None:
+    def _commit(self, commit: Commit, message: Message, statement: Statement, waits: bool) -> None:
+        notify, actions, at = commit.notify, commit.actions, message.at
         if self.uncommitted is not None and not message.committed:
-            commit = commit._replace(notify=(), actions=())  # AtCommit_Notify had nothing to do
-        flush: bool | None = commit.flush and message.wrote is not False
-        notify = tuple([_channel_and_size(each) for each in commit.notify])
-        if self.uncommitted is not None and any(size is None for _, size in notify):
-            flush = flush if commit.wrote or message.wrote is not None else None
-            self._tables = self._tables or int(flush is not False)
-        actions = commit.actions if commit.actions and self._follow(commit.actions) else ()
-        if notify or actions:
-            self._findings.counts["uses_of_the_queue"] += 1
+            notify, actions = (), ()  # AtCommit_Notify had nothing to do
+        unsynced = self._unsynced and statement.kind not in _ENDS
+        if unsynced:
+            notify = self.pipeline.add(max(at, self.last + 1), notify)
+        sent: Sent = sent_of(notify, message.committed and not actions) if notify else NOTHING_SENT
+        waits &= message.may_flush or self._sets_flush
+        flush = waits and self._flush(message, bool(notify or self._hidden))
+        if notify and message.text is None:
+            self._tables = self._tables or int(message.wrote is not False)
+        actions = actions if actions and self._follow(actions) else ()
+        self._tally.counts["uses of the queue"] += bool(notify or actions)
+        self.hid |= self._hidden > 0
 
-        at = message.at
         end = message.commit_at or message.end or at + statement.sleep // 1000
         if end - at > _LONG and (statement.opaque or statement.sleep or message.text is None):
             if self.listened:
                 self._go_on(message)
             at = end
-        write = _details if len(notify) + len(actions) < 4 else _details.__wrapped__
-        details = write(notify, actions, flush, self._messages, self._tables)
+        write = details_of if len(notify) + len(actions) < 4 else details_of.__wrapped__
+        details = write(
+            sent, actions, flush, self._messages, self._tables, self._hidden,
+            unsynced and message.followed,
+        )  # fmt: skip
         self.emit(at, events.COMMIT, details, len(notify))
         self._end()
+
+    def _flush(self, message: Message, notifies: bool) -> bool | None:
+        """None is left open only for a commit that may hold the writer lock through it."""
+        wrote = self._wrote if message.wrote is None else message.wrote
+        if not notifies:
+            return self._seems_to_write if wrote is None else wrote
+        if not wrote or message.text is not None or message.took is None:
+            return wrote
+        # Without statements a SET synchronous_commit is not logged, but the trace times the commit.
+        if self._tally.tick == SECOND:
+            return None
+        self._timed, self._committing = self._timed + 1, self._committing + message.took
+        self._tally.counts["timed commits"] += 1
+        self._tally.counts["time in commits"] += message.took
+        # A single step of the log's clock may fall into the shortest commit.
+        return self._committing - self._tally.tick >= _FLUSHING * self._timed or None
 
     def _follow(self, actions: tuple[tuple[str, str], ...]) -> bool:
         """Whether they can matter. A pooler's DISCARD ALL mostly does not."""
@@ -220,32 +321,4 @@ class Transactions:
         return self.listened
 
     def _met(self, what: str, message: Message) -> None:
-        self._findings.met(what, f"at {stamp(message.end or message.at)} in process {self._pid}")
-
-
-@lru_cache(maxsize=4096)
-def _details(
-    notify: tuple[tuple[str, int | None], ...],
-    actions: tuple[tuple[str, str], ...],
-    flush: bool | None,
-    before: int,
-    tables: int,
-) -> str:
-    runs = [(*key, len(list(run))) for key, run in groupby(notify)]
-    details: dict[str, Any] = {
-        "notify": runs,
-        "actions": actions,
-        "before": before,
-        "tables": tables,
-    }
-    details = {key: value for key, value in details.items() if value}
-    if flush is not False:
-        details["flush"] = flush
-    return as_json(details) if details else ""
-
-
-def _channel_and_size(notification: Notification) -> tuple[str, int | None]:
-    channel, payload, _ = notification
-    if payload.startswith(UNSEEN):
-        return channel, None
-    return channel, min(len(payload.partition(UNSEEN)[0].encode()), MAX_PAYLOAD)
+        self._tally.met(what, f"at {stamp(message.end or message.at)} in process {self._pid}")

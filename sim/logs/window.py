@@ -1,75 +1,19 @@
-"""Choosing a stretch of the log, and writing its events with the state that it began in."""
+"""Writing and counting the events of a stretch of the log, with the state that it began in."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, time, timedelta
 
-from sim.base.errors import InputError
-from sim.base.units import parse_duration
-from sim.logs.record import microseconds, moment, stamp
-from sim.logs.spool import Spool, as_json
+from sim.logs.spool import DOUBT, TRACED, Spool, as_json
+from sim.logs.times import Stretch
 from sim.notify.timed.traffic import events
 from sim.notify.timed.traffic.events import UNKNOWN_CHANNEL, Details, line_of, read_details
 from sim.sql import statement as kinds
 
 #: Channels beyond so many are replayed, but not counted by name.
 MAX_NAMED = 10_000
-Point = datetime | time | timedelta
-
-
-def read_point(text: str | None, flag: str) -> Point | None:
-    """A date and time, a time of day, or a duration since the traffic began."""
-    if text is None:
-        return None
-    try:
-        if ":" not in text and "-" not in text:
-            return timedelta(microseconds=parse_duration(text) // 1000)
-        bare = re.sub(r"(?<=\d) ([A-Za-z]+|[-+]\d+)$|Z$", "", text.strip())  # as copied from a line
-        bare = re.sub(r"(?<![\d:])(\d:)", r"0\1", bare)
-        point = datetime.fromisoformat(bare) if "-" in bare[:5] else time.fromisoformat(bare)
-        if point.tzinfo is None:
-            return point
-    except (ValueError, OverflowError):
-        pass
-    raise InputError(
-        f"cannot read {text!r}; write '2026-03-01 14:30:00' or 14:30 by the log's own clock, "
-        "or 90s since its traffic began",
-        flag,
-    )
-
-
-def choose(
-    spool: Spool, start: Point | None, end: Point | None, busiest: int | None
-) -> tuple[int, int]:
-    """From the first time up to, but not including, the second."""
-    first, last = spool.span()
-
-    def at(point: Point) -> int:
-        if isinstance(point, timedelta):
-            return first + point // timedelta(microseconds=1)
-        if isinstance(point, datetime):
-            return microseconds(point)
-        today = datetime.combine(moment(first).date(), point)
-        tomorrow = microseconds(today + timedelta(days=1))
-        past_midnight = microseconds(today) < first and moment(last).date() > today.date()
-        nearer = past_midnight and tomorrow - last < first - microseconds(today)
-        return tomorrow if nearer else microseconds(today)
-
-    low = first if start is None else max(first, at(start))
-    high = last + 1 if end is None else min(last + 1, at(end))
-    if low >= high:
-        raise InputError(
-            f"--from and --to leave nothing of the traffic, which lasts from {stamp(first)} "
-            f"to {stamp(last)}"
-        )
-    if busiest is not None:
-        low = spool.busiest(busiest, low, high)
-        high = min(high, low + busiest)
-    return low, high
 
 
 class Aliases:
@@ -91,6 +35,7 @@ class Aliases:
             "user": details.user and self.of("user", details.user),
             "listening": tuple(self.of("c", each) for each in details.listening),
             "notify": tuple((self.of("c", name), *rest) for name, *rest in details.notify),
+            "maybe": tuple((self.of("c", name), *rest) for name, *rest in details.maybe),
             "actions": tuple((kind, self.of("c", name)) for kind, name in details.actions),
         }
         return details.model_copy(update=changes)
@@ -110,28 +55,35 @@ class Window:
     """Its lines, and once they have been read what they hold."""
 
     spool: Spool
-    start: int
-    end: int
+    stretch: Stretch
     aliases: Aliases | None
+    traced: bool  # every session all along, as only the whole log has shown
     counts: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     channels: Counter[str] = field(default_factory=Counter)  # notifications on each
     databases: Counter[str | None] = field(default_factory=Counter)  # and in each
     heard: set[str] = field(default_factory=set)  # of `channels`, those that had a listener
     _open: dict[int, _Open] = field(default_factory=dict)
+    _doubted: dict[int, int] = field(default_factory=dict)  # until when, by connection
+    _traced: set[int] = field(default_factory=set)
     _audience: dict[str, int] = field(default_factory=dict)
 
     def lines(self) -> Iterator[str]:
-        begun = False
+        begun, (start, end, *_) = False, self.stretch
         for at, key, verb, text in self.spool:
-            if at >= self.end:
+            if at >= end:
                 break
-            if at >= self.start and not begun:
+            if verb == DOUBT:
+                self._doubted[key] = int(text)
+                continue
+            if verb == TRACED:
+                self._traced.add(key)
+                continue
+            if at >= start and not begun:
                 begun = True
                 yield from self._carried_over()
             details = read_details(text)
-            if self.aliases and text:
-                details = self.aliases.rename(details)
-                text = _text(details)
+            if (changed := self._corrected(at, key, details)) is not details:
+                details, text = changed, _text(changed)
             if verb == events.CONNECT:
                 self._open[key] = _Open(details, {})
                 for channel in details.listening:
@@ -143,14 +95,24 @@ class Window:
                 if verb != events.CONNECT:
                     assert connection.number is not None
                     self.counts["events"] += 1
-                    self.counts[verb] += 1
-                    yield line_of(at - self.start, connection.number, verb, text)
+                    self._count(verb, details, connection)
+                    yield line_of(self.stretch.elapsed(at), connection.number, verb, text)
             self._follow(key, verb, details, begun)
+        self.counts["staying"] = sum(bool(each.channels) for each in self._open.values())
+
+    def _corrected(self, at: int, key: int, details: Details) -> Details:
+        """By what later lines have shown."""
+        if details.hidden and (self.traced or key in self._traced):
+            details = details.model_copy(update={"hidden": 0})
+        if details.notify and at <= self._doubted.get(key, -1):
+            changes = {"notify": (), "maybe": details.notify + details.maybe}
+            details = details.model_copy(update=changes)
+        return self.aliases.rename(details) if self.aliases else details
 
     def _carried_over(self) -> Iterator[str]:
         for connection in self._open.values():
             if connection.channels or connection.in_block:
-                yield self._connect(self.start, connection, new=False)
+                yield self._connect(self.stretch.start, connection, new=False)
                 assert connection.number is not None
                 if connection.in_block:
                     self.counts["events"] += 1
@@ -163,40 +125,60 @@ class Window:
         counts["events"] += 1
         counts["connections"] += 1
         counts["listeners"] += connection.listened
-        counts["inferred_listeners"] += bool(details.listening and connection.channels)
-        counts["unknown_channels"] += UNKNOWN_CHANNEL in connection.channels
+        counts["inferred listeners"] += bool(details.listening and connection.channels)
+        counts["unknown channels"] += UNKNOWN_CHANNEL in connection.channels
+        counts["unnamed databases"] += details.listens and details.database is None
         self.databases[details.database] += 0
         changes = {"new": new and details.new, "listening": tuple(connection.channels)}
         text = _text(details.model_copy(update=changes))
-        return line_of(at - self.start, connection.number, events.CONNECT, text)
+        return line_of(self.stretch.elapsed(at), connection.number, events.CONNECT, text)
 
     def _follow(self, key: int, verb: str, details: Details, begun: bool) -> None:
         connection = self._open[key]
-        connection.in_block = verb == events.BEGIN
+        if verb != events.FAIL:
+            connection.in_block = verb == events.BEGIN
         if verb == events.DISCONNECT:
             self._listen(self._open.pop(key), kinds.UNLISTEN_ALL, "")
+            self._doubted.pop(key, None)
         for kind, channel in details.actions:
             self._listen(connection, kind, channel)
-        if not begun:
-            return
-        counts = self.counts
-        if connection.channels and not connection.listened:
+        if begun and connection.channels and not connection.listened:
             connection.listened = True
-            counts["listeners"] += 1
-        if details.notify:
-            counts["notifying_transactions"] += 1
-            counts["unknown_flushes"] += details.flush is None
-        for channel, size, times in details.notify:
+            self.counts["listeners"] += 1
+        for channel, _, _ in details.notify + details.maybe if begun else ():
+            if channel in self._audience and channel in self.channels:
+                self.heard.add(channel)
+
+    def _count(self, verb: str, details: Details, connection: _Open) -> None:
+        counts = self.counts
+        if details.error:
+            counts["failed"] += 1
+        elif verb == events.ROLLBACK:
+            counts["rollbacks"] += 1
+        if verb != events.COMMIT:
+            return
+        sure = bool(details.notify or details.some)
+        counts["transactions"] += 1
+        counts["sure transactions"] += not details.unsynced and (sure or not details.maybe)
+        counts["unsynced"] += details.unsynced
+        counts["hidden"] += details.hidden
+        counts["flushes" if details.flush else "unknown flushes"] += details.flush is not False
+        if not (sure or details.maybe):
+            counts["may notify"] += bool(details.hidden)
+            return
+        counts["notifying"] += 1
+        counts["sure notifying"] += sure and not details.unsynced
+        counts["sure notifications"] += sum(each[2] for each in details.notify) + details.some
+        counts["unnamed databases"] += connection.details.database is None
+        for channel, size, times in details.notify + details.maybe:
             counts["notifications"] += times
             if size is None:
-                counts["unknown_sizes"] += times
+                counts["unknown sizes"] += times
             else:
-                counts["payload_bytes"] += times * size
+                counts["payload bytes"] += times * size
             self.databases[connection.details.database] += times
             if channel in self.channels or len(self.channels) < MAX_NAMED:
                 self.channels[channel] += times
-                if channel in self._audience:
-                    self.heard.add(channel)
 
     def _listen(self, connection: _Open, kind: str, channel: str) -> None:
         own, audience = connection.channels, self._audience

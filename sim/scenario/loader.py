@@ -262,7 +262,7 @@ def _point(
         programs=tuple(programs.used),
         effects=programs.reader.effects,
         schema=_schema(source, common.schema_, programs),
-        unknowns=still_open(common.unknowns, [*map(dotted, source.changed)]),
+        unknowns=still_open(common.unknowns, [*map(dotted, source.changed)], source.data),
     )
 
 

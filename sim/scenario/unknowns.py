@@ -40,6 +40,7 @@ class Unknown(Strict):
     settle: str  # the one setting or step, as an imperative: "log with %x in log_line_prefix"
     light: _Overrides = Field(default_factory=dict)
     heavy: _Overrides = Field(default_factory=dict)
+    settled_by: str = ""  # a dotted key; a scenario that gives it has settled the fact
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -60,11 +61,19 @@ class Unknown(Strict):
 Unknowns = Annotated[dict[Name, Unknown | None], Field(max_length=MAX_UNKNOWNS)]
 
 
-def still_open(given: Mapping[str, Unknown | None], pinned: Collection[str]) -> dict[str, Unknown]:
+def _gives(document: object, key: str) -> bool:
+    for part in key.split("."):
+        document = document.get(part) if isinstance(document, Mapping) else None
+    return document is not None
+
+
+def still_open(
+    given: Mapping[str, Unknown | None], pinned: Collection[str], document: object = None
+) -> dict[str, Unknown]:
     """Less what --set or a sweep has settled, by giving a key that the readings change."""
     found = {}
     for name, each in given.items():
-        if each is None:
+        if each is None or _gives(document, each.settled_by):
             continue
         light, heavy = (
             {key: value for key, value in end.items() if key not in pinned}

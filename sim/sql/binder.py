@@ -105,7 +105,8 @@ class Binder:
             effect = call.effect and resolved(call.effect, call.text, call.arguments)
         except SqlError:
             effect = None
-        return call._replace(opaque=True, effect=effect, assumed="" if effect else call.text)
+        assumed = "" if effect else call.text
+        return call._replace(opaque=True, runs_code=True, effect=effect, assumed=assumed)
 
     def _make_up(self, declared: Declared) -> list[Notification]:
         channel, size, payload, times = declared

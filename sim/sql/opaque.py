@@ -130,6 +130,7 @@ def classify(node: pg.Node, contents: Contents, text: str, verb: str) -> Stateme
     return Statement(
         QUERY, text, verb, opaque=True, writes=writes, foreign=foreign, in_block=_in_block(node),
         assumed="" if silent else text, note=note,
+        runs_code=not silent and (writes or not contents.calls <= BUILT_IN),
     )  # fmt: skip
 
 
@@ -139,7 +140,9 @@ def by_words(text: str, bare: str) -> Statement:
     writes = verb not in ("select", "with", "values") or bool(
         re.search(r"(?i)\b(insert|update|delete|merge|into|share|nextval|setval)\b", bare)
     )
-    return Statement(QUERY, text, verb, opaque=True, writes=writes, foreign=True, assumed=text)
+    return Statement(
+        QUERY, text, verb, opaque=True, writes=writes, foreign=True, assumed=text, runs_code=True
+    )
 
 
 def _in_block(node: pg.Node) -> bool | None:

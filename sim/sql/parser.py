@@ -250,6 +250,7 @@ def _do(node: pg.DoStmt, block: Statement, sampled: bool) -> Statement:
         actions=tuple((each.kind, each.name) for each in parts if "LISTEN" in each.kind),
         opaque=any(each.opaque for each in parts),
         writes=any(each.writes for each in parts),
+        runs_code=any(each.runs_code for each in parts),
         foreign=any(each.foreign for each in parts),
         assumed=block.text if any(each.assumed for each in parts) else "",
         note=next((each.note for each in parts if each.note), ""),

@@ -132,6 +132,7 @@ class Statement(NamedTuple):
     unread: str = ""  # why we cannot tell what it notifies, although it visibly does
     note: str = ""  # what the model ignores of it
 
+    runs_code: bool = False  # a trigger or a function of the user's may be behind it
     inert: bool = False  # other strings or numbers in its text would change nothing else
     joined: bool = False  # one of several in a message, which are one implicit block
     more: bool = False  # and not their last

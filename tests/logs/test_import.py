@@ -10,56 +10,7 @@ import pytest
 
 import sim
 from sim.api.importing import import_logs
-from sim.notify.timed.traffic.events import TrafficFile
-
-HERE = Path(__file__).parent
-ALL = ("statements", "durations", "traced", "trace-only")
-
-
-def truth(name):
-    return json.loads((HERE / f"{name}.truth.json").read_text())
-
-
-def lines(name, suffix="log"):
-    return gzip.decompress((HERE / f"{name}.{suffix}.gz").read_bytes()).splitlines(keepends=True)
-
-
-def totals(imported, protocol="pg18", **changes):
-    changes = {key.replace("__", "."): value for key, value in changes.items()}
-    changes["sensitivity"] = False
-    [run] = sim.run(imported.scenario, protocols=[protocol], overrides=changes, jobs=1).runs
-    assert run["violations"] == []
-    return run["totals"]
-
-
-def events(imported):
-    return list(TrafficFile.at(imported.scenario.parent / "traffic.jsonl.gz").events())
-
-
-def sent(imported):
-    notify = (each for event in events(imported) for each in event.details.notify)
-    return [(channel, size) for channel, size, times in notify for _ in range(times)]
-
-
-def says(imported, words):
-    return any(words in each for each in imported.data["notes"] + imported.data["skipped"])
-
-
-@pytest.fixture
-def log(tmp_path):
-    """Import lines like `1 LOG:  ...` or `1 3/7 DEBUG:  ...`, which come 10 ms apart."""
-
-    def imported(text, **options):
-        written = []
-        for number, line in enumerate(text.strip().splitlines()):
-            pid, _, rest = line.strip().partition(" ")
-            stamp = f"2026-03-01 10:00:{number // 100:02}.{number % 100:02}0 UTC"
-            who = "u@shop " if rest[0].isalpha() else "shop "
-            written.append(f"{stamp} [{pid}] {who}{rest}\n")
-        (tmp_path / "in.log").write_text("".join(written), encoding="utf-8")
-        return import_logs(tmp_path / "in.log", tmp_path / "out", **options)
-
-    return imported
+from tests.logs.helpers import ALL, HERE, events, lines, replay, says, sent, span, totals, truth
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -165,7 +116,13 @@ def test_half_a_gzip_file_gives_what_it_holds(write, tmp_path):
         (b"2026-03-01 10:00:00.000 UTC [1] LOG:  checkpoint\n", (), "shows no statements"),
         (b"2026-13-01 10:00:00.000 UTC [1] LOG:  statement: NOTIFY c\n", (), "time stamp"),
         (b"\n<1> LOG:  statement: NOTIFY c\n", (), "x.log:2: the line does not start with"),
-        (b"2026-03-01 10:00:00 UTC [1] a@b/psql LOG:  statement: NOTIFY c\n", (), "--prefix"),
+        (b"2026-03-01 10:00:00 UTC 17 42 LOG:  statement: NOTIFY c\n", (), "--prefix"),
+        (b"PK\x03\x04" + bytes(40), (), "zip archive"),
+        (b"PK\x03\x04....xl/workbook.xml", (), "spreadsheet"),
+        (gzip.compress(b"a.log".ljust(257, b"\0") + b"ustar", mtime=0), (), "tar archive"),
+        (gzip.compress(gzip.compress(b"x", mtime=0), mtime=0), (), "compressed twice"),
+        (b"01/03/2026 10:00;app;shop;5;;;1;;;3/1;0;LOG;0;statement: NOTIFY c\n", (), "spreadsheet"),
+        (None, ("--from", "07:25 CST"), "how far that is from CST"),
         (b"LOG:  statement: NOTIFY c\n", ("--prefix", ""), "needs a time"),
         (None, ("--from", "23:00"), "leave nothing"),
         (None, ("--to", "noon"), "--to: cannot read"),
@@ -198,16 +155,19 @@ def test_summer_time_and_whole_seconds(write, tmp_path):
     )
     imported = import_logs(write(text, "a"), tmp_path)
     assert [each.at // 1000 for each in events(imported) if each.verb == "commit"] == [0, 500, 1000]
-    assert says(imported, "whole seconds")
+    assert span(imported, "burst_seconds") == [0, 1]
+    later = import_logs(tmp_path / "a", tmp_path, start="2026-03-29 03:00:00")
+    assert later.data["notifications"] == 1
 
 
 def test_no_payload_or_sql_is_kept_and_names_can_go_too(cli, tmp_path):
     def kept(*flags):
         folder = tmp_path / str(len(flags))
         ran = cli("import", HERE / "traced.log.gz", "--out", folder, "--json", *flags)
-        assert {each.name for each in folder.iterdir()} == {"scenario.yaml", "traffic.jsonl.gz"}
-        traffic = gzip.decompress((folder / "traffic.jsonl.gz").read_bytes()).decode()
-        return (folder / "scenario.yaml").read_text() + traffic + str(ran.json["channels"])
+        files = [each.read_bytes() for each in sorted(folder.iterdir())]
+        assert len(files) == 4
+        files[-1] = gzip.decompress(files[-1])
+        return b"".join(files).decode() + str(ran.json["channels"])
 
     plain, hidden = kept(), kept("--anonymize")
     for text in ("only a word", "it's", "orders", "pg_notify", "key 1", "SAVEPOINT"):
@@ -216,6 +176,9 @@ def test_no_payload_or_sql_is_kept_and_names_can_go_too(cli, tmp_path):
         assert name in plain and name not in hidden
     [run] = sim.run(tmp_path / "1/scenario.yaml", protocols=["pg19"], jobs=1).runs
     assert run["totals"]["deliveries"] == truth("traced")["deliveries"]
+    again = cli("import", HERE / "traced.log.gz", "--out", tmp_path / "0", "--anonymize")
+    assert again.status == 2 and "needs a new --out" in again.err
+    assert cli("import", HERE / "traced.log.gz", "--out", tmp_path / "1", "--anonymize").status == 0
 
 
 def test_names_stay_text(write, tmp_path):
@@ -303,8 +266,8 @@ TRACED = """
 def test_only_the_virtual_transaction_id_shows_a_rollback(log):
     imported = log(TRACED.format("3/1", "3/2", "3/2", "3/0", "3/3"))
     assert sent(imported) == [("a)b", None)] and says(imported, "whose end is not in the log")
-    assert not says(imported, "%v")
-    assert says(log(TRACED.replace(" {}", "")), "counts may be too high")
+    assert span(imported) is None
+    assert span(log(TRACED.replace(" {}", ""))) == [1, 2]
 
 
 @pytest.mark.parametrize("leaves", ["Exec_UnlistenAllCommit", "CleanupListenersOnExit"])
@@ -338,7 +301,9 @@ def test_wakeup_lines_show_older_listeners(protocol, log):
     if protocol == "pg19":
         assert found["deliveries"] == 60
     else:
-        assert found["deliveries"] == 0 and says(imported, "nothing is delivered")
+        assert found["deliveries"] == 0 and replay(imported)["ranges"]["deliveries"][0] == 0
+        assert span(imported, "listened_channels") == [0, 3]
+        assert replay(imported, sessions={})["ranges"]["deliveries"] == [0, 180]
         assert totals(imported, traffic__assume__channels=["c1"])["deliveries"] == 60
         assert totals(imported, traffic__assume__listeners=False)["wakeups"] == 0
 
@@ -351,8 +316,8 @@ def test_what_the_reader_cannot_see_is_said_or_declared(log, write):
         2 LOG:  execute s: SELECT pg_notify($1, $2)
     """
     imported = log(text)
-    assert sent(imported) == [] and says(imported, "begins after the server's start")
-    for words in ("only a server can evaluate", "parameters that are not logged", "triggers or"):
+    assert sent(imported) == [] and span(imported) == [0, None]
+    for words in ("only a server can work out", "cut or not logged", "may run triggers"):
         assert says(imported, words)
     effects = write("effects: [{match: q.enqueue, notify: [{channel: work, bytes: 40}]}]")
     assert sent(log(text, effects=effects)) == [("work", 40)]
@@ -361,19 +326,25 @@ def test_what_the_reader_cannot_see_is_said_or_declared(log, write):
 def test_a_sample_is_noticed(log):
     slow = log("1 LOG:  duration: 120.5 ms  statement: NOTIFY c")
     assert says(slow, "none took under 120.5 ms")
-    holes = log("1 LOG:  statement: BEGIN\n1 LOG:  statement: NOTIFY c\n" * 3)
-    assert len(sent(holes)) == 2 and says(holes, "2 transactions lack their end")
-    gaps = log("".join(f"1 3/{10 * n + 1} LOG:  statement: NOTIFY c\n" for n in range(30)))
-    assert says(gaps, "about 10% of the transactions")
-    whole = log("".join(f"1 3/{n + 1} LOG:  statement: NOTIFY c\n" for n in range(30)))
-    assert not says(whole, "sample")
+    holes = log(
+        "".join(f"1 LOG:  duration: 0.1 ms  statement: {e}\n" for e in ("BEGIN", "NOTIFY c") * 3)
+    )
+    assert span(holes) == [0, None] and says(holes, "2 transactions lack their end")
+    line = "1 3/{} LOG:  duration: 0.1 ms  execute s: NOTIFY c\n"
+    gaps = log("".join(line.format(10 * n + 1) for n in range(30)))
+    assert says(gaps, "show 10% of the transactions") and span(gaps) == [30, None]
+    assert span(log("".join(line.format(n + 1) for n in range(30)))) is None
+    told = '9 LOG:  parameter "log_min_duration_statement" changed to "0"\n'
+    assert span(log(told + "1 LOG:  duration: 0.1 ms  statement: NOTIFY c")) is None
+    writes = log("1 LOG:  statement: INSERT INTO t VALUES (1) RETURNING pg_notify('c', '')")
+    assert says(writes, "only statements that write")
 
 
 def test_connections_that_the_log_never_closes_are_let_go(log, monkeypatch):
     monkeypatch.setattr("sim.logs.server._KEPT", 10)
     text = "".join(f"{pid} LOG:  statement: NOTIFY c\n" for pid in range(2, 102))
     imported = log("1 LOG:  statement: LISTEN c\n" + text)
-    assert sum(each.verb == "disconnect" for each in events(imported)) == 100
+    assert sum(each.verb == "disconnect" for each in events(imported)) == 99
     assert totals(imported)["deliveries"] == 100
 
 
@@ -384,7 +355,7 @@ def test_connections_that_the_log_never_closes_are_let_go(log, monkeypatch):
         (lambda text: text.replace('"commit"', '"comet"'), "gz:3: the event is damaged"),
         (lambda text: text.replace('["c",0,1]', '["c",9000,1]'), "damaged"),
         (lambda text: text.replace(',0,"commit"', ',7,"commit"'), "not open"),
-        (lambda text: text[: text.rindex("[", 0, -3)], "its header says"),
+        (lambda text: text[: text.rindex("\n", 0, -1) + 1], "its header says"),
         (lambda text: "", "no traffic file"),
     ],
 )

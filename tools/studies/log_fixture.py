@@ -15,8 +15,11 @@ if TYPE_CHECKING:
 
     Connection = psycopg.Connection[Any]
 
-#: What a log must have to show a kind of transaction rightly.
-TEXT, TRACE, VXID = "text", "trace", "vxid"
+#: What a log must have to show a kind of transaction rightly. No log has `LUCK`.
+TEXT, TRACE, VXID, LUCK = "text", "trace", "vxid", "luck"
+#: The payloads that triggers and functions make up, and what they catch, are in no log.
+TRIGGERS = "triggers"
+EVERYTHING = (TEXT, TRACE, VXID, LUCK, TRIGGERS)
 _EITHER = "text or vxid"
 CHANNELS = ("jobs", "cache", 'Odd "one", (é)')
 DATABASES = ("postgres", "other")
@@ -29,6 +32,12 @@ CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS
 CREATE TRIGGER announce AFTER INSERT ON jobs FOR EACH ROW EXECUTE FUNCTION announce();
 CREATE CONSTRAINT TRIGGER announce AFTER INSERT ON audited DEFERRABLE INITIALLY DEFERRED
   FOR EACH ROW EXECUTE FUNCTION announce();
+CREATE TABLE bulk (id int);
+CREATE FUNCTION ring() RETURNS trigger LANGUAGE plpgsql AS
+  $$BEGIN PERFORM pg_notify('cache', TG_TABLE_NAME); RETURN NULL; END$$;
+CREATE TRIGGER ring AFTER INSERT ON bulk FOR EACH ROW EXECUTE FUNCTION ring();
+CREATE FUNCTION undone() RETURNS void LANGUAGE plpgsql AS
+  $$BEGIN NOTIFY jobs, 'undone'; RAISE 'no'; EXCEPTION WHEN OTHERS THEN NULL; END$$;
 CREATE PROCEDURE twice() LANGUAGE plpgsql AS
   $$BEGIN NOTIFY jobs, '1'; COMMIT; NOTIFY jobs, '2'; ROLLBACK; NOTIFY cache, '3'; END$$;
 """
@@ -58,14 +67,21 @@ _KINDS: tuple[tuple[tuple[str, ...], tuple[str, ...]], ...] = (
     ((_EITHER,), ("BEGIN", _NOTIFY, "SAVEPOINT s", "SELECT 1/0", "ROLLBACK TO s", "COMMIT")),
     ((_EITHER,), ("BEGIN", _NOTIFY, "ROLLBACK")),
     ((_EITHER,), ("BEGIN; NOTIFY jobs, 'a'; ROLLBACK; NOTIFY jobs, 'b'",)),
-    ((TRACE,), ("INSERT INTO jobs (note) SELECT 'secret' FROM generate_series(1, 3)",)),
-    ((TRACE,), ("BEGIN", "INSERT INTO jobs (note) VALUES (%s || %s)", "NOTIFY cache", "COMMIT")),
-    ((TRACE,), ("INSERT INTO jobs (code) VALUES (1), (1)",)),
-    ((TRACE,), ("INSERT INTO jobs (note, code) VALUES (%s, 2), (%s, 2)",)),
-    ((TRACE,), ("BEGIN", "INSERT INTO audited DEFAULT VALUES", "COMMIT")),
-    ((TRACE,), ("INSERT INTO audited SELECT {n} WHERE %s::text <> %s::text",)),
-    ((TRACE,), ("SELECT pg_notify('cache', id::text) FROM audited GROUP BY id LIMIT 2",)),
-    ((TRACE, VXID), ("CALL twice()",)),
+    ((TRACE, TRIGGERS), ("INSERT INTO jobs (note) SELECT 'secret' FROM generate_series(1, 3)",)),
+    (
+        (TRACE, TRIGGERS),
+        ("BEGIN", "INSERT INTO jobs (note) VALUES (%s || %s)", "NOTIFY cache", "COMMIT"),
+    ),
+    ((TRACE, TRIGGERS), ("INSERT INTO jobs (code) VALUES (1), (1)",)),
+    ((TRACE, TRIGGERS), ("INSERT INTO jobs (note, code) VALUES (%s, 2), (%s, 2)",)),
+    ((TRACE, TRIGGERS), ("BEGIN", "INSERT INTO audited DEFAULT VALUES", "COMMIT")),
+    ((TRACE, TRIGGERS), ("INSERT INTO audited SELECT {n} WHERE %s::text <> %s::text",)),
+    ((TRACE, TRIGGERS), ("SELECT pg_notify('cache', id::text) FROM audited GROUP BY id LIMIT 2",)),
+    ((TRACE, VXID, TRIGGERS), ("CALL twice()",)),
+    ((LUCK,), ("SELECT pg_notify('jobs', p) FROM unnest(string_to_array(%s || %s, '-')) p",)),
+    ((LUCK,), ("INSERT INTO bulk SELECT generate_series(1, 5)",)),
+    ((LUCK,), ("BEGIN", "SELECT undone()", "NOTIFY cache", "COMMIT")),
+    ((LUCK,), ("SELECT undone()",)),
 )
 
 
@@ -74,7 +90,7 @@ class Shop:
 
     def __init__(self, cluster: Cluster, seed: int = 1) -> None:
         self.cluster = cluster
-        self.notifications = self.deliveries = 0
+        self.notifications = self.deliveries = self.listeners = 0
         self._random = Random(seed)
         self._listeners: list[Connection] = []
 
@@ -100,6 +116,7 @@ class Shop:
         for channel in channels:
             connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
         self._listeners.append(connection)
+        self.listeners += 1
         return connection
 
     def run(self, turns: int, shown: Collection[str], pause: float = 0.004) -> None:
@@ -115,6 +132,9 @@ class Shop:
             self._sender(messages) for needs, messages in _KINDS if known.issuperset(needs)
         ]
         turn += [self._churn] * 3 + [self._pipeline] * (VXID in shown or TRACE in shown)
+        if TEXT in shown and (VXID in shown or TRACE in shown):
+            turn += [self._risky_pipeline] * 3 + [self._bad_bind, self._array]
+        random.shuffle(turn)
         for number in range(turns):
             turn[number % len(turn)](random.choice(writers), number)
             time.sleep(pause * 2 * random.random())
@@ -136,6 +156,27 @@ class Shop:
         """Three executes and one Sync."""
         rows = [("jobs", f"secret-{number}-{each}") for each in range(3)]
         connection.cursor().executemany(_NOTIFY, rows)
+
+    def _risky_pipeline(self, connection: Connection, number: int) -> None:
+        """Equal notifications, and half of the time an error, before one Sync."""
+        import psycopg
+
+        last = self._random.choice(("SELECT 1 / g FROM generate_series(0, 0) g", "SELECT 1"))
+        with suppress(psycopg.DataError), connection.pipeline():
+            for _ in range(3):
+                connection.execute(_NOTIFY, ("jobs", "wake"))
+            connection.execute(last)
+
+    def _bad_bind(self, connection: Connection, number: int) -> None:
+        import psycopg
+
+        for divisor in (1, 0):
+            with suppress(psycopg.DataError):
+                connection.execute("SELECT pg_notify('jobs', %s), 1 / %s", (str(number), divisor))
+
+    def _array(self, connection: Connection, number: int) -> None:
+        payloads = [f"secret-{number}-{each}" for each in range(6)]
+        connection.execute("SELECT pg_notify('cache', p) FROM unnest(%s::text[]) p", [payloads])
 
     def _churn(self, _: Connection, number: int) -> None:
         choice = self._random.randrange(4)

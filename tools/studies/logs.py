@@ -6,21 +6,23 @@ import argparse
 import gzip
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sim.api import simulation
 from sim.api.importing import import_logs
 from sim.base.files import write_atomically
+from sim.core.findings import Ranges, spelled
 from sim.server import Cluster
 from tools.studies import markdown
-from tools.studies.log_fixture import TEXT, TRACE, VXID, Shop
+from tools.studies.log_fixture import EVERYTHING, TEXT, TRACE, TRIGGERS, VXID, Shop
 
 Settings = dict[str, object]
 _TRACE: Settings = {"trace_notify": "on", "log_min_messages": "debug1"}
 _ALL: Settings = {"log_statement": "all"}
+_MOD: Settings = {"log_statement": "mod"}
 _DURATIONS: Settings = {"log_min_duration_statement": 0}
 RECOMMENDED = "%m [%p] %q%u@%d %v %x "
 
@@ -28,28 +30,54 @@ RECOMMENDED = "%m [%p] %q%u@%d %v %x "
 class SetUp(NamedTuple):
     settings: Settings
     prefix: str
-    shows: tuple[str, ...]
-    known: bool = True  # the prefix, so that it needs no --prefix
+    #: The kinds of transaction for which its best guess must be exact. Empty if there are none.
+    shows: tuple[str, ...] = ()
 
 
+_SAMPLED: Settings = {"log_min_duration_sample": 0, "log_statement_sample_rate": 0.5}
+_SLOW: Settings = {"log_min_duration_statement": 1, "log_duration": "on"}
+COMPLETE = "complete"
 SET_UPS = {
+    COMPLETE: SetUp(_TRACE | _ALL, RECOMMENDED, (TRACE, TEXT, VXID)),
     "statements": SetUp(_ALL, "%m [%p] ", (TEXT,)),
     "durations, whole seconds": SetUp(_DURATIONS, "%t:%r:%u@%d:[%p]:", (TEXT,)),
     "statements and durations, verbose": SetUp(
         _ALL | _DURATIONS | {"log_error_verbosity": "verbose", "log_timezone": "<+0545>-05:45"},
-        "%n|%c|%-12u|%10d|%a|%b|%i|%e|%v|%Q|%% ",
+        "%n|%c|user=%-12u|db=%d|%a|%b|%i|%e|%v|%Q|%% ",
         (TEXT, VXID),
-        known=False,
     ),
-    "trace": SetUp(_TRACE, RECOMMENDED, (TRACE, VXID)),
-    "trace and statements": SetUp(_TRACE | _ALL, "%m [%p] %q%u@%d ", (TRACE, TEXT)),
-    "trace and durations": SetUp(_TRACE | _DURATIONS, RECOMMENDED, (TRACE, TEXT, VXID)),
-    "trace and writes only": SetUp(_TRACE | {"log_statement": "mod"}, RECOMMENDED, (TRACE, VXID)),
-}
+    "trace": SetUp(_TRACE, RECOMMENDED, (TRACE, VXID, TRIGGERS)),
+    "trace and statements": SetUp(_TRACE | _ALL, "%m [%p] %q%u@%d ", (TRACE, TEXT, TRIGGERS)),
+    "trace and durations": SetUp(_TRACE | _DURATIONS, RECOMMENDED, (TRACE, TEXT, VXID, TRIGGERS)),
+    "trace and writes": SetUp(_TRACE | _MOD, RECOMMENDED, (TRACE, VXID, TRIGGERS)),
+    "trace without %v, terse": SetUp(_TRACE | {"log_error_verbosity": "terse"}, "%m [%p] "),
+    "cut parameters": SetUp(_ALL | {"log_parameter_max_length": 10}, RECOMMENDED),
+    "sampled transactions": SetUp({"log_transaction_sample_rate": 0.5}, RECOMMENDED),
+    "sampled statements": SetUp(_SAMPLED, "%m [%p] "),
+    "slow statements": SetUp(_SLOW, "%m [%p] "),
+}  # fmt: skip
 
 
-def compare(cluster: Cluster, set_up: SetUp, turns: int, folder: Path) -> Iterator[dict[str, Any]]:
-    """For each of the three formats, the real and the replayed counts. The schema must exist."""
+class Figure(NamedTuple):
+    real: int
+    guess: int
+    low: float
+    high: float | None
+
+    @property
+    def covered(self) -> bool:
+        return self.low <= self.real <= (self.real if self.high is None else self.high)
+
+
+class Compared(NamedTuple):
+    figures: dict[str, Figure]
+    ranges: Ranges  # of the import
+
+
+def compare(
+    cluster: Cluster, set_up: SetUp, kinds: Collection[str], turns: int, folder: Path, seed: int = 1
+) -> Iterator[Compared]:
+    """For stderr, csvlog and jsonlog, what clients saw beside the replay. The schema must exist."""
     logs = Path(tempfile.mkdtemp(dir=cluster.directory))
     logs.chmod(0o777)
     cluster.start(
@@ -58,22 +86,27 @@ def compare(cluster: Cluster, set_up: SetUp, turns: int, folder: Path) -> Iterat
         | {"logging_collector": "on", "log_destination": "stderr,csvlog,jsonlog"}
         | {"log_directory": logs, "log_filename": "server.log", "log_file_mode": "0644"}
     )
-    shop = Shop(cluster)
-    shop.run(turns, set_up.shows)
+    shop = Shop(cluster, seed)
+    shop.run(turns, kinds)
     shop.close()
     for suffix in ("log", "csv", "json"):
-        log = logs / f"server.{suffix}"
-        imported = import_logs(log, folder / suffix, prefix=None if set_up.known else set_up.prefix)
+        imported = import_logs(logs / f"server.{suffix}", folder / suffix)
         [run] = simulation.run(
             imported.scenario,
             protocols=[cluster.build.protocol],
             overrides={"sensitivity": False},
             jobs=1,
         ).runs
-        real = {"notifications": shop.notifications, "deliveries": shop.deliveries}
-        if TRACE in set_up.shows:
-            real["wakeups"] = imported.data["wakeup_lines"]
-        yield {"log": log, "real": real, "replayed": {key: run["totals"][key] for key in real}}
+        ranges, figures = imported.data["ranges"], {}
+        for name, real, guess, known in (
+            ("notifications", shop.notifications, imported.data["notifications"], ranges),
+            ("listeners", shop.listeners, imported.data["listeners"], ranges),
+            ("replayed", shop.notifications, run["totals"]["notifications"], run.get("ranges", {})),
+            ("deliveries", shop.deliveries, run["totals"]["deliveries"], run.get("ranges", {})),
+        ):
+            low, high = known.get(name.replace("replayed", "notifications"), (guess, guess))
+            figures[name] = Figure(real, guess, low, high)
+        yield Compared(figures, ranges)
 
 
 def example(cluster: Cluster, file: Path) -> None:
@@ -108,7 +141,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
     parser.add_argument("--example", type=Path, metavar="FILE", help="only make the guide's log")
     args = parser.parse_args(argv)
-    rows, exact = [], True
+    rows, sound = [], True
     for server in args.servers:
         with Cluster(server) as cluster, tempfile.TemporaryDirectory() as folder:
             cluster.start()
@@ -117,32 +150,28 @@ def main(argv: list[str]) -> int:
                 example(cluster, args.example)
                 return 0
             for name, set_up in SET_UPS.items():
-                found = list(compare(cluster, set_up, args.turns, Path(folder)))
-                cells = [_cell(found, key) for key in ("notifications", "deliveries", "wakeups")]
-                exact &= all("exact" in cell for cell in cells[:2])
-                rows.append([cluster.build.version, f"`{cluster.build.protocol}`", name, *cells])
+                kinds = set_up.shows if name == COMPLETE else EVERYTHING
+                found = list(compare(cluster, set_up, kinds, args.turns, Path(folder)))
+                covered = all(e.covered for each in found for e in each.figures.values())
+                sound &= covered and not (name == COMPLETE and any(e.ranges for e in found))
+                cells = [_cell(found[0].figures[key]) for key in ("notifications", "deliveries")]
+                rows.append([cluster.build.version, name, *cells, "yes" if covered else "NO"])
                 print(*rows[-1], sep="; ", flush=True)
     page = markdown.page(
         "Imported logs against real servers",
         "python -m tools.studies logs BIN_DIR...",
-        f"A made-up shop takes {args.turns} turns on a real server: simple and extended queries, "
-        "pipelines, errors, savepoints, triggers, procedures and listeners that come and go, in "
-        "two databases. Each set-up gets only the kinds of transaction that "
-        "[its log can show](../docs/reference/logs.md#what-each-kind-of-log-shows). The log is "
-        "imported as stderr, csvlog and jsonlog, and replayed under the server's protocol.",
-        "A cell has the real count and the replay's worst error over the three formats. Clients "
-        "counted the notifications and deliveries, and wakeups are the trace's lines. The clients "
-        "take turns, so these runs do not test how wakeups merge under load.",
-        markdown.table(
-            ["Server", "Protocol", "Logging", "Notifications", "Deliveries", "Wakeups"], rows
-        ),
+        f"Clients take {args.turns} turns on a real server, in two databases: simple and extended "
+        "queries, pipelines, errors, savepoints, triggers, EXCEPTION blocks, and listeners that "
+        "come and go. The complete log has the trace, all statements, `%v` and `%x`, and its "
+        "traffic has no triggers, whose payloads no log shows.",
+        "A cell has what the clients counted, then what the stderr log and its replay give. The "
+        "last column is for notifications, deliveries and listeners, in all three formats.",
+        markdown.table(["Server", "Logging", "Notifications", "Deliveries", "Within range"], rows),
     )
     write_atomically(args.results / "logs.md", page)
-    return int(not exact)
+    return int(not sound)
 
 
-def _cell(found: list[dict[str, Any]], key: str) -> str:
-    if key not in (real := found[0]["real"]):
-        return ""
-    error = max((each["replayed"][key] / real[key] - 1 for each in found), key=abs)
-    return f"{real[key]:,}, {f'{error:+.1%}' if error else 'exact'}"
+def _cell(figure: Figure) -> str:
+    exact = figure.low == figure.high
+    return f"{figure.real:,}: " + (f"{figure.guess:,}" if exact else spelled([*figure[2:]]))

@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 
 #: The log's clients run on other machines, which are taken to have cores to spare.
 _CLIENT_CORES = 64
-_END_OF_LAP = "end of lap"
+_END_OF_LAP, _LEAVES = "end of lap", "leaves"
+_LONGEST_PIPELINE = 100
+#: Stands for a channel or a database that the log does not name.
+_NOWHERE = "not in the log"
 #: For each database and channel, the last unfinished job of each client.
 Unfinished = dict[tuple[str, str], dict[Replayed, Job]]
 
@@ -50,6 +53,7 @@ class Replay:
         self._notifying: Unfinished = {}
         self._changing: Unfinished = {}
         self._unfinished = 0
+        self._listened = _NOWHERE  # the latest channel
         while (event := self._next) and event.at == 0 and event.verb == events.CONNECT:
             if event.details.new:
                 break
@@ -57,9 +61,24 @@ class Replay:
             client.before_the_log = self._actions(client, self._listens(client, event.details))[0]
             self._next = next(self._events)
 
+    def _lap(self) -> Iterator[Event]:
+        """Unless listeners `stay`, each connection ends with its last event."""
+        if self.keys.assume.stay:
+            yield from self.keys.file.events()
+            return
+        last: dict[int, int] = {}
+        for number, event in enumerate(self.keys.file.events()):
+            last[event.connection] = number
+            if event.verb == events.DISCONNECT:
+                del last[event.connection]
+        for number, event in enumerate(self.keys.file.events()):
+            yield event
+            if last.get(event.connection) == number:
+                yield Event(event.at, event.connection, _LEAVES, Details())
+
     def _laps(self) -> Iterator[Event]:
         for start in count(0, self._length) if self.keys.repeat else [0]:
-            for event in self.keys.file.events():
+            for event in self._lap():
                 yield event._replace(at=start + event.at) if start else event
             yield Event(start + self._length, 0, _END_OF_LAP, Details())
 
@@ -67,12 +86,15 @@ class Replay:
         """Hand out what is due, and come back for the next event."""
         simulation, clock = self.simulation, self.simulation.clock
         while (event := self._next) and not simulation.stopped:
-            if (due := round(event.at * self._scale)) > clock.now:
+            if (due := round(self._due(event.at) * self._scale)) > clock.now:
                 clock.call_later(due - clock.now, self.feed)
                 return
             self._next = next(self._events, None)
             self._hand_out(event)
         self._end_if_done()
+
+    def _due(self, at: int) -> int:
+        return at - at % self._length % 10**6 if self.keys.assume.bursts else at
 
     def _hand_out(self, event: Event) -> None:
         _, key, verb, details = event
@@ -91,10 +113,18 @@ class Replay:
             )
         elif verb == events.DISCONNECT:
             self._close(key)
+        elif verb == _LEAVES:
+            statements, changes = self._actions(client, [(kinds.UNLISTEN_ALL, "")])
+            self._give(Job(client, now, verb, statements if changes else (), changes=changes))
         elif verb == events.COMMIT:
-            self._give(self._commit(client, details))
+            client.unsynced.append(details)
+            waits = details.unsynced and not self.keys.assume.synced
+            if not waits or len(client.unsynced) == _LONGEST_PIPELINE:
+                self._give(self._commit(client, client.unsynced))
+                client.unsynced = []
         else:
-            self._give(Job(client, now, verb, (), details.before, details.tables))
+            work = details.before, details.tables
+            self._give(Job(client, now, verb, (), *work, error=details.error))
 
     def _open(self, event: Event) -> Replayed:
         simulation, details = self.simulation, event.details
@@ -102,6 +132,8 @@ class Replay:
             cause = f"the traffic has more connections at once than the limit of {MAX_SESSIONS:,}"
             raise simulation.scenario.error(cause, "traffic")
         database = details.database or self.keys.database or DEFAULT_DATABASE
+        if not (details.database or self.keys.assume.one_database):
+            database = f"{_NOWHERE} {GROUPS[details.listens]}"
         group = self.groups[details.listens]
         client = self._clients[event.connection] = Replayed(
             self, group, next(self._numbers), database
@@ -138,6 +170,8 @@ class Replay:
         changes: list[str] = []
         for kind, channel in actions:
             statements.append(Statement(kind, kind, channel))
+            if kind == kinds.LISTEN:
+                self._listened = channel
             if kind == kinds.UNLISTEN_ALL:
                 changes += channels
                 channels.clear()
@@ -147,19 +181,31 @@ class Replay:
                     channels[channel] = None
         return statements, changes
 
-    def _commit(self, client: Replayed, details: Details) -> Job:
-        statements, changes = self._actions(client, details.actions)
-        flush = self.keys.assume.flush if details.flush is None else details.flush
+    def _sent(self, details: Details) -> Iterator[tuple[str, int | None, int]]:
+        assume = self.keys.assume
+        yield from details.notify
+        if assume.doubtful:
+            yield from details.maybe
+        elif details.some:
+            yield _NOWHERE, None, 1
+        if details.hidden and assume.hidden:  # perhaps to a channel that has listeners
+            yield next(iter(assume.channels), self._listened), None, details.hidden * assume.hidden
+
+    def _commit(self, client: Replayed, parts: list[Details]) -> Job:
+        """Several `parts` are the executes of one pipeline."""
+        assume, details = self.keys.assume, parts[-1]
+        actions = [each for part in parts for each in part.actions]
+        statements, changes = self._actions(client, actions)
+        flush = any(assume.flush if each.flush is None else each.flush for each in parts)
+        sent = [each for part in parts for each in self._sent(part)]
         notify = tuple(
-            self._notification(channel, size)
-            for channel, size, times in details.notify
-            for _ in range(times)
+            self._notification(channel, size) for channel, size, times in sent for _ in range(times)
         )
         # What a lone statement does to tables and to the queue is one statement here too.
         alone = bool(details.tables and not details.before)
         if notify or flush or alone:
             statements.append(Statement(kinds.QUERY, "", notify=notify, opaque=alone, writes=flush))
-        channels = {channel: None for channel, _, _ in details.notify}
+        channels = {channel: None for channel, _, _ in sent}
         now, work = self.simulation.clock.now, (details.before, details.tables - alone)
         return Job(client, now, events.COMMIT, statements, *work, channels, changes)
 

@@ -37,6 +37,7 @@ class Job:
     #: The channels that it notifies, and those that it starts or stops listening on.
     notifies: Iterable[str] = ()
     changes: Iterable[str] = ()
+    error: str | None = None  # with which it failed in the log
     awaited: int = 0  # jobs that must finish first
     waiting: list[Job] = field(default_factory=list)  # for this one
 
@@ -50,6 +51,7 @@ class Replayed(Client):
         self.late = 0  # commits on the agenda
         self.opened = replay.simulation.clock.now
         self.channels: dict[str, None] = {}  # once the agenda is done
+        self.unsynced: list[events.Details] = []  # commits that wait for the next
         self.before_the_log: Sequence[Statement] = ()
         name = f"{group.name}[{number}]"
         super().__init__(replay.simulation, group, number, replay.host, name, database)
@@ -96,11 +98,11 @@ class Replayed(Client):
             for statement in message[:-1]:
                 yield from self._send(statement._replace(pipelined=True))
             error = (yield from self._send(message[-1])) or error
-        if error:
+        if error := error or job.error:
             simulation.errors[error] += 1
         if job.verb == events.DISCONNECT:
             self._hang_up()
-        elif job.verb == events.COMMIT:
+        elif job.verb == events.COMMIT or job.error:
             simulation.loop_runs += 1
             group.counts["failed_transactions" if error else "transactions"] += 1
             if not (error or simulation.stopped):
@@ -113,6 +115,8 @@ def _messages(job: Job, in_block: bool) -> Iterator[Sequence[Statement]]:
         # As Async_UnlistenOnExit does; and before the reply it reads what it was signalled for.
         if job.changes and not in_block:
             yield [_UNLISTEN_ALL]
+        return
+    if job.verb == events.FAIL:
         return
     if job.verb == events.BEGIN:
         yield [_BEGIN]

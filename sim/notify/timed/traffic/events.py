@@ -28,7 +28,8 @@ BEGIN: Final = "begin"  # of a listener, which gets nothing until it ends
 COMMIT: Final = "commit"  # ends a block, or is a whole transaction
 ROLLBACK: Final = "rollback"
 DISCONNECT: Final = "disconnect"
-_VERBS = (CONNECT, BEGIN, COMMIT, ROLLBACK, DISCONNECT)
+FAIL: Final = "fail"  # an `error` that ends no transaction of the file
+_VERBS = (CONNECT, BEGIN, COMMIT, ROLLBACK, DISCONNECT, FAIL)
 #: In place of the channels of a listener that only its wakeups show.
 UNKNOWN_CHANNEL = ""
 MAX_LINE = 64 * MIB
@@ -49,7 +50,7 @@ class _Part(BaseModel):
 class Header(_Part):
     format: Literal[1]
     microseconds: Annotated[int, Field(ge=1, le=10**18)]
-    transactions: Annotated[int, Field(ge=0)]
+    transactions: Annotated[int, Field(ge=0)]  # that commit or fail
     events: Annotated[int, Field(ge=0)]
 
 
@@ -57,17 +58,23 @@ class Details(_Part):
     # Of a connection. One that is not new was made before the log began, or before the window.
     database: str | None = None
     user: str | None = None
+    pid: int | None = None
     new: bool = False
     lasts: int | None = None  # microseconds, if it is new and ends
     listens: bool = False  # at some time
     listening: tuple[str, ...] = ()
     # Of a commit. None is what the log does not tell.
     notify: tuple[tuple[str, Bytes | None, Times], ...] = ()
+    maybe: tuple[tuple[str, Bytes | None, Times], ...] = ()  # sent, unless merged or undone
+    some: bool = False  # at least one of those was sent
+    hidden: Few = 0  # statements that may have notified unseen
+    unsynced: bool = False  # it may be one transaction with the next
     actions: tuple[tuple[Literal["LISTEN", "UNLISTEN", "UNLISTEN *"], str], ...] = ()
     flush: bool | None = False
     # Of a rollback too: its earlier messages, and how many statements read or write tables.
     before: Few = 0
     tables: Few = 0
+    error: Annotated[str, Field(pattern="^[0-9A-Z]{5}$")] | None = None  # of LISTEN or NOTIFY
 
 
 class Event(NamedTuple):
@@ -140,6 +147,16 @@ class TrafficFile:
         if number - 1 != header.events:
             cause = f"it has {number - 1:,} events and its header says {header.events:,}"
             raise InputError(f"{cause}; import the log again", self.name, number)
+
+    def other_databases(self, name: str) -> list[str]:
+        """Those that the log names, unless this is one of them."""
+        others: dict[str, None] = {}
+        for event in self.events():
+            if event.details.database == name:
+                return []
+            if event.details.database:
+                others[event.details.database] = None
+        return list(others)
 
     def _lines(self) -> Iterator[str]:
         source = self.path if self.content is None else io.BytesIO(self.content)

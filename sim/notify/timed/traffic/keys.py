@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, PlainValidator, StrictBool, StrictStr, ValidationInfo
+from pydantic import Field, PlainValidator, StrictBool, StrictStr, ValidationInfo, model_validator
 
+from sim.base.errors import unknown
 from sim.notify.timed.traffic.events import TrafficFile
-from sim.scenario.fields import Name, Size, Strict
+from sim.scenario.fields import At, Count, Name, Size, Strict
 from sim.sql.statement import MAX_PAYLOAD
 
 #: In a result: the connections that never listen, and those that do.
@@ -31,6 +32,12 @@ class Assumptions(Strict):
     flush: StrictBool = True
     listeners: StrictBool = True  # replay those that only their wakeups show
     channels: list[Name] = Field(default_factory=list)  # that they listen on
+    doubtful: StrictBool = True  # send the notifications that may have been merged or undone
+    hidden: Annotated[Count, Field(le=10_000)] = 0  # for each statement that may notify unseen
+    synced: StrictBool = True  # an execute that may share a pipeline commits on its own
+    stay: StrictBool = True  # a listener whose exit is not logged
+    one_database: StrictBool = True  # connections whose database is not logged share one
+    bursts: StrictBool = False  # all of a second's traffic is due at its start
 
 
 class LogKeys(Strict):
@@ -38,3 +45,9 @@ class LogKeys(Strict):
     database: StrictStr | None = None
     repeat: StrictBool = False
     assume: Assumptions = Assumptions()
+
+    @model_validator(mode="after")
+    def _database_is_logged(self) -> Self:
+        if self.database is not None and (others := self.file.other_databases(self.database)):
+            raise At(unknown("database of the log", self.database, others), "database")
+        return self
