@@ -179,7 +179,7 @@ class Backend:
     def _next_transaction(self, record: Record) -> Message:
         """For a trace line that the open message's transaction does not account for."""
         message = self._open
-        goes_on = message and message.committed and message.end is None
+        goes_on = message and message.calls and message.end is None
         if not (message and goes_on and (rest := message.split(record.at, vxid_of(record)))):
             return self._unnamed(record)
         self._settle()

@@ -98,11 +98,12 @@ class Message:
         return found[::-1]
 
     def split(self, at: int, vxid: str) -> Message | None:
-        """It has committed and the trace goes on: take off the statements after that COMMIT."""
+        """The trace goes on in another transaction: take off the statements after the first."""
         statements, calls = self.statements, False
+        ending = kinds.COMMIT if self.committed else kinds.ROLLBACK
         for index, each in enumerate(statements[:-1]):
             calls |= bool(expected(each))
-            if calls and each.kind == kinds.COMMIT:
+            if calls and each.kind == ending:
                 rest = Message(at, vxid)
                 rest.text, rest.statements = self.text, statements[index + 1 :]
                 rest.may_flush, rest.in_trace = self.may_flush, True

@@ -144,7 +144,7 @@ def test_out_saves_what_can_be_loaded_and_replayed(cli, tmp_path):
         (["--set", "seed"], "write it like"),
         (["--set", "sed=1"], "--set sed: unknown key 'sed'; did you mean 'seed'?"),
         (["--set", "script.99.l=BEGIN"], "not '99'"),
-        (["--set", "script.0.k=LISTN c"], "--set script.0.k: step 0: unknown SQL command"),
+        (["--set", "script.0.k=LISTN c"], "--set script.0.k: step 0: syntax error at"),
         (["--set", "protocols=[pg18"], "--set protocols: not valid YAML"),
         (["--seed", "-1"], "at least 0"),
         (["--jobs", "0"], "at least 1"),

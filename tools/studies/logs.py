@@ -60,7 +60,7 @@ SET_UPS = {
 
 class Figure(NamedTuple):
     real: int
-    guess: int
+    guess: float
     low: float
     high: float | None
 
@@ -105,7 +105,7 @@ def compare(
             ("deliveries", shop.deliveries, run["totals"]["deliveries"], run.get("ranges", {})),
         ):
             low, high = known.get(name.replace("replayed", "notifications"), (guess, guess))
-            figures[name] = Figure(real, guess, low, high)
+            figures[name] = Figure(real, guess, low or 0, high)
         yield Compared(figures, ranges)
 
 
