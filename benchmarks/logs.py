@@ -5,7 +5,7 @@
 Each made-up log is imported and replayed at two lengths, one ten times the other, each in a
 process of its own. No two statements are equal, and connections come and go. Speed is in lines
 per CPU second, and beside it as a ratio to a loop that only splits the same lines. Exits 1 if
-memory grows by over a quarter.
+memory grows by over a quarter, or if a logged INSERT of 20 MB takes over 500 MiB.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from time import process_time
 
-TARGET_LINES, TARGET_GROWTH = 50_000, 1.25
+TARGET_LINES, TARGET_GROWTH = 30_000, 1.25
 KINDS = ("statements.log", "durations.log", "trace.log", "statements.csv", "statements.json")
 Entry = tuple[int, str, str, str, str]  # pid, vxid, severity, message, detail
 
@@ -88,7 +88,7 @@ def measure(job: str, log: Path) -> None:
     if job == "import":
         import_logs(log, log.parent / "out")
     else:
-        changes = {"sensitivity": False}
+        changes = {"sensitivity": False, "unknowns": {}}
         run(log.parent / "out" / "scenario.yaml", protocols=["pg19"], overrides=changes, jobs=1)
     seconds = process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -138,8 +138,16 @@ def main() -> int:
                     f"{short:.0f} MiB, then {long:.0f} MiB ({growths[-1]:.2f}x)",
                     flush=True,
                 )
+    with tempfile.TemporaryDirectory() as folder:
+        log, start = Path(folder, "insert.log"), "2026-01-01 00:00:00.000 UTC [1] LOG:  statement:"
+        with open(log, "w") as file:
+            file.write(f"{start} NOTIFY c\n{start} INSERT INTO t VALUES (0, '')")
+            file.writelines(f",({n},'notify {n % 99}')" for n in range(10**6))
+            file.write("\n")
+        seconds, peak = apart("import", log)
+        print(f"an INSERT of {log.stat().st_size / 1e6:.0f} MB: {seconds:.1f} s, {peak:.0f} MiB")
     print(f"targets: {TARGET_LINES:,} lines/s in import, and memory within {TARGET_GROWTH}x")
-    return int(max(growths) > TARGET_GROWTH)
+    return int(max(growths) > TARGET_GROWTH or peak > 500)
 
 
 if __name__ == "__main__":

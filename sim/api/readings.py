@@ -10,6 +10,7 @@ from sim.scenario.loader import reading
 from sim.scenario.unknowns import End, overrides
 
 _ENDS: tuple[End, ...] = ("light", "heavy")
+_COUNTS = ("totals.notifications", "totals.deliveries", "totals.wakeups")
 _FIGURES = ("totals", "latency", "utilization", "queue")
 
 
@@ -23,10 +24,14 @@ def figure_ranges(runs: Sequence[Mapping[str, object]], point: Scenario) -> Rang
     """By a key of `totals`, or else by a dotted path into the run."""
     figures = [dict(each for key in _FIGURES for each in _numbers(run, key)) for run in runs]
     unbounded = any(each.unbounded for each in point.unknowns.values())
+    # A heavy reading bounds the costs, but no count of what has no upper bound.
+    uncounted = any(each.range[1] is None for each in point.unknowns.values())
     found: Ranges = {}
     for path in dict.fromkeys(path for each in figures for path in each):
         values = [each[path] for each in figures if path in each]
-        if path not in ("queue.max_pages", "queue.seconds_to_full") and unbounded:
+        if path not in ("queue.max_pages", "queue.seconds_to_full") and (
+            unbounded or (uncounted and path in _COUNTS)
+        ):
             found[path.removeprefix("totals.")] = [min(values), None]
         elif min(values) != max(values):
             found[path.removeprefix("totals.")] = [min(values), max(values)]

@@ -62,6 +62,10 @@ class Coverage:
         return TRACE in self._on and self.debug_everywhere and not self.partly_traced
 
     @property
+    def trace_was_turned_on(self) -> bool:
+        return TRACE in self._said
+
+    @property
     def traced_throughout(self) -> bool:
         return self.traces_all and not self.epoch
 
@@ -119,7 +123,7 @@ class Coverage:
 
     def signs_of_sampling(self) -> list[str]:
         """Why notifications may be missing from the log."""
-        traced = self.trace_lines and (TRACE in self._said or self.traced_throughout)
+        traced = self.trace_lines and (self.trace_was_turned_on or self.traced_throughout)
         if traced or not self.has_statements or self._said - {TRACE}:
             return []
         if not self.duration_lines:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import csv
 import io
 import json
 import re
@@ -89,6 +90,14 @@ class LogFile(Lines):
             reason = getattr(error, "strerror", None) or error
             raise InputError(f"cannot read the file: {reason}", self.name) from None
 
+    def _unwrapped(self, lines: Iterator[str]) -> Iterator[str]:
+        try:
+            yield from lines
+        except InputError:
+            raise
+        except (ValueError, csv.Error) as error:
+            raise InputError(f"cannot read the log{self.within}: {error}", self.name) from None
+
     def _head(self) -> list[str]:
         head, size = [], 0
         for line in islice(self._rest, _HEAD):
@@ -103,7 +112,7 @@ class LogFile(Lines):
         """Find the format and the first stamp. They stay empty for a file with nothing in it."""
         head = given = self._head()
         if not stderr.is_given_for(head) and (wrapper := wrapper_of(head, self.name)):
-            self.within, self._rest = f" in {wrapper[0]}", wrapper[1](self._rest)
+            self.within, self._rest = f" in {wrapper[0]}", self._unwrapped(wrapper[1](self._rest))
             head = self._head()
         starts = [line[:4096] for line in head]
         stderr.learn(starts)

@@ -6,7 +6,7 @@ import csv
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from os.path import basename
 
 from pydantic_core import from_json
@@ -36,6 +36,11 @@ _CNPG_KEYS = (
     "log_time", "process_id", "session_id", "user_name", "database_name", "virtual_transaction_id",
     "transaction_id", "error_severity", "message", "detail", "context", "query",
 )  # fmt: skip
+
+_BLANK = ("",) * len(_JSON_KEYS)
+_TEXTS = attrgetter(
+    "session", "user", "database", "vxid", "severity", "message", "detail", "context", "statement"
+)
 
 
 class Lines(ABC):
@@ -219,7 +224,9 @@ def json_records(file: Lines) -> Iterator[Record]:
                 if not (entry := entry.get("record")):
                     continue
                 keys = _CNPG_KEYS
-            record = Record(*[str(entry.get(key, "")) for key in keys])  # type: ignore[arg-type]
+            record = Record(*map(entry.get, keys, _BLANK))
+            record.pid, record.xid = str(record.pid), str(record.xid)
+            "".join(_TEXTS(record))  # refuses what is not text
             if not (_IS_STAMP(record.stamp) and record.severity):
                 raise ValueError
         except (ValueError, TypeError, AttributeError):

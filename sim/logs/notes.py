@@ -61,6 +61,11 @@ def remarks(tally: Tally, window: Window) -> Iterator[str]:
             "idle listener rereads its settings only at its next statement: have it run one, or "
             "reconnect."
         )
+    if outside := window.stretch.left_out:
+        yield (
+            "The window is where logging was turned on. It leaves out "
+            f"{plural(outside, 'transaction')} that the log has from other times."
+        )
     if pauses := window.stretch.pauses:
         yield f"The window leaves out {plural(len(pauses), 'period')} in which logging was off."
     if named := counts["inferred listeners"] - counts["unknown channels"]:
@@ -71,7 +76,7 @@ def remarks(tally: Tally, window: Window) -> Iterator[str]:
     unheard = [name for name in window.channels if name not in window.heard]
     if unheard and not counts["unknown channels"]:
         yield (
-            f"Nobody in the log listens on {len(unheard):,} of {channels(window)}, with "
+            f"The log shows no listener for {len(unheard):,} of {channels(window)}, with "
             f"{plural(sum(window.channels[name] for name in unheard), 'notification')}."
         )
     if coverage.trace_lines and not coverage.has_statements:

@@ -89,7 +89,7 @@ class AnyPrefix:
     """Picks the fields out of whatever stands before the severity, by their looks and labels."""
 
     name = "a prefix of its own"
-    _HEAD = re.compile(rf"(?!\t)(.{{0,600}}?)({SEVERITY}):  (?:[0-9A-Z]{{5}}: )?")
+    _HEAD = re.compile(rf"(?!\t|\{{\s*\")(.{{0,600}}?)({SEVERITY}):  (?:[0-9A-Z]{{5}}: )?")
     _STAMP = re.compile(rf"{STAMP}|(?<![\d.])\d{{10}}\.\d{{3}}(?![\d.])")
     _PID = re.compile(r"(?i)\b(?:pid|proc|process)[=:] ?(\d{1,10})\b")
     _BRACKETED = re.compile(r"\[ *(\d{1,10}) *(?:-\d+)?\]")

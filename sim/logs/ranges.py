@@ -71,19 +71,19 @@ def _notifications(tally: Tally, window: Window) -> Named:
     why = _missing(tally)
     traced = f"log with {TRACE}, or declare what they send with --effects"
     for what, reason, settle in (
-        ("cut", "with parameters that are cut or not logged", "set log_parameter_max_length = -1"),
-        ("unread", "whose notifications only a server can work out", traced),
-        ("doubtful errors", "with an error before or after a COMMIT inside", f"log with {TRACE}"),
+        ("cut", "parameters are cut or not logged in", "set log_parameter_max_length = -1"),
+        ("unread", "only a server can work out", traced),
+        ("doubtful errors", "an error came before or after a COMMIT in", f"log with {TRACE}"),
     ):
         if counts[what] and (own["hidden"] or what == "doubtful errors"):
             why.append(
-                (f"{plural(counts[what], 'statement')} {reason}, first {places[what]}", settle)
+                (f"{reason} {plural(counts[what], 'statement')} (first {places[what]})", settle)
             )
     unbounded = bool(why)
     reads = 0 if tally.coverage.traced_throughout else counts["unseen reads"]
     if hidden := max(0, own["hidden"] - counts["cut"] - counts["unread"]) + reads:
         reason = f"{plural(hidden, 'statement')} may run triggers, functions or views"
-        why.append((reason + " (the heaviest reading gives each write or call one)", traced))
+        why.append((reason + " (at the heavy end, each write or call sends one)", traced))
     open_above = bool(why)
     if (low := own["sure notifications"]) < own["notifications"]:
         doubtful = (
@@ -102,7 +102,7 @@ def _notifications(tally: Tally, window: Window) -> Named:
     if why:
         may_bound = open_above and not unbounded
         yield "notifications", Unknown(
-            fact="how many notifications were sent (" + "; ".join(each for each, _ in why) + ")",
+            fact="how many notifications were sent, as " + ", and ".join(each for each, _ in why),
             range=(low, None if open_above else own["notifications"]),
             settle=why[0][1],
             light=_assume(doubtful=False) if low < own["notifications"] else {},

@@ -282,6 +282,6 @@ class Server:
 
 def _is_no_mod(statement: Statement) -> bool:
     """Would only log_statement = all log it?"""
-    if statement.kind in (kinds.EXECUTE, kinds.PREPARE):
-        return False
-    return not statement.writes or statement.name in ("select", "call", "do")
+    if statement.kind != kinds.QUERY:
+        return statement.kind not in (kinds.EXECUTE, kinds.PREPARE, kinds.SYNTAX_ERROR)
+    return statement.name in ("select", "show") or bool(statement.notify and not statement.name)

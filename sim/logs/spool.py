@@ -76,6 +76,12 @@ class Spool:
         ).fetchone()
         return None if first is None else (first, last)
 
+    def commits_outside(self, first: int, last: int) -> int:
+        query = (
+            f"SELECT count(*) FROM events WHERE (at < {first} OR at > {last}) AND verb = 'commit'"
+        )
+        return int(self._select(query).fetchone()[0])
+
     def busiest(self, length: int, start: int, end: int) -> int:
         """When the stretch of this length begins that commits the most notifications."""
         inside: deque[tuple[int, int]] = deque()

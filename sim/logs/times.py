@@ -30,6 +30,7 @@ class Stretch(NamedTuple):
     end: int
     pauses: list[tuple[int, int]]  # when logging was off; the replay leaves them out
     asked: tuple[int, int]  # by --from and --to alone
+    left_out: int = 0  # transactions before and after the time in which logging was on
 
     def elapsed(self, at: int) -> int:
         return at - self.start - sum(max(0, min(at, b) - a) for a, b in self.pauses)
@@ -136,4 +137,4 @@ def choose(
         low = spool.busiest(busiest, low, high)
         high = min(high, low + busiest)
     pauses = [(max(low, a[1] + 1), b[0]) for a, b in pairwise(spans) if a[1] < b[0] > low]
-    return Stretch(low, high, pauses, asked)
+    return Stretch(low, high, pauses, asked, spool.commits_outside(first, last))

@@ -158,9 +158,11 @@ class Transactions:
             self._wrote = self._seems_to_write = message.has_xid
         if not message.calls and (statement.opaque or statement.error or effect):
             if message.in_trace or (self.traced and message.epoch == self._coverage.epoch):
-                # The trace shows that it did nothing.
+                # The trace shows that it did nothing, if we can be sure that it was traced.
                 if statement.opaque:
-                    return statement._replace(notify=(), actions=())
+                    sure = self.traced_in == message.epoch or self._coverage.trace_was_turned_on
+                    notify = () if sure else tuple(map(in_doubt, statement.notify))
+                    return statement._replace(notify=notify, actions=())
             elif statement.unread or (statement.error and "notify" in statement.text.lower()):
                 self._hidden += 1
                 self._met("cut" if message.lacks_parameters else "unread", message)

@@ -13,6 +13,7 @@ from datetime import date, datetime
 from itertools import dropwhile
 
 from sim.base.errors import InputError
+from sim.logs.formats import MAX_RECORD
 from sim.logs.prefix import ANY_STDERR, STAMP, TRAFFIC
 
 Unwrap = Callable[[Iterable[str]], Iterator[str]]
@@ -44,7 +45,7 @@ def wrapper_of(head: Sequence[str], name: str) -> tuple[str, Unwrap] | None:
         own = _OWN_FORMAT.search(line)
         if not (own or ANY_STDERR.search(line) or _STAMP.search(line)):
             continue
-        if (_SYSLOG.match(line) and not _STAMP.search(line, 0, line.index(": "))) or _is_full(line):
+        if (_SYSLOG.match(line) and not _STAMP.search(line, 0, line.find(": "))) or _is_full(line):
             return "syslog or journald", lambda lines: _from_syslog(lines, name)
         if not own and _JSON_FIELD.search(line + '"') and line.lstrip()[:1] in '[{"':
             return "a JSON export", lambda lines: _in_order(_values(lines))
@@ -164,6 +165,7 @@ def _values(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _cells(lines: Iterable[str]) -> Iterator[str]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     rows = csv.reader(dropwhile(lambda line: not _is_header(line), lines))
     column = next(index for index, name in enumerate(next(rows)) if name.strip() in _FIELDS)
     return (row[column] for row in rows if len(row) > column)

@@ -135,6 +135,7 @@ def test_the_window_is_where_the_traffic_is(case, log):
     burst, idle = "1 LOG:  statement: NOTIFY c\n" * 10, "9 LOG:  checkpoint\n" * 200
     twice = log(slow + idle + on + burst + off + idle + on + burst + off + idle + slow)
     assert (twice.data["notifications"], span(twice)) == (20, None)
+    assert says(twice, "leaves out 2 transactions") and says(twice, "1 period in which")
     assert twice.data["seconds"] == pytest.approx(0.18, abs=0.01)
 
 
@@ -195,6 +196,8 @@ def test_effects_fit_triggers_beside_stray_trace_lines(log, write):
     imported = log(text, effects=write(TRIGGER))
     assert sent(imported)[1:] == [("q_a", 9), ("q_b", 9), ("q_c", 9)] and span(imported) is None
     assert span(log(text)) == [1, None]
+    debugging = "9 DEBUG:  checkpoint record is at 0/1" + text  # so all sessions may be traced
+    assert span(log(debugging, effects=write(TRIGGER))) == [1, 4]
     with pytest.raises(sim.InputError, match="'insert into jobs' matches nothing"):
         log(text.replace("jobs", "jobs_log"), effects=write(TRIGGER))
 

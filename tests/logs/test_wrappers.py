@@ -83,6 +83,8 @@ FORMS = {
     "bzip2": bz2.compress(PLAIN.encode()),
     "xz": lzma.compress(PLAIN.encode()),
     **{name: (HERE / f"cases/{name}.log").read_bytes() for name in ("compose", "cloudnativepg")},
+    "CloudNativePG, from its start": json.dumps({"logger": "postgres", "msg": LINES[0]}).encode()
+    + b"\n" + (HERE / "cases/cloudnativepg.log").read_bytes(),
     "other-prefix": (HERE / "cases/other-prefix.log").read_bytes(),
 }  # fmt: skip
 
