@@ -208,7 +208,7 @@ class Log:
 
         A log that does holds the same traffic twice, or that of two servers.
         """
-        clock, stamp, at, newest, latest = Clock(), "", 0, 0, ""
+        clock, stamp, at, newest, latest = self.clock, "", 0, 0, ""
         last: dict[str, int] = {}
         firsts: dict[tuple[str, str, str], tuple[LogFile, int]] = {}
         file, unchecked = None, 0
@@ -231,7 +231,7 @@ class Log:
                         firsts[key], unchecked = (file, newest), unchecked - 1
                 if len(last) > _MOST_PROCESSES:
                     last.clear()
-                last[record.pid] = at
+                last[record.pid] = record.at = at
             yield record
 
     def _out_of_order(self, record: Record, latest: str) -> InputError:

@@ -219,7 +219,7 @@ def json_records(file: Lines) -> Iterator[Record]:
     used = None
     for line in file:
         try:
-            entry, keys = from_json(line), _JSON_KEYS
+            entry, keys = from_json(line, cache_strings="keys"), _JSON_KEYS
             if "logger" in entry:  # CloudNativePG's, whose instance manager writes here too
                 if not (entry := entry.get("record")):
                     continue

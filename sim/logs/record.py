@@ -83,7 +83,7 @@ class Clock:
         for record in records:
             if record.stamp != stamp:
                 stamp = record.stamp
-                at = self.read(stamp)
+                at = record.at or self.read(stamp)
                 # Two backends may write in another order than they read the clock.
                 if not start - tick <= at <= start:
                     yield from _timed(group, start, tick)
