@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from sim.logs.details import details_of, readable
 from sim.logs.inference import Channels, Commits
-from sim.logs.message import Call, Message, vxid_of
+from sim.logs.message import Call, Message, has_xid, vxid_of
 from sim.logs.pipeline import PAUSE
 from sim.logs.record import Record
 from sim.logs.spool import BEFORE, TRACED, Spool, as_json
@@ -153,7 +153,7 @@ class Backend:
         if message is None or message.is_over() or not message.goes_on_with(vxid):
             message = self._next_transaction(record)
         message.commit_at, message.vxid = record.at, vxid or message.vxid
-        message.wrote = record.xid != "0" if record.xid else None
+        message.wrote = has_xid(record)
 
     def committed(self, record: Record) -> None:
         if (message := self._open) and message.commit_at is not None:

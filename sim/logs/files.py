@@ -114,6 +114,8 @@ class LogFile(Lines):
         if not stderr.is_given_for(head) and (wrapper := wrapper_of(head, self.name)):
             self.within, self._rest = f" in {wrapper[0]}", self._unwrapped(wrapper[1](self._rest))
             head = self._head()
+        if len(head) == 1 and head[0].count("\r") > 1:
+            raise InputError("its lines end in CR alone; save it with LF or CRLF", self.name)
         starts = [line[:4096] for line in head]
         stderr.learn(starts)
         for start in starts:

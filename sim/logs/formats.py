@@ -12,7 +12,7 @@ from os.path import basename
 from pydantic_core import from_json
 
 from sim.base.errors import InputError
-from sim.logs.prefix import KNOWN, STAMP, TRAFFIC, AnyPrefix, Fields, Prefix
+from sim.logs.prefix import KNOWN, SEVERITY, STAMP, TRAFFIC, AnyPrefix, Fields, Prefix
 from sim.logs.record import Record
 from sim.logs.tally import Tally
 
@@ -21,6 +21,7 @@ MAX_RECORD = 64 << 20
 CSV_START = re.compile(rf'"?({STAMP})"?,')
 JSON_START = re.compile(rf'\s*\{{.*"(?:timestamp|log_time)": ?"({STAMP})"')
 _IS_STAMP = re.compile(STAMP).fullmatch
+_SEVERITIES = frozenset(SEVERITY.split("|"))
 _PARTS = {"DETAIL": "detail", "CONTEXT": "context", "STATEMENT": "statement"}
 _PARTS |= dict.fromkeys(("HINT", "QUERY", "LOCATION", "BACKTRACE"), "")
 _CSV_COLUMNS = 23  # of version 9.0; later ones add theirs at the end
@@ -182,7 +183,7 @@ def csv_records(file: Lines) -> Iterator[Record]:
     while True:
         try:
             for row in reader:
-                if len(row) >= _CSV_COLUMNS and _IS_STAMP(row[0]):
+                if len(row) >= _CSV_COLUMNS and _IS_STAMP(row[0]) and row[11] in _SEVERITIES:
                     yield Record(*_CSV_FIELDS(row))
                 elif "".join(row).strip():
                     file.unreadable()
@@ -227,7 +228,7 @@ def json_records(file: Lines) -> Iterator[Record]:
             record = Record(*map(entry.get, keys, _BLANK))
             record.pid, record.xid = str(record.pid), str(record.xid)
             "".join(_TEXTS(record))  # refuses what is not text
-            if not (_IS_STAMP(record.stamp) and record.severity):
+            if not (_IS_STAMP(record.stamp) and record.severity in _SEVERITIES):
                 raise ValueError
         except (ValueError, TypeError, AttributeError):
             if line.strip():

@@ -26,6 +26,10 @@ class Call(NamedTuple):
     payload: str | None = None  # if the line's CONTEXT shows it
 
 
+def has_xid(record: Record) -> bool | None:
+    return bool(record.xid.strip("0.")) if record.xid else None
+
+
 def vxid_of(record: Record) -> str:
     """Empty if the log has none, or between transactions."""
     return "" if record.vxid.endswith("/0") else record.vxid

@@ -16,7 +16,10 @@ def nothing_found(tally: Tally) -> str:
     if counts["missed traffic"]:
         return f"{cause}. {' '.join(skipped(tally))} Give its log_line_prefix as --prefix"
     if 2 * (counts["skipped lines"] + counts["cut short"]) > tally.lines:
-        return f"{cause}, most of which are not as the server wrote them. {next(skipped(tally))}"
+        return (
+            f"{cause}, most of which are not in English or not as the server wrote them. "
+            + next(skipped(tally))
+        )
     if counts["cut"]:
         return (
             f"{cause}, as far as can be told: parameters are cut or not logged, first "

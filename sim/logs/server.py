@@ -11,7 +11,7 @@ from sim.logs.backend import Backend
 from sim.logs.coverage import STATEMENTS, TRACE
 from sim.logs.details import cut
 from sim.logs.incidents import Incidents
-from sim.logs.message import Call, Message, vxid_of
+from sim.logs.message import Call, Message, has_xid, vxid_of
 from sim.logs.record import SECOND, Record
 from sim.logs.spool import Spool
 from sim.logs.tally import Tally
@@ -179,8 +179,9 @@ class Server:
         else:
             coverage.duration_lines += 1
             message.at, message.end, message.logged_after = record.at - took, record.at, True
-        if record.xid and (took is None or message.vxid or record.xid != "0"):
-            message.has_xid = record.xid != "0"
+        message.has_xid = has_xid(record)
+        if took is not None and not message.vxid:  # after the commit, every line has the id 0
+            message.has_xid = message.has_xid or None
         if coverage.duration_lines:
             backend.count_ids(record, statements)
         backend.sent(message)

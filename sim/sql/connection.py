@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sim.sql import statement as kinds
 from sim.sql.binder import Binder
@@ -81,7 +81,11 @@ class Connection:
     """
 
     def __init__(
-        self, defaults: Mapping[str, Any] | None = None, number: int = 0, *, observed: bool = False
+        self,
+        defaults: Mapping[str, bool | int | str] | None = None,
+        number: int = 0,
+        *,
+        observed: bool = False,
     ) -> None:
         self.in_block = False
         self.failed = False

@@ -12,12 +12,13 @@ from postgast import pg_query_pb2 as pg
 from sim.base.errors import unknown
 from sim.sql import opaque, settings
 from sim.sql import statement as kinds
+from sim.sql.constants import constant
 from sim.sql.expression import Typed, type_of
 from sim.sql.functions import SETS
 from sim.sql.lexer import BadSyntax, OverLimit, SqlError, masked, pieces
 from sim.sql.opaque import Contents
 from sim.sql.run import VOLATILE
-from sim.sql.select import Query, constant
+from sim.sql.select import Query
 from sim.sql.statement import Assignment, Evaluation, Notification, Statement, is_sendable
 from sim.sql.tree import check_syntax, is_on, kind_of, literal, parse
 from sim.sql.values import Failure

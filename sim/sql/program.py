@@ -9,10 +9,10 @@ from random import Random
 from typing import Any
 
 from sim.base.errors import InputError, unknown
+from sim.sql.constants import columns_of, values_of
 from sim.sql.lexer import BadSyntax, SqlError, lookalike, pieces
 from sim.sql.pgbench import NAME, Formula, Variables, compile_formula, lookup
 from sim.sql.reader import Reader, one_message
-from sim.sql.select import columns_of, values_of
 from sim.sql.statement import Disconnect, Sleep, Statement
 from sim.sql.template import VARIABLE, Template
 from sim.sql.values import text as sql_text

@@ -9,43 +9,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 from postgast import pg_query_pb2 as pg
 
-from sim.sql.expression import Expressions, Typed, Unknown, is_plain
+from sim.sql.expression import Expressions, is_plain
 from sim.sql.functions import SETS
 from sim.sql.lexer import OverLimit, SqlError
 from sim.sql.opaque import AGGREGATES, Contents
 from sim.sql.operators import common_type
+from sim.sql.relations import ONE_ROW, Column, Relation, name_of, refuse_clauses, renamed, scan
 from sim.sql.run import VOLATILE, Run
 from sim.sql.statement import Activity, Evaluation
 from sim.sql.terms import PER_ROW, PER_RUN, Cell, Expression, doubtful, in_doubt
-from sim.sql.tree import dotted, kind_of, parse
+from sim.sql.tree import dotted, kind_of
 from sim.sql.values import NUMBERS, Failure, Value
 
-MAX_GENERATED = 100_000
 _NOT_KNOWN = Expression("?", type(None))
-_CLAUSES = {
-    "distinct_clause": "DISTINCT", "into_clause": "INTO", "group_clause": "GROUP BY",
-    "having_clause": "HAVING", "window_clause": "WINDOW", "sort_clause": "ORDER BY",
-    "limit_offset": "OFFSET", "locking_clause": "FOR UPDATE", "larg": "a set operation",
-}  # fmt: skip
 _USAGE = "pg_notification_queue_usage"
-Column = tuple[str, Expression]
-
-
-class Relation(NamedTuple):
-    columns: list[Column]
-    rows: Callable[[], Iterable[object]]  # at each, the columns have that row's values
-    acts: bool = False
-    filters: bool = False  # it may drop rows that a condition from above could still meet
-    #: Where the planner puts a condition from above, if that comes before the calls.
-    conditions: list[Callable[[], Any]] | None = None
-    scalar: bool = False  # a function, whose alias stands for its value
-
-
-_ONE_ROW = Relation([], lambda: [()])
 
 
 class Query:
@@ -147,7 +128,7 @@ class Query:
             if acts and kind_of(cte.ctequery) != "select_stmt":  # it runs even if nothing reads it
                 raise SqlError("move the call out of the write in WITH")
             try:
-                relation = _renamed(self._query(cte.ctequery), cte.aliascolnames)
+                relation = renamed(self._query(cte.ctequery), cte.aliascolnames)
                 self._named[cte.ctename] = relation._replace(conditions=None)
             except SqlError as error:
                 if acts or isinstance(error, OverLimit):
@@ -161,9 +142,9 @@ class Query:
         self.opaque = True
         if node.HasField("on_conflict_clause"):
             raise SqlError("only a server knows the rows of ON CONFLICT")
-        source, given = _ONE_ROW, node.select_stmt.select_stmt
+        source, given = ONE_ROW, node.select_stmt.select_stmt
         if given.values_lists and not given.HasField("limit_count"):
-            _refuse_clauses(given)
+            refuse_clauses(given)
             if self._acts(Contents.of(given)) or Contents.of(given).calls & SETS.keys():
                 raise SqlError("a call among the values of an INSERT is not modelled")
             source = Relation([], lambda: range(len(given.values_lists)))
@@ -174,13 +155,13 @@ class Query:
 
     def _select(self, node: pg.SelectStmt, top: bool) -> Relation:
         expressions = self._expressions
-        _refuse_clauses(node)
+        refuse_clauses(node)
         if len(node.from_clause) > 1:
             raise SqlError("a join is not modelled")
         if node.values_lists:
             relation = self._values(node, top)
         else:
-            table, source = self._from(node.from_clause[0]) if node.from_clause else ("", _ONE_ROW)
+            table, source = self._from(node.from_clause[0]) if node.from_clause else ("", ONE_ROW)
             self._enter(table, source)
             conditions: list[Callable[[], Any]] = []
             relation = self._project(node.target_list, source, top, conditions)
@@ -191,7 +172,7 @@ class Query:
             return relation
         if expressions.ends_sessions:
             raise SqlError("sessions come in no order, so LIMIT is not modelled")
-        self._enter("", _ONE_ROW)
+        self._enter("", ONE_ROW)
         count = expressions.pure(node.limit_count)
         if count.type not in (*NUMBERS, "unknown"):
             raise SqlError(f"a LIMIT of type {count.type} is not modelled")
@@ -213,7 +194,7 @@ class Query:
             known = expressions.columns.items()
             expressions.columns = {name: e for name, e in known if not e or e.type != "void"}
         test = expressions.condition(node)
-        if test.acts and not (source is _ONE_ROW and top):
+        if test.acts and not (source is ONE_ROW and top):
             raise SqlError("the planner decides when a call in WHERE runs")
         if test.fails and source.filters:
             raise SqlError("the planner decides which of two conditions comes first")
@@ -225,7 +206,7 @@ class Query:
 
     def _values(self, node: pg.SelectStmt, top: bool) -> Relation:
         expressions = self._expressions
-        self._enter("", _ONE_ROW)
+        self._enter("", ONE_ROW)
         read = expressions.read if top else expressions.pure
         table = [[read(each) for each in row.list.items] for row in node.values_lists]
         if len(set(map(len, table))) > 1:
@@ -234,8 +215,8 @@ class Query:
         table = [list(map(expressions.cast, row, types)) for row in table]
         names = [f"column{number}" for number in range(1, len(types) + 1)]
         if len(table) == 1:  # the planner makes a SELECT of it
-            return self._computed(list(zip(names, table[0], strict=True)), _ONE_ROW, top, [])
-        return _scan(names, types, lambda: ([each.value() for each in row] for row in table))
+            return self._computed(list(zip(names, table[0], strict=True)), ONE_ROW, top, [])
+        return scan(names, types, lambda: ([each.value() for each in row] for row in table))
 
     def _from(self, node: pg.Node) -> tuple[str, Relation]:
         kind = kind_of(node)
@@ -249,7 +230,7 @@ class Query:
             relation = self._table(node.range_var)
         else:
             raise SqlError("a join is not modelled")
-        return alias.aliasname or name, _renamed(relation, alias.colnames)
+        return alias.aliasname or name, renamed(relation, alias.colnames)
 
     def _table(self, node: pg.RangeVar) -> Relation:
         found = None if node.schemaname else self._named.get(node.relname)
@@ -261,15 +242,15 @@ class Query:
             raise SqlError(f"only a server knows the rows of {node.relname}")
         run, names = self.run, [*Activity._fields, "backend_type"]
         types = ["pid"] + ["text"] * (len(names) - 1)
-        return _scan(names, types, lambda: [(*each, "client backend") for each in run.sessions])
+        return scan(names, types, lambda: [(*each, "client backend") for each in run.sessions])
 
     def _function(self, node: pg.RangeFunction) -> tuple[str, Relation]:
         expressions, run = self._expressions, self.run
         if node.ordinality or node.is_rowsfrom or node.coldeflist:
             raise SqlError("this form of a function in FROM is not modelled")
-        self._enter("", _ONE_ROW)
+        self._enter("", ONE_ROW)
         call = node.functions[0].list.items[0]
-        name = _name_of(call)
+        name = name_of(call)
         if name == "unnest" and len(call.func_call.args) > 1:  # a column for each array
             arrays = [expressions.pure(each) for each in call.func_call.args]
             if not all(each.type.endswith("[]") for each in arrays):
@@ -278,7 +259,7 @@ class Query:
             def zipped() -> Sequence[Any]:
                 return run.take_rows(zipped, list(zip_longest(*(e.value() or () for e in arrays))))
 
-            return name, _scan([name] * len(arrays), [each.type[:-2] for each in arrays], zipped)
+            return name, scan([name] * len(arrays), [each.type[:-2] for each in arrays], zipped)
         sets = expressions.sets = []
         with_rows = name in SETS and kind_of(call) == "func_call"
         sure, expressions.sure = expressions.sure, expressions.sure and with_rows
@@ -290,7 +271,7 @@ class Query:
         values = sets[0][1] if with_rows else lambda: [one()]
         column = "value" if with_rows and "json" in name else node.alias.aliasname or name
         type_name = "text" if value.type == "unknown" else value.type
-        relation = _scan([column], [type_name], lambda: zip(values()))
+        relation = scan([column], [type_name], lambda: zip(values()))
         return name, relation._replace(acts=value.acts, scalar=True)
 
     def _enter(self, table: str, source: Relation) -> None:
@@ -318,7 +299,7 @@ class Query:
                 items.append(("count", self._item(call.args[0]) if call.args else _NOT_KNOWN))
             else:
                 outermost += dotted(call.funcname) in SETS
-                items.append((target.name or _name_of(target.val), self._item(target.val)))
+                items.append((target.name or name_of(target.val), self._item(target.val)))
         if counted and (sets or len(items) > counted):
             raise SqlError("count() beside other columns is not modelled")
         tests = [] if conditions is None else conditions
@@ -396,83 +377,3 @@ class Query:
             return Expression("?", self.run.pg_notification_queue_usage, PER_ROW, acts=True)
         self.opaque = True
         return _NOT_KNOWN
-
-
-def _refuse_clauses(node: pg.SelectStmt) -> None:
-    for field, _ in node.ListFields():
-        if field.name in _CLAUSES:
-            raise SqlError(f"{_CLAUSES[field.name]} is not modelled")
-
-
-def _scan(
-    names: list[str], types: list[str], table: Callable[[], Iterable[Sequence[Any]]]
-) -> Relation:
-    cells = [Cell() for _ in names]
-
-    def rows() -> Iterator[object]:
-        for row in table():
-            for cell, value in zip(cells, row, strict=True):
-                cell.value = value
-            yield row
-
-    return Relation(list(zip(names, map(Cell.column, cells, types), strict=True)), rows)
-
-
-def _renamed(relation: Relation, names: Sequence[pg.Node]) -> Relation:
-    if len(names) > len(relation.columns):
-        raise SqlError("an alias names more columns than are known")
-    renamed = [(name.string.sval, e) for name, (_, e) in zip(names, relation.columns, strict=False)]
-    return relation._replace(columns=renamed + relation.columns[len(renamed) :])
-
-
-def _name_of(node: pg.Node) -> str:
-    """As FigureColname names a column."""
-    kind = kind_of(node)
-    if kind == "type_cast":
-        inner = _name_of(node.type_cast.arg)
-        return node.type_cast.type_name.names[-1].string.sval if inner == "?column?" else inner
-    names = node.column_ref.fields or node.func_call.funcname
-    return names[-1].string.sval if names else {"coalesce_expr": "coalesce"}.get(kind, "?column?")
-
-
-def values_of(source: str) -> list[Value]:
-    """Every cell of a SELECT's result, row by row, for \\gexec."""
-    try:
-        query = Query(parse(source), shown=True)
-        if query.opaque:
-            raise SqlError("only a server could compute what \\gexec is to run")
-        cells = list(islice((cell for row in query.rows() for cell in row), MAX_GENERATED + 1))
-    except Failure as failure:
-        raise SqlError(f"the query before \\gexec fails with {failure.sqlstate}") from None
-    if len(cells) > MAX_GENERATED:
-        raise OverLimit(f"\\gexec is over the limit of {MAX_GENERATED:,} statements")
-    return cells
-
-
-def constant(node: pg.Node) -> Typed | Unknown:
-    """An expression on its own. Raises Failure."""
-    try:
-        expression = Expressions(Run()).pure(node)
-        return Typed(expression.type, expression.value())
-    except (SqlError, ArithmeticError) as error:
-        return Unknown(getattr(error, "cause", "a number is out of range"))
-
-
-def columns_of(source: str) -> dict[str, Value]:
-    """The columns that \\gset stores, with None for a value that only a database would know."""
-    node = parse(source)
-    statement = getattr(node, kind_of(node))
-    while isinstance(statement, pg.SelectStmt) and statement.HasField("larg"):
-        statement = statement.larg
-    returning = getattr(statement, "returning_clause", None)
-    targets = returning.exprs if returning else getattr(statement, "target_list", ())
-    if not targets:
-        raise SqlError("\\gset needs a SELECT or a RETURNING")
-    columns: dict[str, Value] = {}
-    for target in (each.res_target for each in targets):
-        value = None
-        with suppress(Failure):
-            if isinstance(found := constant(target.val), Typed) and "[" not in found.type:
-                value = found.value
-        columns[target.name or _name_of(target.val)] = value
-    return columns
