@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,7 @@ from sim.base.errors import InputError
 from sim.base.text import plural, printable, some, wrap
 from sim.scenario import Plan, Scenario, load, remarks
 from sim.scenario.document import plain, read_yaml, scalar
-from sim.scenario.effects import MAX_EFFECTS
+from sim.scenario.effects import MAX_EFFECTS, EffectKeys
 from sim.scenario.repeat import portable
 from sim.server import Cluster
 from sim.server.runs.effects import effects_of
@@ -29,7 +29,7 @@ _MOST_VARIANTS = 20  # of a sweep's SQL
 @dataclass(frozen=True)
 class Observation:
     path: Path
-    effects: list[dict[str, Any]]
+    effects: Sequence[Mapping[str, object]]
     summary: str
     earlier: Path | None  # where a scenario that differed went
 
@@ -106,7 +106,7 @@ def _variants(plan: Plan) -> Iterator[Scenario]:
             yield point
 
 
-def _relocated(data: dict[str, Any], files: dict[str, str], folder: Path, out: Path) -> Any:
+def _relocated(data: Any, files: dict[str, str], folder: Path, out: Path) -> Any:
     """With the SQL of its files in it, and a profile's path as seen from `out`."""
 
     def inlined(value: Any) -> Any:
@@ -150,17 +150,19 @@ def _short(sql: str) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def _sentence(effect: dict[str, Any]) -> str:
-    parts = [f"fails with {effect['error']}"] if "error" in effect else []
-    parts += ["writes"] * effect.get("writes", False)
+def _sentence(written: Mapping[str, object]) -> str:
+    effect = EffectKeys.model_validate(written)
+    parts = [f"fails with {effect.error}"] if effect.error else []
+    parts += ["writes"] * bool(effect.writes)
     parts += (
-        f"notifies {each['channel']} ({each.get('count', 1):g} of {plural(each['bytes'], 'byte')})"
-        for each in effect.get("notify", ())
+        f"notifies {each.channel} ({each.count:g} of {plural(each.declared().bytes, 'byte')})"
+        for each in effect.notify
     )
-    parts += ["notifies nothing"] * (effect.get("notify") == [])
-    parts += (f"{key}s {some(effect[key])}" for key in ("unlisten", "listen") if key in effect)
+    parts += ["notifies nothing"] * (written.get("notify") == [])
+    actions = {"unlistens": effect.unlisten, "listens": effect.listen}
+    parts += (f"{verb} {some(channels)}" for verb, channels in actions.items() if channels)
     parts.append(
-        f"takes {effect['time']}" + (f" and waits {effect['wait']}" if "wait" in effect else "")
+        f"takes {written['time']}" + f" and waits {written.get('wait')}" * bool(effect.wait)
     )
-    where = f" (statement {some(effect['steps'])})" if "steps" in effect else ""
-    return f"{_short(effect['match'])}{where}: {', '.join(parts)}"
+    where = f" (statement {some(effect.steps)})" if effect.steps else ""
+    return f"{_short(effect.match)}{where}: {', '.join(parts)}"

@@ -11,7 +11,7 @@ from sim.base.errors import unknown
 from sim.sql.lexer import SqlError
 from sim.sql.pgbench_math import FUNCTIONS, OPERATORS, RANDOM, SEEDED, checked, number, whole
 
-Variables = dict[str, Any]
+Variables = dict[str, int | float | bool | str | None]
 Formula = Callable[[Variables, Random], Any]
 NAME = r"[A-Za-z_\x80-\U0010ffff][A-Za-z0-9_\x80-\U0010ffff]*"
 MAX_DEPTH = 100

@@ -205,7 +205,7 @@ class _Compiler:
         computed = template.names and any(value is not None for value in sample.values())
 
         def gset(variables: Variables, _: Random) -> Iterable[Item]:
-            serial = variables[counter] = variables.get(counter, 0) + 1
+            serial = variables[counter] = int(variables.get(counter) or 0) + 1
             columns = columns_of(template.fill(variables)) if computed else sample
             for name, value in columns.items():
                 variables[prefix + name] = serial if value is None else sql_text(value)

@@ -48,7 +48,7 @@ class Template:
     def _sample(self, reader: Reader) -> Statement:
         """Read it with made-up values, so that a syntax error shows before anything runs."""
         errors = []
-        trials = [dict.fromkeys(self.needs, "1")]
+        trials: list[Variables] = [dict.fromkeys(self.needs, "1")]
         if self.names:
             trials += [dict.fromkeys(self.names, value) for value in ("1", "7", "x", "'1'")]
         for variables in trials:
@@ -77,7 +77,9 @@ class Template:
 
         A random id in each payload would otherwise have every statement parsed anew.
         """
-        marks = {name: str(_MARK + index) for index, name in enumerate(dict.fromkeys(self.names))}
+        marks: Variables = {
+            name: str(_MARK + index) for index, name in enumerate(dict.fromkeys(self.names))
+        }
         text = self.fill(marks)
         if "\\" in text or str(_MARK)[:8] in self.text:
             return None
@@ -101,7 +103,9 @@ class Template:
             return None
         channel, payload = (each.replace("%", "%%") for each in notify[0][:2])
         for name, mark in marks.items():
-            channel, payload = (each.replace(mark, f"%({name})d") for each in (channel, payload))
+            channel, payload = (
+                each.replace(str(mark), f"%({name})d") for each in (channel, payload)
+            )
         return channel, payload
 
     def fill(self, variables: Variables) -> str:
