@@ -20,8 +20,9 @@ from sim.sql.statement import Statement
 
 #: A statement that takes longer, in microseconds, commits at its end and not at its start.
 _LONG = 5000
-#: Commits that take so long on average, in microseconds, wait for something.
-_FLUSHING = 700
+#: A session waits for something if this share of its commits, and more than a few, outlast a tick
+#: of the log's clock. A mean would not do, as a busy machine delays some.
+_MOSTLY, _FEW = 0.8, 4
 _COMMIT = Statement(kinds.COMMIT, "")
 _NOTHING = Statement(kinds.QUERY, "")
 _ENDS = (kinds.COMMIT, kinds.ROLLBACK, kinds.PREPARE_TRANSACTION)
@@ -50,7 +51,7 @@ class Transactions:
         self._wrote: bool | None = False
         self._seems_to_write = False  # by the text
         # Of the session.
-        self._ended = self._timed = self._committing = 0  # transactions, and microseconds
+        self._ended = self._timed = self._slow = 0  # transactions
         self._keeps_state = self._sets_flush = False
         self._number, self._pid, self._spool, self._tally = number, pid, spool, tally
         self._coverage = tally.coverage
@@ -304,11 +305,10 @@ class Transactions:
         # Without statements a SET synchronous_commit is not logged, but the trace times the commit.
         if self._tally.tick == SECOND:
             return None
-        self._timed, self._committing = self._timed + 1, self._committing + message.took
+        self._timed, self._slow = self._timed + 1, self._slow + (message.took > 0)
         self._tally.counts["timed commits"] += 1
         self._tally.counts["time in commits"] += message.took
-        # A single step of the log's clock may fall into the shortest commit.
-        return self._committing - self._tally.tick >= _FLUSHING * self._timed or None
+        return (message.took > 0 and self._slow > max(_FEW, _MOSTLY * self._timed)) or None
 
     def _follow(self, actions: tuple[tuple[str, str], ...]) -> bool:
         """Whether they can matter. A pooler's DISCARD ALL mostly does not."""
