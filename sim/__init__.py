@@ -23,6 +23,7 @@ _HOMES = {
     "sim.api.stepping": ("hunt_server", "replay_server"),
     "sim.api.review": ("review",),
     "sim.api.importing": ("import_logs",),
+    "sim.api.diagnosis": ("diagnose",),
     "sim.api.capacity": ("capacity",),
     "sim.api.result": ("Result", "load_result"),
     "sim.report.diagram": ("draw",),
@@ -47,12 +48,14 @@ __all__ = [
     "Accuracy", "AdvisoryPos", "Batch", "ByChannel", "Direct", "DonePos", "Hybrid", "InputError",
     "Internals", "IsAdvancing", "Laggards", "NoVerdict", "PerEntry", "Positions", "Protocol",
     "Result", "Signals", "SkipRanges", "Slot", "Targets", "WakeupPending", "Watermark",
-    "capacity", "check", "derive", "draw", "hunt", "hunt_server", "import_logs", "load_plugin",
+    "capacity", "check", "derive", "diagnose", "draw", "hunt", "hunt_server", "import_logs",
+    "load_plugin",
     "load_result", "protocol", "replay", "replay_server", "review", "run",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from sim.api.capacity import capacity
+    from sim.api.diagnosis import diagnose
     from sim.api.importing import import_logs
     from sim.api.result import Result, load_result
     from sim.api.review import review

@@ -10,11 +10,15 @@ from sim.api.export import Named, reproducers
 from sim.api.result_schema import Document
 from sim.core.run import Simulated
 from sim.logs.result import ImportResult
+from sim.live.result import Diagnosis
+from sim.notify.timed.capacity.result import Capacities
 from sim.report import (
-    capacity,
+    capacity_page,
+    capacity_text,
     check_page,
     check_text,
     imported,
+    diagnosis,
     review,
     review_page,
     run_page,
@@ -38,6 +42,8 @@ class Kind(Generic[Data]):
     #: What becomes the rows of result.csv.
     entries: Callable[[Data], Sequence[Mapping[str, Any]]]
     traces: Callable[[Data], Iterator[Named]] = lambda _: iter(())
+    #: What else --out saves, by the file's name.
+    files: Callable[[Data], Mapping[str, str]] = lambda _: {}
 
 
 def _scenario_page(data: Any, sections: Any) -> str:
@@ -113,12 +119,20 @@ KINDS: dict[str, Kind[Any]] = {
         entries=review.entries,
         traces=_review_traces,
     ),
-    "capacity": Kind[Any](
-        shape=Document,
-        text=capacity.text,
-        page=lambda data: _scenario_page(data, capacity.sections(data)),
-        exit_status=lambda data: _run_status(capacity.entries(data)),
-        entries=capacity.entries,
+    "capacity": Kind[Capacities](
+        shape=Capacities,
+        text=capacity_text.text,
+        page=capacity_page.page,
+        exit_status=capacity_text.exit_status,
+        entries=capacity_text.entries,
+    ),
+    "diagnosis": Kind[Diagnosis](
+        shape=Diagnosis,
+        text=diagnosis.text,
+        page=diagnosis.page,
+        exit_status=diagnosis.exit_status,
+        entries=lambda data: [{key: each for key, each in data.items() if key != "scenario"}],
+        files=lambda data: {"scenario.yaml": data["scenario"]},
     ),
     "import": Kind[ImportResult](
         shape=ImportResult,

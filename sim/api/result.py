@@ -124,6 +124,7 @@ class Result:
         """
         folder = Path(directory)
         files = {"result.json": self.to_json() + "\n", "result.csv": self.to_csv()}
+        files |= KINDS[self.kind].files(self.data)
         try:
             files["report.html"] = self.to_html()
             for stem, trace in self._traces():

@@ -21,6 +21,7 @@ from sim.core.mechanism import named
 from sim.core.run import Inputs, Run, Simulated
 from sim.notify.protocols.tuning import tuned
 from sim.scenario import Plan, Scenario, load, remarks, unknowns
+from sim.scenario.may_write import may_write
 from sim.scenario.repeat import Invocation
 
 #: Scripts this short, in all, are done before worker processes would have started.
@@ -88,6 +89,9 @@ def simulate(
         protocols = [server_protocol(Path(server))]
     plan = load(scenario, overrides=overrides, protocols=protocols)
     _check(plan, server)
+    if server is None:  # beside one, the comparison shows what a function does
+        points = [replace(each, unknowns=each.unknowns | may_write(each)) for each in plan.points]
+        plan = replace(plan, points=points)
 
     tasks = [task for point in plan.points for task in _tasks(point, server is not None)]
     if jobs is None and _is_small(tasks):

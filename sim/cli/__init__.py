@@ -22,6 +22,7 @@ COMMANDS = {
     "replay": "step through a saved trace",
     "list": "show protocols, situations, properties, scenarios and profiles",
     "import": "find what went wrong in a server's logs and replay them or observe effects",
+    "diagnose": "watch a running server, and say whether LISTEN/NOTIFY is in trouble",
     "capacity": "find how many times its load a workload can grow",
     "calibrate": "make a cost profile of this machine from a real server",
     "report": "redraw the HTML report of a saved result",

@@ -7,13 +7,15 @@ import sys
 from sim.cli import common
 
 _DESCRIPTION = """\
-Find the highest `speed` that each protocol carries, to 5%, for imported traffic
-or a workload whose loops have a `rate`. A speed is carried if nothing fails, no
-backlog or queue grows, and delivery's 99th percentile is within --p99."""
+Find the highest `speed` that each protocol carries, with its range, for a
+scenario from `diagnose` or `import`, or one whose loops have a `rate`. A speed
+is carried if nothing fails, no backlog or queue grows, and delivery's 99th
+percentile is within --p99."""
 _EPILOG = """\
 examples:
   notifysim capacity mine/scenario.yaml --out mine/capacity
-  notifysim capacity mine/scenario.yaml --p99 20ms --set cores=16 --no-remedies"""
+  notifysim capacity mine/scenario.yaml --p99 20ms --set cores=16 --no-remedies
+  notifysim capacity mine/scenario.yaml --require 2"""
 
 
 def main(argv: list[str]) -> int:
@@ -34,6 +36,12 @@ def main(argv: list[str]) -> int:
         action="append",
         default=[],
         help="replace a value of the file (repeatable)",
+    )
+    add(
+        "--require",
+        metavar="SPEED",
+        type=float,
+        help="exit 1 unless this speed is carried at the low end of the range",
     )
     add("--seed", metavar="N", type=int, help="replace the file's seed")
     add(
@@ -63,6 +71,7 @@ def main(argv: list[str]) -> int:
             overrides=dict(map(read_assignment, args.set)),
             seed=args.seed,
             remedies=args.remedies,
+            require=args.require,
             jobs=args.jobs,
             scheduler=args.scheduler,
             progress=True,

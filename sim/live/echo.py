@@ -14,11 +14,12 @@ from collections.abc import Collection
 from sim.live import queries
 from sim.live.connection import Connection, Refused
 from sim.live.host import LocalHost
-from sim.live.samples import Echo, Server, Wakeups
+from sim.live.samples import Echo, Server, Usage, Wakeups
 
 _HEAR_SECONDS = 3
 #: A first LISTEN reads all of a queue that is held, and no timeout can end that.
 MOST_PAGES = 16_384
+_WAKEUPS_IN_A_BURST, _MOST_IN_A_BURST, _LISTENERS_FOR_A_BURST = 3000, 40, 10
 _TRIES_TO_UNLISTEN = 100
 _QUEUE_FULL, _READ_ONLY, _TIMEOUTS = "54000", "25006", ("55P03", "57014")
 
@@ -42,7 +43,7 @@ class OwnListener:
                 self.pid = int(self._connection.row(listen)[0])
             # On the host, twice: a backend that both wake was not woken by chance.
             for _ in range(2 if host else 1):
-                before = host.runs(backends) if host else {}
+                before = host.of_backends(backends) if host else {}
                 sender.rows(f"SET LOCAL lock_timeout = '2s'; NOTIFY {self._channel}")
                 if self.pid is None:
                     return Echo("skipped", holder=_blamed(sender))
@@ -50,7 +51,8 @@ class OwnListener:
                     return Echo("unheard", holder=_blamed(sender))
                 if host:
                     time.sleep(0.05 + len(backends) * 2e-4)
-                    now = {pid for pid, runs in host.runs(before).items() if runs > before[pid]}
+                    after = host.of_backends(before)
+                    now = {pid for pid, each in after.items() if each.runs > before[pid].runs}
                     woke = frozenset(now) if woke is None else woke & now
         except Refused as error:
             if error.sqlstate == _QUEUE_FULL:
@@ -77,6 +79,28 @@ class OwnListener:
             time.sleep(0.01)
         self.pid = None
         self._connection.close()
+
+
+def burst(sender: Connection, host: LocalHost, waiting: Collection[int]) -> dict[int, Usage] | None:
+    """Notify a few times in a row, to see what these listeners' wakeups cost on busy cores.
+
+    A core that has been idle has cold caches, so at a light load a wakeup can cost twice what it
+    will at the limit.
+    """
+    count = min(_MOST_IN_A_BURST, _WAKEUPS_IN_A_BURST // max(1, len(waiting)))
+    if len(waiting) < _LISTENERS_FOR_A_BURST or count < 4:
+        return None
+    notify = f"SET LOCAL lock_timeout = '1s'; NOTIFY notifysim_{secrets.token_hex(8)}"
+    before: dict[int, Usage] = {}
+    try:
+        for number in range(count):
+            if number == count // 4:  # the first ones warm the cores up
+                before = host.of_backends(waiting)
+            sender.rows(notify)
+    except Refused:
+        return None
+    after = host.of_backends(before)
+    return {p: Usage(e.cpu - before[p].cpu, e.runs - before[p].runs) for p, e in after.items()}
 
 
 def _blamed(sender: Connection) -> int | None:

@@ -13,6 +13,7 @@ import time
 from collections import deque
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import islice
 from math import ceil
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from sim.live.sockets import ClientSocket, Sockets, owners
 
 _SAME_AGE = 2  # seconds
 _MOST_THREADS = 64
+_IN_TURN = 6  # sockets at a time
 
 
 class LocalHost:
@@ -66,7 +68,7 @@ class LocalHost:
             owner = owners({each.inode for each in new.values()}, others)
             self.seen.clients |= {p: owner[e.inode] for p, e in new.items() if e.inode in owner}
         known = sessions.keys() & self.seen.clients
-        self._turns = deque(sorted(known, key=self.seen.looks.__getitem__, reverse=True))
+        self._turns = deque(sorted(known, key=self.seen.looks.__getitem__))
 
     def _socket_of(self, session: Session) -> ClientSocket | None:
         assert self._sockets
@@ -76,14 +78,12 @@ class LocalHost:
 
     def usage(self, backends: Collection[int]) -> dict[int, Usage]:
         """Of the server's processes, and of the clients on this host."""
-        pid, found = self._postmaster.pid, {}
+        pid = self._postmaster.pid
         self.seen.server |= {pid, *backends}
         with suppress(OSError):
             children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
             self.seen.server |= set(map(int, children))
-        for each in self.seen.server:
-            with suppress(OSError):
-                found[each] = _usage(each)
+        found = self.of_backends(self.seen.server)
         self.seen.server &= {*found, *self._clients}
         for each in set(self.seen.clients.values()):
             with suppress(psutil.Error):
@@ -91,8 +91,12 @@ class LocalHost:
                 found[each] = Usage(times.user + times.system, 0)
         return found
 
-    def runs(self, backends: Collection[int]) -> dict[int, int]:
-        return {pid: each.runs for pid, each in self.usage(backends).items() if pid in backends}
+    def of_backends(self, pids: Collection[int]) -> dict[int, Usage]:
+        found = {}
+        for each in pids:
+            with suppress(OSError):
+                found[each] = _usage(each)
+        return found
 
     def busy(self) -> float:
         """Seconds, over the cores that the server may use. Idle time is the exact one."""
@@ -103,8 +107,8 @@ class LocalHost:
     def look_at_clients(self) -> None:
         """At the next in turn, and at the one that lags most, so that a lone one is well timed."""
         seen = self.seen
-        chosen = {self._turns[-1]} if self._turns else set()
-        self._turns.rotate()
+        chosen = set(islice(self._turns, _IN_TURN))
+        self._turns.rotate(-_IN_TURN)
         if seen.unread:
             chosen.add(max(seen.unread, key=lambda each: seen.unread[each] / seen.looks[each]))
         for backend in chosen:

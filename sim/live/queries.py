@@ -29,6 +29,20 @@ WHERE p.pronamespace <> 'pg_catalog'::regnamespace
        OR pg_get_function_sqlbody(p.oid) ~ '\mpg_notify\M')
 GROUP BY 1, 2 ORDER BY 1, 2 LIMIT 200"""
 
+#: The names by which a worker reaches a job queue: a table with a trigger that notifies, whose rows
+#: are changed a few times each, and the functions that use it and do not fill it.
+JOB_QUEUES = r"""
+WITH queue AS (
+  SELECT DISTINCT s.relname::text AS name
+  FROM pg_stat_user_tables s JOIN pg_trigger t ON t.tgrelid = s.relid
+  JOIN pg_proc p ON p.oid = t.tgfoid AND p.prosrc ~* '\mpg_notify\M|\mnotify\s'
+  WHERE s.relname ~ '^[[:alnum:]_]+$'
+    AND s.n_tup_upd + s.n_tup_del BETWEEN 1 + s.n_tup_ins / 2 AND 8 * s.n_tup_ins LIMIT 20)
+SELECT name FROM queue UNION
+SELECT proname FROM pg_proc, queue
+WHERE pronamespace <> 'pg_catalog'::regnamespace AND prosrc ~* ('\m' || name || '\M')
+  AND prosrc !~* ('insert\s+into\s+(\w+\.)?' || name || '\M') LIMIT 200"""
+
 #: It advances the queue's tail, which can make a first LISTEN miss a notification: call it seldom.
 QUEUE_USAGE = "SELECT pg_notification_queue_usage()"
 
@@ -63,7 +77,8 @@ SELECT pid, datname, usename, application_name, host(client_addr), client_port, 
        state_change,
        extract(epoch FROM clock_timestamp() - coalesce(xact_start, state_change)),
        coalesce(xact_start, state_change),
-       CASE WHEN query ~* '^\s*listen\s' THEN hashtext(query) END
+       CASE WHEN query ~* '^\s*listen\s' THEN hashtext(query) END,
+       query ~* 'skip\s+locked|\m({names})\M' AND query !~* 'insert\s+into\s+(\w+\.)?({names})\M'
 FROM pg_stat_activity
 WHERE coalesce(backend_type = 'client backend', datname IS NOT NULL AND usename IS NOT NULL)
   AND pid <> pg_backend_pid()"""

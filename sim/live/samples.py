@@ -6,18 +6,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from typing_extensions import TypedDict
+from sim.live.result import Source
 
 PAGE = 8192
 #: Before 17 the queue's limit is not a setting.
 _FIXED_PAGES = 1_048_576
-
-
-class Source(TypedDict):
-    """A function whose body notifies, and the tables whose triggers call it."""
-
-    function: str
-    tables: list[str]
 
 
 @dataclass(frozen=True)
@@ -50,6 +43,7 @@ class Session(NamedTuple):
     seconds: float  # in its transaction
     began: str  # that transaction
     listen: str  # a hash of its last statement, if that is a LISTEN
+    takes_jobs: bool = False  # its last statement is one of a job queue's workers
 
 
 class Usage(NamedTuple):
@@ -129,6 +123,8 @@ class Samples:
     wakeups: Wakeups | None
     host: Host | None
     own_backends: frozenset[int]
+    #: What the idle backends used during a short burst of our notifications.
+    burst: dict[int, Usage] | None = None
 
     @property
     def seconds(self) -> float:

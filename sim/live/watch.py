@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections import Counter, deque
 from collections.abc import Callable
@@ -12,20 +13,24 @@ from statistics import median
 from sim.base.errors import InputError, NoVerdict
 from sim.live import queries
 from sim.live.connection import STATEMENT_SECONDS, Connection, Refused
-from sim.live.echo import OwnListener
+from sim.live.echo import OwnListener, burst
 from sim.live.host import LocalHost
-from sim.live.samples import Interval, Samples, Server, Session, Snapshot, Source, Wakeups
+from sim.live.result import Source
+from sim.live.samples import Interval, Samples, Server, Session, Snapshot, Usage, Wakeups
 
 OLDEST = 14
 #: Shares of one core for samples of the locks, of the sessions and of clients' sockets.
-_LOCK_BUDGET, _ACTIVITY_BUDGET, _SOCKET_BUDGET = 0.012, 0.003, 0.005
+_LOCK_BUDGET, _ACTIVITY_BUDGET, _SOCKET_BUDGET = 0.009, 0.002, 0.003
+#: The budgets grow up to so many times, as far as the cores are idle beyond this share.
+_ON_IDLE_CORES, _IDLE_FROM = 6, 0.4
 _LEAST_GAP = 0.002  # seconds
-_UNTIMED = 30e-6  # what a sample costs the server outside the time that it reports
+_UNTIMED = 80e-6  # what a sample costs the server outside the time that it reports
 #: One round has a statement for each kind of sample, and the locks get this share of it.
 _ROUND, _FOR_LOCKS = 0.5, 0.7
 _SNAPSHOTS, _LEAST_BETWEEN, _MOST_BETWEEN = 6, 0.5, 10  # a number, and seconds
 #: Our listener adds a wakeup to every commit, so it stops once it has counted so many.
 _ENOUGH_WAKEUPS = 500
+_NO_NAME = "notifysim_no_job_queue"
 
 
 def watch(conninfo: str, seconds: float, tick: Callable[[], None]) -> Samples:
@@ -42,14 +47,15 @@ class _Pace:
 
     def __init__(self, budget: float) -> None:
         self._budget = budget
-        self._costs = deque([200e-6], maxlen=50)
+        self.boost = 1.0
+        self._costs = deque([200e-6] * 3, maxlen=50)
 
     def spent(self, seconds: float) -> None:
         self._costs.append(seconds)
 
     def gap(self) -> float:
         # The median: a slow sample means a busy moment, which must not get fewer of them.
-        return max(median(self._costs) / self._budget, _LEAST_GAP)
+        return max(median(self._costs) / self._budget / self.boost, _LEAST_GAP)
 
 
 class _Watch:
@@ -75,6 +81,7 @@ class _Watch:
         self.own = {int(pid), second.login_pid} if self.server.direct else set()
         self.listener = OwnListener(second)
         stack.callback(self._stop_listening)
+        self._job_queues = _NO_NAME
         self.interval = Interval()
         self.snapshots: list[Snapshot] = []
         scale = min(self.host.seen.cores / 2, 2) if self.host else 1
@@ -86,6 +93,7 @@ class _Watch:
 
     def run(self, seconds: float, tick: Callable[[], None]) -> Samples:
         sources, first = self._sources(), self._queue_pages()
+        self._find_job_queues()
         sessions = self._sessions()
         echo = self.listener.test(self.connection, first or 0, self.host, sessions)
         counts = echo.outcome == "heard" and self.server.major < 19 and self.server.direct
@@ -93,6 +101,7 @@ class _Watch:
             self._stop_listening()
         wakeups = self._sample(seconds, tick, self.listener.wakeups() if counts else None)
         last = self._queue_pages()
+        warm = self._burst() if echo.outcome == "heard" and self.server.major < 19 else None
         return Samples(
             server=self.server,
             sources=sources,
@@ -102,13 +111,14 @@ class _Watch:
             wakeups=wakeups,
             host=self.host.seen if self.host else None,
             own_backends=frozenset(self.own),
+            burst=warm,
         )
 
     def _sample(
         self, seconds: float, tick: Callable[[], None], wakeups: Wakeups | None
     ) -> Wakeups | None:
         self._snapshot()
-        start = time.monotonic()
+        start, self._looked = time.monotonic(), time.thread_time()
         between = min(max(seconds / _SNAPSHOTS, _LEAST_BETWEEN), _MOST_BETWEEN)
         snapshots = max(1, round(seconds / between))
         ticks = 0
@@ -129,8 +139,34 @@ class _Watch:
                 while ticks < min(passed, seconds) - 1:
                     ticks += 1
                     tick()
+            if number == 1:
+                self._find_job_queues()  # again, for an application that has only just started
             self._snapshot()
+            self._use_idle_cores()
         return wakeups
+
+    def _use_idle_cores(self) -> None:
+        """CPU time that nobody else wants costs no throughput."""
+        if self.host:
+            before, now = self.snapshots[-2:]
+            idle = 1 - (now.busy - before.busy) / (now.at - before.at) / self.host.seen.cores
+            boost = 1 + (_ON_IDLE_CORES - 1) * max(0, min(1, idle) - _IDLE_FROM) / (1 - _IDLE_FROM)
+            for pace in self._paces.values():
+                pace.boost = boost
+            self._looks.boost = boost * (2 if boost > 1 and self.host.seen.unread else 1)
+
+    def _burst(self) -> dict[int, Usage] | None:
+        first, last = self.snapshots[0], self.snapshots[-1]
+        waiting = [
+            pid
+            for pid in first.sessions.keys()
+            & first.usage.keys()
+            & last.usage.keys()
+            & last.sessions.keys()
+            if first.sessions[pid].changed == last.sessions[pid].changed
+            and last.usage[pid].runs - first.usage[pid].runs >= 10
+        ]
+        return burst(self.connection, self.host, waiting) if self.host else None
 
     def _stop_listening(self) -> None:
         with suppress(Refused, NoVerdict):  # the other connection will say if the server is gone
@@ -152,8 +188,8 @@ class _Watch:
         assert self.host
         if time.monotonic() >= self._look_at:
             self.host.look_at_clients()
-            self._looks.spent(-self._looked + (looked := time.thread_time()))
-            self._looked = looked
+            before, self._looked = self._looked, time.thread_time()
+            self._looks.spent(self._looked - before)
             self._look_at = time.monotonic() + self._looks.gap() * uniform(0.2, 1.8)
         return self._look_at
 
@@ -180,16 +216,23 @@ class _Watch:
 
     def _sessions(self) -> dict[int, Session]:
         found = {}
-        for row in self.connection.rows(queries.SESSIONS):
+        for row in self.connection.rows(queries.SESSIONS.format(names=self._job_queues)):
             pid, database, role, name, address, port, state, wait, changed, age, began, listen = (
-                each or "" for each in row
+                each or "" for each in row[:-1]
             )
             if int(pid) not in self.own:
                 found[int(pid)] = Session(
                     int(pid), database, role, name, address, int(port or 0), state, wait, changed,
-                    float(age or 0), began, listen,
+                    float(age or 0), began, listen, row[-1] == "t",
                 )  # fmt: skip
         return found
+
+    def _find_job_queues(self) -> None:
+        with suppress(Refused):
+            names = [name or "" for [name] in self.connection.rows(queries.JOB_QUEUES)]
+            # They go into a statement, as a regular expression.
+            plain = [name for name in names if re.fullmatch(r"\w+", name, re.ASCII)]
+            self._job_queues = "|".join(plain) or _NO_NAME
 
     def _queue_pages(self) -> int | None:
         try:

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from functools import partial
 from math import nan
-from typing import Any
+from typing import Any, cast
 
 import numpy
 from matplotlib.axes import Axes
@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from sim.base.errors import InputError, unknown
 from sim.base.text import number, roughly, some
 from sim.core.run import Run, Simulated
-from sim.report import capacity
+from sim.report import capacity_page
 from sim.report import measures as measuring
 from sim.report.canvas import FONT, Chart, finish, panels, plain, scale, short, stroke
 from sim.report.markup import Markup, folded, note, tag
@@ -42,7 +42,9 @@ def plot(data: Any, names: Sequence[str], x: str | None = None, per: str | None 
         latencies = ("delivery_p99_ms", "transaction_p99_ms")
         if x or per or names[1:] or not set(names) <= set(latencies):
             raise InputError(f"a capacity search has one chart each of {' and '.join(latencies)}")
-        return capacity.chart(data, *names)
+        return capacity_page.chart(data, cast(capacity_page.Latency, names[0]) if names else None)
+    if "runs" not in data:
+        raise InputError(f"a {data.get('kind')} has no chart")
     charts = Charts(data, x, least_width=9)
     chosen = [charts.labels.chosen(name, per) for name in names or [*charts.labels.columns][:1]]
     timed = [each.path.startswith(SERIES) for each in chosen]

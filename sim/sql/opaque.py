@@ -131,6 +131,7 @@ def classify(node: pg.Node, contents: Contents, text: str, verb: str) -> Stateme
         QUERY, text, verb, opaque=True, writes=writes, foreign=foreign, in_block=_in_block(node),
         assumed="" if silent else text, note=note,
         runs_code=not silent and (writes or not contents.calls <= BUILT_IN),
+        functions=tuple(sorted(contents.calls - BUILT_IN)) if kind in QUERIES else (),
     )  # fmt: skip
 
 

@@ -127,6 +127,7 @@ class Statement(NamedTuple):
     writes: bool = False
     work: int | None = None  # ns on a core, if an effect says so
     effect: Effect | None = None  # until Connection.admit has spelt it out
+    functions: tuple[str, ...] = ()  # those of the user's that it calls, which may write
     foreign: bool = False  # needs the user's tables, functions or rights
     assumed: str = ""  # the statement as written, if it is taken to notify nothing without proof
     unread: str = ""  # why we cannot tell what it notifies, although it visibly does

@@ -131,8 +131,10 @@ class Running:
         """So that the next load starts as this one did."""
         own = self.application
         if own.tables:
-            self.admin.execute(f"DELETE FROM {own.tables.split(',')[0]}")
-            time.sleep(0.3)
+            jobs = own.tables.split(",")[0]
+            self.admin.execute(f"DELETE FROM {jobs} WHERE status::text IN ('todo', 'queued')")
+            time.sleep(0.3)  # for the jobs under way
+            self.admin.execute(f"DELETE FROM {jobs}")
             self.admin.execute(f"VACUUM {own.tables}")
         if own.pause_ms and self.listeners:
             self.listeners.kill()

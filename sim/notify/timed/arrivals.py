@@ -28,7 +28,7 @@ class Arrivals:
         self._lanes = min(keys.count, workload.client_threads or keys.count)
         self._made: dict[int, Iterator[int]] = {}
         #: Runs a second, for the whole group.
-        self.rate = (keys.rate or 0) * workload.speed
+        self.rate = (keys.rate or 0) * (1 if keys.background == "steady" else workload.speed)
 
     def of(self, client: int) -> Iterator[int]:
         lane = client % self._lanes

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from sim.notify.timed.schema import Workload
 
 SATURATED = 0.85
+_CROWDED = 0.7  # of the cores: a process that wakes now often finds none free
+WAKEUPS = "needless wakeups"
 _HOLDER = {
     "blocked": "its client was not reading",
     "frozen": "its client reads nothing",
@@ -24,7 +26,11 @@ _HOLDER = {
 def bottleneck(run: Run, workload: Workload) -> Bottleneck:
     """`resource` is for programs and `sentence` for people."""
     resource, sentence = _queue(run) or _saturated(run) or _unsaturated(run, workload)
-    return {"resource": resource, "sentence": sentence}
+    found = Bottleneck(resource=resource, sentence=sentence)
+    if resource == "cpu" and _hog(run).startswith((WAKEUPS, "sending signals")):
+        needless = 2 * run["totals"]["needless_wakeups"] > run["totals"]["wakeups"]
+        return found | {"cause": WAKEUPS} if needless else found
+    return found
 
 
 def _queue(run: Run) -> tuple[str, str] | None:
@@ -50,12 +56,15 @@ def _saturated(run: Run) -> tuple[str, str] | None:
         f"with {busy['writer_lock_waiters']:.1f} backends waiting"
     )
     queued = busy["writer_lock"] > SATURATED and busy["writer_lock_waiters"] > 0.5
+    cores = f"The cores are {busy['cpu']:.0%} busy, most of all with {_hog(run)}."
+    if queued and busy["cpu"] > _CROWDED and busy["disk"] + busy["standby_waiters"] < 0.5:
+        return "cpu", f"{cores} Commits queue for the writer lock as its holder waits for a core."
     if queued and busy["writer_lock_in_flush"] > busy["writer_lock"] / 2:
         if busy["standby_waiters"] > busy["wal"] / 4:
             return "writer lock", (
                 f"{lock}: each holds it through its own WAL flush and the standby's round trip."
             )
-        if busy["disk"] < busy["wal"] / 2:
+        if busy["disk"] < busy["wal"] / 2 and busy["cpu"] > 0.5:
             return "writer lock", (
                 f"{lock}: each holds it through its own WAL flush, and longer still while it "
                 f"waits for a core. The cores are busy most of all with {_hog(run)}."
@@ -64,7 +73,7 @@ def _saturated(run: Run) -> tuple[str, str] | None:
     if busy["client_threads"] > SATURATED:
         return "clients", f"A thread of the clients is {busy['client_threads']:.0%} busy."
     if busy["cpu"] > SATURATED:
-        return "cpu", f"The cores are {busy['cpu']:.0%} busy, most of all with {_hog(run)}."
+        return "cpu", cores
     if busy["queue_lock"] > SATURATED or busy["queue_lock_waiters"] > 1:
         return "NotifyQueueLock", (
             f"NotifyQueueLock is held exclusively {busy['queue_lock']:.0%} of the time, "

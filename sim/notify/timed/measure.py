@@ -206,6 +206,9 @@ class Measurement:
             name: round(sum(each[name] for each in sessions.values()), 3)
             for name in next(iter(sessions.values()))
         }
+        own = [sessions[group.name] for group in simulation.groups if not group.keys.background]
+        for name in ("transactions", "transactions_per_s"):
+            totals[name] = round(sum(each[name] for each in own), 3)
         shared = self._counts() - self._before
         names = ("notifications", "signals", "context_switches", "slru_misses")
         totals |= {name: shared[name] for name in (*names, "wal_commits", "wal_flushes")}

@@ -156,7 +156,8 @@ def _replicate(scenario: Scenario, protocol: Protocol, traces: bool) -> tuple[Ru
     overall: dict[str, Histogram] = {}
     for name, kinds in latency.items():
         run["sessions"][name]["latency"] = {kind: each.summary() for kind, each in kinds.items()}
-        for kind, histogram in kinds.items():
+        group_keys = workload.sessions.get(name)
+        for kind, histogram in () if group_keys and group_keys.background else kinds.items():
             overall.setdefault(kind, Histogram()).merge(histogram)
     run["latency"] = {kind: each.summary() for kind, each in overall.items()}
     if len(numbers) > 1:

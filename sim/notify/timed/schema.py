@@ -106,6 +106,8 @@ class Group(Strict):
     arrivals: Literal["poisson", "even"] = "poisson"
     burst: Annotated[Count, Field(ge=1, le=MAX_TRANSACTIONS)] = 1
     on_notify_every: Annotated[Count, Field(ge=1)] = 1
+    #: The server's other work, which is left out of the totals. `speed` multiplies it or not.
+    background: Literal["grows", "steady"] | None = None
     begin_at: Duration = 0
     client_delay: Duration = 0
     read_time: Duration = 0
@@ -120,7 +122,7 @@ class Group(Strict):
     def _check(self) -> Self:
         needs = {
             "transactions": "loop", "rate": "loop", "arrivals": "rate", "burst": "rate",
-            "on_notify_every": "on_notify",
+            "on_notify_every": "on_notify", "background": "rate",
         }  # fmt: skip
         for key, other in needs.items():
             changed = getattr(self, key) != Group.model_fields[key].default
@@ -194,6 +196,8 @@ class Workload(Strict):
     cores: Cores | None = None
     client_threads: Cores | None = None
     costs: CostTable = Field(default_factory=dict)
+    #: The costs were fitted to the server itself, so a capacity's range need not doubt them.
+    measured: bool = False
     faults: Faults = Faults()
     speed: Annotated[float, Field(ge=1e-6, le=1e6, strict=True)] = 1.0
     batcher: Batching | None = None

@@ -113,7 +113,9 @@ class Simulation:
         hosts: Iterator[Kernel | Thread] = cycle(self.threads or [self.kernel])
         for group in self.groups:
             own = hosts
-            if group.keys.round_trip:  # clients across a network have cores of their own
+            if (
+                group.keys.round_trip and group.keys.count
+            ):  # clients across a network have cores of their own
                 own = repeat(Kernel(clock, replace(hardware, cores=group.keys.count, slow_cores=0)))
             group.clients = [Client(self, group, n, next(own)) for n in range(group.keys.count)]
         self.clients = [client for group in self.groups for client in group.clients]

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
+from sim.core.run import Bottleneck
+from sim.notify.timed.bottleneck import WAKEUPS
+from sim.notify.timed.profile import spell
 from sim.scenario.fields import MAX_CORES
+from sim.scenario.unknowns import Overrides
 
 if TYPE_CHECKING:
     from sim.notify.timed.schema import Workload
     from sim.scenario import Scenario
 
-_LATEST = "pg19"
+LATEST = "pg19"
 _BATCH_MS = 10
+#: Two searches can differ so much by chance.
+NOISE = 0.08
 
 
 class Remedy(NamedTuple):
     name: str  # for programs
     label: str  # to follow "with"
-    overrides: dict[str, Any]
+    overrides: Overrides
     protocol: str | None = None  # in place of the scenario's first
 
 
@@ -26,13 +32,33 @@ def remedies(scenario: Scenario, p99_ms: float) -> Iterator[Remedy]:
     """Those that the scenario does not have already."""
     workload: Workload = scenario.workload
     machine = workload.machine()
-    if all(each.name != _LATEST for each in scenario.protocols):
-        yield Remedy("version 19", "version 19", {}, _LATEST)
+    if all(each.name != LATEST for each in scenario.protocols):
+        yield Remedy("version 19", "version 19", {}, LATEST)
     if not workload.batcher and "batcher" not in workload.sessions:
         every = max(0.01, round(min(_BATCH_MS, p99_ms / 4), 2))
         yield Remedy("batching", f"a batch every {every:g} ms", {"batcher.every": f"{every:g}ms"})
-    if scenario.settings.fsync and (flush := round(machine.costs.wal_flush / 2000)):
+    if scenario.settings.fsync and machine.costs.wal_flush:
         label = "a flush twice as fast"
-        yield Remedy("faster flush", label, {"costs.wal_flush": f"{flush}us"})
+        yield Remedy("faster flush", label, {"costs.wal_flush": spell(machine.costs.wal_flush / 2)})
     if (cores := 2 * machine.cores) <= MAX_CORES:
         yield Remedy("more cores", f"{cores} cores", {"cores": cores})
+
+
+def blamed(limit: Bottleneck, gains: Mapping[str, float]) -> Bottleneck:
+    """The limit whose remedy gains most. Batching relieves them all, and so tells none apart.
+
+    A lock is held for longer when its holder waits for a core, so the busiest is not always it.
+    """
+    own = {name: gains.get(name, 1) for name in ("version 19", "faster flush", "more cores")}
+    best, resource = max(own, key=own.__getitem__), limit["resource"]
+    if own[best] < 1 + NOISE or resource not in ("writer lock", "wal", "cpu"):
+        return limit
+    if best == "faster flush":
+        said = limit["sentence"] + " A faster flush helps more than more cores."
+        return limit if resource != "cpu" else {"resource": "writer lock", "sentence": said}
+    found: Bottleneck = limit | {"resource": "cpu"}
+    if resource != "cpu":
+        found["sentence"] += " Freeing the cores helps more than a faster flush."
+    if own["version 19"] > max(1 + 2 * NOISE, own["faster flush"]):
+        found["cause"] = WAKEUPS
+    return found
