@@ -131,8 +131,9 @@ def _limit(p99: str) -> float:
 
 def _refuse_if_unbounded(task: _Task) -> None:
     """Unless the load fails as it is, which no more of anything would change."""
+    speed = task.scenario.workload.speed
     for each in task.unknowns.values():
-        if each.unbounded and _prober(task, {})(task.scenario.workload.speed, Length.WHOLE).carried:
+        if each.unbounded and not _prober(task, {})(speed, Length.WHOLE).broken:
             raise NoVerdict(
                 f"it is not known {each.fact}, and the capacity depends on that. "
                 f"To settle it, {each.settle.rstrip('.')}."
@@ -179,11 +180,12 @@ def _search(task: _Task) -> tuple[Capacity, str]:
     guess = writes.heavy if writes else {}
     prober = _prober(task, guess)
     found, workload = Search(prober).run(curve=not task.remedy), prober.workload
+    broken = not found["speed"] and found["bottleneck"]["resource"] in ("queue", "errors")
     known = {repr(guess): found["speed"]}
 
     def speed(names: Sequence[str], end: End) -> float:
         own = [task.unknowns[name] for name in names]
-        if end == "heavy" and any(each.unbounded for each in own):
+        if (end == "heavy" and any(each.unbounded for each in own)) or broken:
             return 0
         changes = ({} if may_write.NAME in names else guess) | unknowns.overrides(own, end)
         if repr(changes) not in known:

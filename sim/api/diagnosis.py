@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Sequence
 from math import ceil
 from os import PathLike
-from pathlib import Path
 
 from sim.api.importing import import_logs
 from sim.api.result import Result

@@ -9,16 +9,16 @@ from typing import Any, Generic, TypeVar
 from sim.api.export import Named, reproducers
 from sim.api.result_schema import Document
 from sim.core.run import Simulated
-from sim.logs.result import ImportResult
 from sim.live.result import Diagnosis
+from sim.logs.result import ImportResult
 from sim.notify.timed.capacity.result import Capacities
 from sim.report import (
     capacity_page,
     capacity_text,
     check_page,
     check_text,
-    imported,
     diagnosis,
+    imported,
     review,
     review_page,
     run_page,

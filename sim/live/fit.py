@@ -8,6 +8,7 @@ from sim.scenario import load
 
 _ROUNDS = 3
 _COMMITS, _LEAST_COMMITS, _WAKEUPS = 400, 60, 15_000  # of each simulation
+_CORE_SECONDS = 4  # likewise, as other work may fill them
 _MOST_CHANGE = 3  # in one round, as a factor
 _WAKEUP_FACTORS = 0.2, 10
 
@@ -15,13 +16,14 @@ _WAKEUP_FACTORS = 0.2, 10
 def fit(seen: Workload) -> Fitted:
     """All is compared for each commit, so that a run's chance number of them does not matter."""
     fitted, work = seen.first_guess(), seen.work
-    if seen.rates.commits.best * seen.samples.seconds < 10:
+    if seen.held or not seen.loaded:
         return fitted
     commits = max(_LEAST_COMMITS, min(_COMMITS, _WAKEUPS / (1 + seen.listeners.count)))
     waiting = len(seen.listeners.waiting) - seen.listeners.elsewhere
-    duration = {"duration": f"{round(commits / seen.rate * 1e6) + 1}us"}
+    seconds = min(commits / seen.rate, max(_CORE_SECONDS / seen.cores.best, 20 / seen.rate))
+    duration = {"duration": f"{round(seconds * 1e6) + 1}us"}
     for _ in range(_ROUNDS):
-        [scenario] = load(seen.document(fitted, healthy=True) | duration).points
+        [scenario] = load(seen.document(fitted) | duration).points
         run = run_workload(scenario, scenario.protocols[0], traces=False)
         if not (rate := run["totals"]["transactions_per_s"]):
             break

@@ -30,11 +30,12 @@ _WAKEUP_UNSEEN = Estimate(1.5, 0.5, 3)
 _CORES_UNSEEN = Estimate(4, 2, 64)
 #: Nanoseconds. A commit that holds the writer lock for less has not flushed.
 FLUSHES_FROM = 60_000
-_PIECE, _PIECES_A_COMMIT, _AROUND_A_PIECE = 500_000, 3, 50_000  # of background work
+_PIECE, _PIECES_A_COMMIT, _AROUND_A_PIECE = (500_000, 10_000_000), 1.5, 50_000  # of background work
 #: A lock that is taken seldom is held for longer, by processes that start cold. Fitted to the
 #: workloads of results/walls.md.
 _SHORTER_WHEN_BUSY = 0.35
-_NOTABLE = 0.05  # of the cores
+_ENOUGH_COMMITS = 10
+_FULL, _NOTABLE = 0.9, 0.05  # of the cores
 _HERE = "run `notifysim diagnose` on the server's own host, as root or as the server's user"
 _LONGER = "watch for longer, with --for 5min"
 
@@ -80,6 +81,16 @@ class Workload:
     def hold_when_busy(self) -> Estimate:
         return self.hold.times(1 - _SHORTER_WHEN_BUSY * (1 - self.rates.held.best))
 
+    @property
+    def loaded(self) -> bool:
+        return self.rates.commits.best * self.samples.seconds >= _ENOUGH_COMMITS
+
+    @property
+    def other(self) -> float:
+        """Cores. Work that takes whatever is left has let today's load through."""
+        own = self.work.notifying + (self.work.wakeups or 0) + self.work.set_off.best
+        return min(self.work.other, _FULL * self.cores.best - 1.2 * own)
+
     def first_guess(self) -> Fitted:
         wakeup = 1 if self.samples.host else _WAKEUP_UNSEEN.best
         return Fitted(
@@ -91,8 +102,7 @@ class Workload:
         flushes = hold > FLUSHES_FROM and self.samples.server.settings.get("fsync") != "off"
         return min(hold - FLUSHES_FROM / 2, 60e9) if flushes else 0
 
-    def document(self, fitted: Fitted, *, healthy: bool = False) -> Document:
-        """`healthy` leaves out the listener that holds the queue."""
+    def document(self, fitted: Fitted) -> Document:
         server, work = self.samples.server, self.work
         effects: list[JsonValue] = [
             {
@@ -101,12 +111,12 @@ class Workload:
                 "time": spell(min(max(1, fitted.statement), 60e9)),
             }
         ]
-        sessions = dict(self._sessions(held=self.held and not healthy))
+        sessions = dict(self._sessions())
         for name, cores, kind in (
             ("work_set_off", work.set_off.best, "grows"),
-            ("other_work", work.other, "steady"),
+            ("other_work", self.other, "steady"),
         ):
-            if cores > 0.002 * self.cores.best:
+            if cores > 0.002 * self.cores.best and self.loaded and not self.held:
                 piece = self._piece(cores)
                 effects.append(
                     {"match": name, "writes": False, "time": spell(piece - _AROUND_A_PIECE)}
@@ -123,7 +133,7 @@ class Workload:
             "protocols": ["pg19" if server.major >= 19 else "pg18"],
             "measured": True,
             "cores": round(self.cores.best),
-            "duration": spell(min(max(1, 500 / self.rate), 60) * 1e9),
+            "duration": spell(min(max(0.2, 300 / self.rate), 60) * 1e9),
             "sensitivity": False,
             "settings": {"max_notify_queue_pages": server.max_pages},
             "costs": {
@@ -142,24 +152,25 @@ class Workload:
 
     def _piece(self, cores: float) -> float:
         """Nanoseconds. Long enough that a simulation is not all background."""
-        return min(max(_PIECE, cores * 1e9 / (_PIECES_A_COMMIT * self.rate)), 10e9)
+        return min(max(_PIECE[0], cores * 1e9 / (_PIECES_A_COMMIT * self.rate)), _PIECE[1])
 
     def _channels(self, audience: float) -> int:
         here = max(1, self.listeners.count - self.listeners.elsewhere)
         return round(here / max(audience, 0.01))
 
-    def _sessions(self, held: bool) -> Iterator[tuple[str, JsonValue]]:
+    def _sessions(self) -> Iterator[tuple[str, JsonValue]]:
         """The clients' own CPU time is in work_set_off, so a round trip puts them elsewhere."""
         size, slowest = self.rates.bytes.best, self.work.slowest
         count = max(self.notifications, ceil(size / MAX_PAYLOAD))
         payload = max(0, round(size / count) - SMALLEST_ENTRY - 12)
         notify = f"SELECT pg_notify('channel_' || :channel, repeat('x', {payload})"
         notify += f" || i) FROM generate_series(1, {count}) i" if count > 1 else ")"
-        watched = held or slowest is None or slowest.best > 0
+        watched = self.held or slowest is None or slowest.best > 0
         channels: JsonValue = {"channels": max(1, self._channels(self.audience.best))}
         yield NOTIFIERS, {
             "count": self.work.notifiers,
             "rate": _per_second(self.rate),
+            "arrivals": "poisson" if self.loaded else "even",
             "round_trip": "1us",
             "variables": channels,
             "loop": "\\set channel random(0, :channels - 1)\nSELECT notifying_work() \\;\n"
@@ -180,7 +191,7 @@ class Workload:
         if watched:
             own: Document = {"setup": "LISTEN every_commit", "round_trip": "1us"}
             own["read_time"] = self._read_time(slowest.best if slowest else 0)
-            yield SLOWEST, own | ({"stall": {"at": "0s"}} if held else {})
+            yield SLOWEST, own | ({"stall": {"at": "0s"}} if self.held else {})
 
     def _ordinary(self, count: int, watched: bool) -> int:
         return max(0, count - self.listeners.elsewhere - watched)
@@ -190,7 +201,7 @@ class Workload:
 
     def unknowns(self, fitted: Fitted) -> dict[str, Unknown]:
         """Each reading is the document that other measurements would have given."""
-        if self.rates.commits.best * self.samples.seconds < 10 and not self.held:
+        if not (self.loaded or self.held):
             settle = "run `notifysim diagnose` while the application is busy"
             return {"load": Unknown(fact="what load to multiply", range=(0, None), settle=settle)}
         written, work, own = _flat(self.document(fitted)), self.work, self.listeners
@@ -264,7 +275,7 @@ class Workload:
                 work.set_off, "cores", "run `notifysim diagnose` at a higher load",
                 *changed(key, *map(_per_second, pieces[1:])),
             )  # fmt: skip
-        if work.other > _NOTABLE * self.cores.best:
+        if self.other > _NOTABLE * self.cores.best and "sessions.other_work.rate" in written:
             key = "sessions.other_work.background"
             add(
                 "other_work", "how much of the server's other work grows with this load",

@@ -120,17 +120,25 @@ def test_a_full_queue(cluster, monitor):
 def test_commits_that_wait_for_the_writer_lock(cluster, monitor):
     # The flush sleeps so long, under the lock.
     cluster.start({"commit_delay": 20_000, "commit_siblings": 0})
-    writers = [cluster.connect(superuser=True, settings={"application_name": "shop"}) for _ in "abc"]
+    writers = [
+        cluster.connect(superuser=True, settings={"application_name": "shop"}) for _ in "abc"
+    ]
     writers[0].execute("CREATE TABLE IF NOT EXISTS orders ()")
     sql = "INSERT INTO orders DEFAULT VALUES; NOTIFY c"
-    with repeating(writers[0], sql, 0), repeating(writers[1], sql, 0), repeating(writers[2], sql, 0):
+    with (
+        repeating(writers[0], sql, 0),
+        repeating(writers[1], sql, 0),
+        repeating(writers[2], sql, 0),
+    ):
         result = sim.diagnose(monitor, duration="1s")
     assert kinds(result.data) == ["writer-lock"] and result.data["writer_lock"]["held"] > 0.7
     assert "shop of role postgres" in result.data["findings"][0]["sentence"]
     assert "commit_delay" in str(result)
 
 
-def test_a_pooler_in_transaction_mode_is_found_and_left_as_it_was(cluster, monitor, pool, monkeypatch):
+def test_a_pooler_in_transaction_mode_is_found_and_left_as_it_was(
+    cluster, monitor, pool, monkeypatch
+):
     import psycopg
 
     with pool(cluster, monitor, "session") as pooled:
@@ -161,7 +169,9 @@ def test_without_pg_monitor_it_says_what_it_missed_and_capacity_gives_no_verdict
 ):
     listener(cluster)
     with repeating(cluster.connect(superuser=True), "NOTIFY elsewhere"):
-        ran = cli("diagnose", make_conninfo(monitor, user="nobody"), "--for", "2s", "--out", tmp_path)
+        ran = cli(
+            "diagnose", make_conninfo(monitor, user="nobody"), "--for", "2s", "--out", tmp_path
+        )
     assert "the role lacks pg_monitor" in " ".join(ran.out.split())
     assert sim.load_result(tmp_path).data["ranges"]["listeners"][1] is None
     ran = cli("capacity", tmp_path / "scenario.yaml")

@@ -35,9 +35,12 @@ _MOST = 20_000  # transactions
 _OF_A_LOG, _WAKEUPS_OF_A_LOG = 1600, 40_000  # which repeats, and so has no chance in it
 #: In an overload, a group lags if its backlog is this share of what it got done.
 _LAGS = 0.08
+#: Nanoseconds of a core for each transaction wanted, and the fewest of those, beside other work.
+_BACKGROUND, _FEWEST = 10_000_000, 20
 _SHARED = ("writer lock", "cpu", "wal", "NotifyQueueLock")
 #: A log is behind if it ends with less than this share done, and more than a few short.
 _KEPT_UP, _FEW = 0.98, 10
+_FAILS = "transactions fail"
 _GROWS = {
     "backlog": "the backlog of transactions grows",
     "handlers": "the backlog of handlers grows",
@@ -60,6 +63,11 @@ class Probe(NamedTuple):
     @property
     def carried(self) -> bool:
         return self.point["carried"]
+
+    @property
+    def broken(self) -> bool:
+        """It fails for a fault, which faster hardware would not cure."""
+        return any(e.startswith((_FAILS, _GROWS["queue"])) for e in self.point["reasons"])
 
     @property
     def only_lags(self) -> bool:
@@ -130,13 +138,13 @@ class Prober:
         done, offered = self._done(run, speed), self.rate * speed
         if overload and not self.workload.traffic:
             reasons = [each for each in reasons if each not in overload.point["reasons"]]
-        elif not reasons and done and done[0] < 1 - (_LAGS if self.workload.traffic else 2 * _LAGS):
+        if not reasons and done and done[0] < 1 - (_LAGS if self.workload.traffic else 2 * _LAGS):
             reasons.append(_GROWS["backlog"])
         elif not reasons and self._whole_laps(speed, duration):  # so all that is offered is known
             short = (offered * _KEPT_UP - totals["transactions_per_s"]) * duration / 1e9
             reasons += [_GROWS["backlog"]] * (short > _FEW)
         if totals["failed_transactions"] or run["sqlstates"]:
-            reasons.insert(0, f"transactions fail ({', '.join(run['sqlstates'])})")
+            reasons.insert(0, f"{_FAILS} ({', '.join(run['sqlstates'])})")
             done = None
         steady, p99 = not reasons, run["latency"]["delivery"].get("p99_ms")
         if p99 is not None and p99 > self.p99_ms:
@@ -156,20 +164,26 @@ class Prober:
         )
         return Probe(point, max(busy["cpu"], busy["writer_lock"]), None if steady else done)
 
+    @property
+    def frozen(self) -> bool:
+        """A client has stopped reading for good, so that any load fills the queue in the end."""
+        return any(each.stall and not each.stall.length for each in _groups(self.workload))
+
     def _done(self, run: Run, speed: float) -> tuple[float, float] | None:
         """The group that lags most shows what is surely sustained, and its rivals what may be."""
         workload, resource = self.workload, run["bottleneck"]["resource"]
         if {"queue", "handlers"} & set(run["growing"]) or any(map(_timetabled, _groups(workload))):
             return None
         shares: list[float] = []
+        lagging: dict[str, float] = {}
         for name, group in workload.sessions.items():
             if not (group.count and group.rate):
                 continue
             own = run["sessions"][name]
             if own["backlog"] > _LAGS * own["transactions"] + group.count * group.burst:
-                if group.background == "steady":
-                    return None
-                shares.append(own["transactions_per_s"] / (group.rate * speed))
+                steady = group.background == "steady"
+                lagging[name] = own["transactions_per_s"] / (group.rate * (1 if steady else speed))
+                shares.append(0 if steady else lagging[name])
             elif not group.background or (
                 resource == "cpu" and run["utilization"]["cpu_backends"][name] > _LAGS
             ):
@@ -177,6 +191,9 @@ class Prober:
         if workload.traffic:
             shares.append(self._done_of_the_log(run, speed))
         least, most = min(1, *shares), min(1, max(shares))
+        behind = [workload.sessions[name].background for name in lagging]
+        if any(behind) and not workload.traffic and run["utilization"]["cpu"] > _KEPT_UP - _LAGS:
+            least = most = self._done_by_the_cores(run, lagging)
         if workload.traffic and resource not in _SHARED:  # one connection may lag, or all
             return None
         if "deliveries" in run["growing"]:
@@ -190,6 +207,19 @@ class Prober:
             least, most = least * read, most * read
         # A log has no chance in it, so a small shortfall is one too.
         return (least, most) if 0 < least < (_KEPT_UP if workload.traffic else 1 - _LAGS) else None
+
+    def _done_by_the_cores(self, run: Run, lagging: dict[str, float]) -> float:
+        """Full cores starve the background first, so add up what all that is offered would take."""
+        busy, groups = run["utilization"], self.workload.sessions
+        own = min((each for n, each in lagging.items() if not groups[n].background), default=1)
+        steady, growing = 0.0, busy["cpu_clients"] / (own or 1e-9)
+        for name, used in busy["cpu_backends"].items():
+            kind = groups[name].background if name in groups else None
+            wanted = used / ((lagging.get(name, 1) if kind else own) or 1e-9)
+            steady, growing = (
+                (steady + wanted, growing) if kind == "steady" else (steady, growing + wanted)
+            )
+        return min(own, (busy["cpu"] - steady) / growing)
 
     def _done_of_the_log(self, run: Run, speed: float) -> float:
         groups = [run["sessions"][name] for name in GROUPS]
@@ -226,6 +256,9 @@ class Prober:
             # A longer run would dilute what happens once, and a shorter one would miss it.
             return workload.warmup, workload.duration or self._own_length()
         duration = self._transactions(length) / (self.rate * speed) * 1e9
+        if any(each.background for each in groups):  # which at a light load is all the work
+            affordable = length.value[0] * _BACKGROUND / workload.machine().cores
+            duration = min(duration, max(affordable, _FEWEST / (self.rate * speed) * 1e9))
         periods = [each.stall.every or 0 for each in groups if each.stall]
         periods += [each.reconnect.every or 0 for each in groups]
         duration = max(duration, 4 * max(periods, default=0))

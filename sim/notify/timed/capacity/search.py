@@ -49,6 +49,8 @@ class Search:
 
     def run(self, *, curve: bool = True) -> Found:
         own = self._try(self.own, Length.WHOLE)
+        if own.broken and self.prober.frozen:
+            return self._found(None)
         if not own.carried and (held := self._held_back(own)):
             return self._found(held)
         self._close_in(self._next(own), Length.MEDIUM)
@@ -83,6 +85,8 @@ class Search:
         if probe.carried:
             leap = max(self._past, _OVERLOAD / max(probe.busiest, 1e-9))
             return 0 if self._high else probe.speed * min(leap, _LONGEST_LEAP)
+        if probe.broken and not self._low:
+            return self.lowest
         if probe.done and probe.done[0] < self._enough:
             return probe.speed * probe.done[0] * self._past
         mild = not probe.done and probe.only_lags and probe is self._high and not self._overload
@@ -122,6 +126,7 @@ class Search:
                 self._ceiling = _tidy(self._bounds()[0] / _BELOW)
                 return
             speed = probe.speed / precision
+            length = Length.MEDIUM if probe.point["steady"] else length  # only latency is in doubt
         stride = precision
         for _ in range(_MOST_RUNS):
             probe = self._try(speed, length)
