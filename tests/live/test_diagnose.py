@@ -11,9 +11,11 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 import sim
+from sim.api.readings import other_readings
 from sim.live.diagnosis import diagnosis
 from sim.live.findings import ALERTS
 from sim.live.watch import watch
+from sim.scenario import load
 from sim.server import Cluster
 from tests.paths import ROOT
 from tools.applications.running import APPLICATIONS, running
@@ -206,3 +208,16 @@ def test_bad_input(cluster, monitor, cli, tmp_path):
     ]:
         ran = cli("diagnose", *arguments)
         assert ran.status == 2 and cause in ran.err and SECRET not in json.dumps(ran)
+
+
+def test_from_another_host_what_cannot_be_seen_is_a_range(cluster, monitor, monkeypatch, tmp_path):
+    monkeypatch.setattr("sim.live.host.LocalHost.of", lambda *_: None)
+    for _ in range(3):
+        listener(cluster)
+    with repeating(cluster.connect(superuser=True), "NOTIFY elsewhere"):
+        data = sim.diagnose(monitor, duration="1500ms", out=tmp_path).data
+    low, high = data["ranges"].get("listeners", [data["listeners"]] * 2)
+    assert low <= 3 <= high
+    [point] = load(tmp_path / "scenario.yaml").points
+    assert {"cores", "wakeup", "read_time"} <= point.unknowns.keys()
+    assert len(other_readings(point)) == 2
