@@ -48,7 +48,9 @@ def main() -> int:
                 cpu = sum(last.usage[pid].cpu - first.usage[pid].cpu for pid in ours)
                 shares.append((cpu + last.own_cpu - first.own_cpu) / seen.seconds / seen.host.cores)
     loss = interval(losses)
-    print("loss {mean:.1%}, between {low:.1%} and {high:.1%}".format(**loss), f"target {TARGET:.0%}")
+    print(
+        "loss {mean:.1%}, between {low:.1%} and {high:.1%}".format(**loss), f"target {TARGET:.0%}"
+    )
     if shares:
         print(f"its own CPU time: {sum(shares) / len(shares):.1%} of the cores")
     return int(loss["low"] > TARGET)

@@ -67,11 +67,13 @@ def measure(cluster: Cluster, name: str, python: str) -> Row:
 def predict(row: Row) -> Row:
     [found] = capacity(yaml.safe_load(row["scenario"]), remedies=False, jobs=1).data["capacities"]
     limit = found["bottleneck"]
-    return row | {
+    predicted: Row = {
+        **row,
         "estimate": round(found["speed"] * row["watched_at"]),
         "range": [round(each * row["watched_at"]) for each in found["speed_range"]],
         "limit": limit.get("cause", limit["resource"]),
     }
+    return predicted
 
 
 def misses(name: str, row: Row) -> list[str]:
@@ -131,9 +133,9 @@ def page(rows: dict[str, Row]) -> str:
         "Predicted capacity against a real server's",
         "python -m tools.studies walls BIN_DIR PYTHON",
         f"`diagnose` watched each workload for {_WATCH} s at a quarter of its real limit, on the "
-        "server's host, through a role with only `pg_monitor`. `capacity` then ran on its scenario, "
-        f"unedited. PostgreSQL {next(iter(rows.values()))['server']} and its clients share two AMD "
-        "EPYC cores. Rates are transactions, or jobs, a second.",
+        "server's host, through a role with only `pg_monitor`. `capacity` then ran on its "
+        f"scenario, unedited. PostgreSQL {next(iter(rows.values()))['server']} and its clients "
+        "share two AMD EPYC cores. Rates are transactions, or jobs, a second.",
         markdown.table(headings, table),
         "These are no blind test. The method was developed on earlier samples of the same "
         "workloads, and three of its constants were fitted to those: how much shorter the writer "
