@@ -15,13 +15,14 @@ from time import perf_counter
 from typing import Any
 
 import sim
+from sim.core.check import Check
 
 JOBS = 2
 SCHEDULES_PER_S = 15
 Outcome = tuple[str, bool]
 
 
-def timed(bin_dir: str, **options: Any) -> tuple[dict[str, Any], float]:
+def timed(bin_dir: str, **options: Any) -> tuple[Check, float]:
     start = perf_counter()
     (check,) = sim.hunt_server(bin_dir, **{"jobs": JOBS} | options).checks
     return check, perf_counter() - start
@@ -70,7 +71,9 @@ def races(args: argparse.Namespace) -> Iterator[Outcome]:
     if args.v20:
         yield finds(args.v20, "the truncated read of v20", "NoTruncatedRead", None, 60)
     if args.landed:
-        yield finds(args.landed, "the lost notification of pg19-landed", "NoLost", None, 60)
+        yield finds(
+            args.landed, "the lost notification of pg19-landed", "NoLost", "staged-listen", 60
+        )
 
 
 def main() -> int:

@@ -16,6 +16,7 @@ _HEARD = (
     r"""if (n > 16) p = substr(p, 1, 6) "..." substr(p, n - 5); """
     r"""print ($NF in name ? name[$NF] : "?"), q[2], p, n }' pids $1.out"""
 )
+_START = r"""sh open "$@"; sh run $1 "SELECT pg_backend_pid() || ' $1' \g |cat >>pids" """.strip()
 _ALLOW = 'psql -Xqc "ALTER DATABASE template0 ALLOW_CONNECTIONS {}"'
 
 
@@ -29,16 +30,24 @@ def script(title: str, message: str, failing: Script, sign: Sign) -> str | None:
         settings["max_notify_queue_pages"] = failing.max_pages
     if any(line.sql == PREPARE for line in failing.lines):
         settings["max_prepared_transactions"] = 1
-    said = shell.Verdict("that does not happen", message, _test(sign))
+    if failing.reconnects:  # for the same reuse of ProcNumbers, beside the file's own connection
+        settings |= {
+            "max_connections": failing.max_connections + 1,
+            "superuser_reserved_connections": 0,
+        }
+    said = shell.Verdict(f"{sign['victim']} does not see that", message, _test(sign))
     lines = shell.psql_opening(shell.heading(title, shell.PSQL, settings, said))
-    commands = [*shell.helpers({"heard": _HEARD}), "rm -f *.out pids"]
-    commands += ['psql -Xqc "CREATE DATABASE race2"'] * bool(
-        failing.elsewhere & {*failing.sessions}
-    )
+    second = bool(failing.elsewhere & {*failing.sessions})
+    lines += ["CREATE DATABASE race2;"] * second
     lines += [rf"\! mkdir -p {shell.FOLDER}", rf"\cd {shell.FOLDER}"]
-    lines += [rf"\! {each}" for each in commands] + [""]
-    lines += [rf"\! {each}" for each in _steps(failing, sign)] + [""]
-    return "\n".join([*lines, *(rf"\! {each}" for each in _closing(failing, sign, said)), ""])
+    opening = [*shell.helpers({"heard": _HEARD, "start": _START}), "rm -f *.out pids"]
+    for commands in (opening, _steps(failing, sign), _closing(failing, sign, said)):
+        lines += [*(rf"\! {each}" for each in commands), ""]
+    return "\n".join(lines + ["DROP DATABASE race2;", ""] * (second and not _is_grave(sign)))
+
+
+def _is_grave(sign: Sign) -> bool:
+    return sign["kind"] in ("crash", "hang")
 
 
 def _steps(failing: Script, sign: Sign) -> list[str]:
@@ -52,18 +61,12 @@ def _steps(failing: Script, sign: Sign) -> list[str]:
         elif sql != QUIT:
             if name not in connected:
                 connected.append(name)
-                pid = rf"SELECT pg_backend_pid() || ' {name}' \g |cat >>pids"
-                commands.append(f"sh open {name}{' race2' * (name in failing.elsewhere)}")
-                commands.append(f"sh run {name} {quote(pid)}")
+                commands.append(f"sh start {name}{' race2' * (name in failing.elsewhere)}")
             last = number == len(failing.lines) and sign["kind"] == "hang"
-            commands.append(f"sh {'send' if last else 'run'} {name} {_quoted(sql + ';')}")
+            commands.append(f"sh {'send' if last else 'run'} {name} {shell.quoted(sql + ';')}")
             # Listeners read by themselves, and a pause leaves them as they would be otherwise.
             commands[-1] += "; sleep 0.05" * ("NOTIFY" in sql.upper() or "COMMIT" in sql)
     return commands
-
-
-def _quoted(sql: str) -> str:
-    return quote(sql) if {*sql} & {*'"$`!'} else f'"{sql}"'
 
 
 def _test(sign: Sign) -> str:
@@ -86,7 +89,6 @@ def _closing(failing: Script, sign: Sign, said: shell.Verdict) -> list[str]:
     failed = "grep -Eq 'psql: error|FATAL' *.out" if sign["kind"] != "crash" else "[ ! -s pids ]"
     return [
         close,
-        *['psql -Xqc "DROP DATABASE race2"'] * bool(failing.elsewhere & {*failing.sessions}),
         shell.show(failing.sessions),
         shell.conclusion(failed, said),
     ]

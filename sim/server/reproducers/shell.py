@@ -176,11 +176,16 @@ def show(names: Sequence[str]) -> str:
 
 
 def conclusion(failed: str, said: Verdict) -> str:
-    bug = shlex.quote(f"BUG: {printable(said.faulty)}")
+    bug = quoted(f"BUG: {printable(said.faulty)}")
     return (
         f'if {failed}; then echo "No verdict: a session has failed"; elif {said.test}; then '
         f'echo {bug}; else echo "Sound: {said.sound}"; fi'
     )
+
+
+def quoted(text: str) -> str:
+    """For the shell, and for a reader: SQL has many single quotes."""
+    return shlex.quote(text) if {*text} & {*'"$`!\\'} else f'"{text}"'
 
 
 def tell(helper: str, name: str, text: str) -> str:

@@ -201,7 +201,7 @@ def explained(
         if not outcome.played:
             return case, _departure(case.trace["steps"], outcome.steps, name)
         last = script_traces.trace_of(outcome.played, trials.runner.cluster)["steps"][-1]
-        return case, f"On {name} the script ends: {last['step']} {last['note']}".rstrip() + "."
+        return case, f"On {name} the script ends with {last['note'] or last['sql']}."
 
 
 def _departure(ours: list[Step], theirs: Sequence[Step], name: str) -> str:

@@ -48,6 +48,20 @@ class Script:
         """So few that a session which comes back soon gets a ProcNumber that has been used."""
         return len(self.sessions) + 1
 
+    @property
+    def reconnects(self) -> bool:
+        """Does some session connect after one has left?"""
+        connected, left = set[str](), False
+        for name, sql in self.lines:
+            if sql == QUIT:
+                left |= name in connected
+                connected.discard(name)
+            elif left and name not in connected:
+                return True
+            else:
+                connected.add(name)
+        return False
+
     def database(self, session: str) -> str:
         return "db2" if session in self.elsewhere else "db1"
 
@@ -101,4 +115,4 @@ def _lighter(sql: str) -> Iterator[str]:
         for fewer in dict.fromkeys(((first + last) // 2, last - 1) if first < last else ()):
             yield _SERIES.sub(f"generate_series({first}, {fewer})", sql)
     if _FILLER.search(sql):
-        yield _FILLER.sub(" || ''" if " || repeat" in sql else "'' || ", sql)
+        yield _FILLER.sub("", sql).replace(", i)", ", i::text)")

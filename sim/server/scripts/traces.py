@@ -16,8 +16,12 @@ from sim.server.scripts.script import CHANNELS, FREEZE, QUIT, USAGE, Line, Scrip
 from sim.server.stepping.saved import check_types
 from sim.server.stepping.schedule import REAL, SMALLEST_QUEUE
 from sim.server.template import Copy, Server
-from sim.sql import statement as kinds
 
+_SHOWN = {
+    QUIT: "",
+    CHANNELS: "SELECT pg_listening_channels()",
+    FREEZE: "VACUUM FREEZE, by a superuser in every database",
+}
 _MOST_LINES, _MOST_SESSIONS = 2000, 64
 
 
@@ -49,7 +53,7 @@ def trace_of(played: Played, cluster: Copy) -> Trace:
     }
     if finding:
         trace["sign"] = finding.sign
-        trace["steps"][-1]["cause"] = "the fault shows after this statement"
+        trace["steps"][-1]["cause"] = "it shows here"
         if finding.fault:
             trace["fault"] = trace["known"] = finding.fault
     return trace
@@ -57,16 +61,7 @@ def trace_of(played: Played, cluster: Copy) -> Trace:
 
 def _step(row: Row, message: str) -> Step:
     name, sql = row.line
-    said = [sql]
-    if sql == QUIT:
-        kind, said = "Disconnect", []
-    elif (statement := statement_of(sql)).kind != kinds.QUERY:
-        kind, said = statement.kind, [sql.removeprefix(statement.kind).strip()]
-    elif sql == FREEZE:
-        kind, said = "VACUUM", ["FREEZE, by a superuser in every database"]
-    else:
-        kind, _, rest = sql.partition(" ")
-        said = ["pg_listening_channels()" if sql == CHANNELS else rest]
+    said: list[str] = []
     said += [f"gives {row.value[:80]}"] * (sql in (USAGE, CHANNELS) and not row.error)
     said += [str(row.error)] * bool(row.error)
     if not sql.startswith("NOTIFY"):
@@ -76,7 +71,13 @@ def _step(row: Row, message: str) -> Step:
         alike.setdefault(_listed(notes, message), []).append(session)
     for what, sessions in alike.items():
         said.append(f"{some(sessions)} get{'s' * (len(sessions) == 1)} {what}")
-    return {"backend": name, "step": kind, "sql": sql, "note": "; ".join(filter(None, said))}
+    note = " -> ".join(filter(None, [_SHOWN.get(sql, sql), "; ".join(said)]))
+    return {
+        "backend": name,
+        "step": "Disconnect" if sql == QUIT else "SQL",
+        "sql": sql,
+        "note": note,
+    }
 
 
 def _listed(notes: list[Note], message: str) -> str:

@@ -83,10 +83,11 @@ class Run:
         return self.stepper.queue.state(self._keys, self._origin) | {"stopPage": self._stop_page}
 
     def tail_can_move(self) -> bool:
-        """Would it, in a release? That only saves a search some idle steps."""
+        """Would it? That only saves a search some idle steps."""
         state = self.steps[-1]["state"] if self.steps else self.first_state
-        positions = (slot["pos"] for slot in state["slots"].values())
-        return bool(state["tail"] < min(positions, default=state["head"]))
+        least = min((slot["pos"] for slot in state["slots"].values()), default=state["head"])
+        # A position behind the tail shows a design in which something else holds that.
+        return bool(state["tail"] < (least if least >= state["tail"] else state["head"]))
 
     def can_step(self, session: TracedSession) -> bool:
         """Waiters for NotifyQueueTailLock would race each other once it is released."""

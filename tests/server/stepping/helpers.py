@@ -12,8 +12,6 @@ FIRST_LISTEN = "pg18-first-listen-NoLost"
 TRUNCATED_READ = "direct-steady-NoTruncatedRead"
 STAGED_LISTEN = "pg19-landed-joining-NoLost"
 FULL_QUEUE = "pg18-full-QueueRecovers"
-RETURN_0 = b"\x31\xc0\xc3"
-ILLEGAL, LOOP = b"\x0f\x0b", b"\xeb\xfe"
 
 
 def saved(name):

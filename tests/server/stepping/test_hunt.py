@@ -20,7 +20,8 @@ from sim.server.stepping import binary, tracer
 from sim.server.stepping.races import races
 from sim.server.stepping.situations import Situation
 from sim.server.trials import RACES, RANDOM, Item, Search
-from tests.server.stepping.helpers import ILLEGAL, RETURN_0, play
+from tests.server.builds import ILLEGAL, RETURN_0
+from tests.server.stepping.helpers import play
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ from sim.server.connection import Broken
 from sim.server.stepping import binary, traces
 from sim.server.stepping.schedule import PAGE
 from sim.server.stepping.stepper import Stepper
-from tests.server.stepping.helpers import ILLEGAL, LOOP, RETURN_0, failures, play
+from tests.server.builds import ILLEGAL, LOOP, RETURN_0
+from tests.server.stepping.helpers import failures, play
 
 OVERTAKING = "n NOTIFY a; n AppendPage; o NOTIFY a; o Commit; n Commit"
 ABORTED = "n NOTIFY a; n AppendPage; n Abort; n MarkAborted; o NOTIFY a"

@@ -9,10 +9,10 @@ from sim.server.stepping import replay
 from sim.server.stepping.clients import Clients
 from sim.server.stepping.traces import trace_of
 from tests.paths import ROOT
+from tests.server.builds import LOOP
 from tests.server.stepping.helpers import (
     FIRST_LISTEN,
     FULL_QUEUE,
-    LOOP,
     TRACES,
     TRUNCATED_READ,
     play,

@@ -3,16 +3,15 @@
 import json
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from sim.api.export import export
 from sim.server import Cluster
-from sim.server.build import environment
 from sim.server.stepping.traces import trace_of
 from tests.server import servers
+from tests.server.builds import last_line_of
 from tests.server.stepping.helpers import (
     FIRST_LISTEN,
     FULL_QUEUE,
@@ -46,17 +45,12 @@ def last_line(cluster, tmp_path, request):
         if small and cluster.build.major < 17:
             pytest.skip("max_notify_queue_pages came with PostgreSQL 17")
         cluster.start({"max_notify_queue_pages": 64} if small else {})
-        (tmp_path / "script").write_text(export(trace, [form])[form])
-        path = f"{servers.bin_dir()}{os.pathsep}{os.environ['PATH']}"
-        env = {"PGHOST": str(cluster.directory), "PGUSER": "postgres", "PATH": path} | env
         command = ["psql", "-X", "-f"] if form == "psql" else ["gdb", "-nx", "-batch", "-x"]
-        ran = subprocess.run(
-            [*command, "script"], cwd=tmp_path, env=environment() | env, capture_output=True,
-            text=True, timeout=300, check=True,
-        )  # fmt: skip
+        text = export(trace, [form])[form]
+        last = last_line_of(command, text, cluster, servers.bin_dir(), tmp_path, **env)
         settings = cluster.connect(superuser=True).execute("SELECT name FROM pg_file_settings")
         assert ("synchronous_standby_names",) not in settings.fetchall()
-        return ran.stdout.splitlines()[-1]
+        return last
 
     return run
 
