@@ -76,12 +76,8 @@ def export(trace: Trace, forms: Iterable[str] = SUFFIXES) -> dict[str, str]:
         from sim.report.itf import to_itf
 
         made["itf"] = json.dumps(to_itf(trace), indent=1) + "\n"
-    if _has_queue_fault(trace):
-        whole = json.dumps(trace)
-        if wanted & {"script", "spec"} and trace.get("source") != "server":
-            made |= _whole_statements(whole)
-        if wanted & {"psql", "gdb"}:
-            made |= _for_psql(trace) if "sign" in trace else _with_pauses(whole)
+    if _has_queue_fault(trace) and wanted & {"script", *_COMMANDS}:
+        made |= _of_script(trace) if "sign" in trace else _of_race(json.dumps(trace))
     return {form: each for form, each in made.items() if form in wanted}
 
 
@@ -102,42 +98,33 @@ def _has_queue_fault(trace: Trace) -> bool:
     return bool(notify and trace.get("property") and trace.get("complete", True))
 
 
-# These two search, and a page needs what the files beside it need. So they take a trace as JSON.
 @lru_cache(maxsize=256)
-def _whole_statements(trace: str) -> dict[str, str]:
-    from sim.notify.scripts.statements import as_yaml, script_for
+def _of_race(saved: str) -> dict[str, str]:
+    """It takes a trace as JSON, so that a page and the files beside it cost one search."""
     from sim.scenario import load
+    from sim.server.reproducers import gdb, psql, search
     from sim.server.reproducers.isolation import isolation_spec
-
-    if (found := script_for(json.loads(trace))) is None:
-        return {}
-    scenario, bug = found
-    made = {"script": as_yaml(scenario)}
-    if "databases" not in scenario:  # isolationtester knows only one
-        made["spec"] = isolation_spec(load(scenario).points[0], bug)
-    return made
-
-
-@lru_cache(maxsize=256)
-def _with_pauses(whole: str) -> dict[str, str]:
-    from sim.server.reproducers import gdb, psql
+    from sim.server.reproducers.scenario import as_yaml, scenario_of
     from sim.server.stepping import replay
 
-    trace: Trace = json.loads(whole)
+    trace: Trace = json.loads(saved)
     try:
         plan = replay.plan(trace)
     except InputError:  # too large for a server, or its plugin is not loaded
         return {}
-    if not plan.symptom:
-        return {}
-    title = _title(trace)
-    made = {"gdb": gdb.script(title, plan.schedule, plan.symptom)}
-    if protocol := plan.protocol or replay.model_for(plan):
-        made["psql"] = psql.script(title, protocol, plan.schedule, plan.symptom)
+    made = {"gdb": plan.symptom and gdb.script(_title(trace), plan.schedule, plan.symptom)}
+    protocol = plan.protocol or replay.model_for(plan)
+    if protocol and (race := search.find(protocol, trace, plan.schedule)):
+        made["psql"] = psql.script(_title(trace), race)
+        if found := scenario_of(race, protocol):
+            scenario, bug = found
+            made["script"] = as_yaml(scenario)
+            if "databases" not in scenario:  # isolationtester knows only one
+                made["spec"] = isolation_spec(load(scenario).points[0], bug)
     return {form: each for form, each in made.items() if each}
 
 
-def _for_psql(trace: Trace) -> dict[str, str]:
+def _of_script(trace: Trace) -> dict[str, str]:
     from sim.server.reproducers.script import script
     from sim.server.scripts.traces import script_of
 

@@ -50,6 +50,7 @@ class Cluster:
     """
 
     _parents: tuple[str | Path | None, ...] = (None, "/tmp")  # of its directory; None is TMPDIR
+    _initdb_options: tuple[str, ...] = ()
 
     def __init__(self, bin_dir: str | Path) -> None:
         if os.name != "posix":
@@ -295,7 +296,8 @@ class Cluster:
         with open(self._log, "wb") as log, uninterrupted():
             initdb = self._spawn(
                 "initdb", "-D", self._data, "-U", SUPERUSER, "--auth-local=trust",
-                "--auth-host=reject", "--encoding=UTF8", "--locale=C", "--no-sync", output=log,
+                "--auth-host=reject", "--encoding=UTF8", "--locale=C", "--no-sync",
+                *self._initdb_options, output=log,
             )  # fmt: skip
             self._cleanup.callback(_kill, initdb)
         with suppress(subprocess.TimeoutExpired):

@@ -12,6 +12,15 @@ from pathlib import Path
 from sim.server import coverage
 from sim.server.cluster import Cluster
 
+#: A search makes and removes thousands of files, which takes seconds on some disks.
+_MEMORY, _ROOM = "/dev/shm", 4 << 30
+
+
+def _has_room_in_memory() -> bool:
+    if "TMPDIR" in os.environ or not os.access(_MEMORY, os.W_OK):
+        return False
+    return shutil.disk_usage(_MEMORY).free > _ROOM
+
 
 @dataclass(frozen=True)
 class Server:
@@ -28,6 +37,7 @@ class Server:
 class Copy(Cluster):
     """A cluster of a Server. On a build with --enable-coverage it counts async.c's lines."""
 
+    _initdb_options = ("--wal-segsize=1",)
     #: Settings that the user's may override.
     _defaults: Mapping[str, object] = {
         "fsync": "off",
@@ -46,6 +56,8 @@ class Copy(Cluster):
         if server.template and os.access(server.template, os.W_OK):
             # Inside the template's folder, since a worker that is killed cannot remove its own.
             self._parents = (server.template, *self._parents)
+        elif _has_room_in_memory() and self._user_can("-x", self.build.bin_dir / "postgres"):
+            self._parents = (_MEMORY, *self._parents)
         self.bin_dir = self.build.bin_dir  # `build` may become a copy
         self._counters = coverage.counters(self.bin_dir)
 

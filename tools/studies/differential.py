@@ -10,8 +10,8 @@ from sim.base.progress import progress
 from sim.base.text import plural, wrap
 from sim.cli import common
 from sim.core.registry import resolve
-from sim.notify.scripts.statements import as_yaml
 from sim.server import Cluster, side_by_side
+from sim.server.reproducers.scenario import as_yaml
 from tests.server.runs.crowds import crowds, without_idle_transactions
 from tests.server.runs.differential import compare_scripts
 from tests.server.runs.strategies import scripts

@@ -78,7 +78,8 @@ end"""
 
 
 def script(title: str, schedule: Schedule, symptom: Symptom) -> str | None:
-    schedule, symptom = shell.renamed(schedule, symptom)
+    schedule, sessions = shell.renamed(schedule)
+    symptom = symptom | {"victim": sessions[symptom["victim"]]}
     if not (said := shell.verdict(symptom, schedule)):
         return None
     names = [each["name"] for each in schedule.backends]

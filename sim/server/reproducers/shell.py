@@ -41,8 +41,8 @@ class Verdict(NamedTuple):
     test: str
 
 
-def renamed(schedule: Schedule, symptom: Symptom) -> tuple[Schedule, Symptom]:
-    """With names that need no quoting in SQL, the shell or gdb."""
+def renamed(schedule: Schedule) -> tuple[Schedule, dict[str, str]]:
+    """With names that need no quoting in SQL, the shell or gdb, and the sessions' new names."""
     named: list[Arguments] = [
         *schedule.moves,
         *(m["undone"] for m in schedule.moves if "undone" in m),
@@ -80,7 +80,7 @@ def renamed(schedule: Schedule, symptom: Symptom) -> tuple[Schedule, Symptom]:
         for each in schedule.backends
     ]
     plain = replace(schedule, backends=backends, moves=[move(each) for each in schedule.moves])
-    return plain, symptom | {"victim": session[symptom["victim"]]}
+    return plain, session
 
 
 def is_plain(name: str) -> bool:

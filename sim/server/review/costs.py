@@ -8,6 +8,7 @@ import signal
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from math import inf
 from statistics import median
 from typing import NamedTuple
 
@@ -79,7 +80,7 @@ def measure(servers: Mapping[Side, Server], seconds: float | None = None) -> Cos
     runs = _LEAST_ROUNDS * len(SIDES) * len(WORKLOADS)
     length = _SECONDS if seconds is None else min(_SECONDS, max(_SHORTEST, seconds / runs / 2))
     rounds: dict[tuple[Workload, Measure], Rounds] = defaultdict(list)
-    failure = None
+    failure, deadline = None, time.monotonic() + (inf if seconds is None else seconds)
     with Copy(servers[BASE]) as base, Copy(servers[PATCHED]) as patched:
         clusters, wanted = {BASE: base, PATCHED: patched}, [*WORKLOADS]
         options = {side: _options(cluster) for side, cluster in clusters.items()}
@@ -91,7 +92,8 @@ def measure(servers: Mapping[Side, Server], seconds: float | None = None) -> Cos
                     rounds[key].append(figures)
                 judged = ((w, m, r) for (w, m), r in rounds.items() if alike or m is WAKEUPS)
                 still_open = {w for w, m, r in judged if _direction(m, r) is None}
-                if not (wanted := [w for w in wanted if number < _LEAST_ROUNDS or w in still_open]):
+                more = number < _LEAST_ROUNDS and time.monotonic() < deadline
+                if not (wanted := [each for each in wanted if more or each in still_open]):
                     break
         except Broken as broken:
             failure = broken.message

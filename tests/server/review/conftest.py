@@ -24,8 +24,8 @@ def broken(sound):
         Path(folder).chmod(0o755)
 
         @functools.cache
-        def without(function, code=RETURN_0):
+        def built(function, code):
             programs = sabotaged(Path(sound.bin_dir), Path(folder), function, code)
             return replace(sound, bin_dir=str(programs))
 
-        yield without
+        yield lambda function, code=RETURN_0: built(function, code)

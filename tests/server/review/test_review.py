@@ -17,7 +17,7 @@ from sim.server.stepping import binary
 from sim.server.trials import KNOWN, RACES, RANDOM, SCRIPTS, Item, Search, Trials
 from tests.server.stepping.helpers import schedule
 
-BRIEFLY = ("--examples", "24", "--time-limit", "8", "--jobs", "1")
+BRIEFLY = ("--examples", "24", "--time-limit", "2", "--jobs", "1")
 
 
 @pytest.fixture
@@ -42,13 +42,16 @@ def test_a_build_is_no_worse_than_itself(cli, bin_dir, tmp_path):
     assert saved.to_html() == (tmp_path / "report.html").read_text()
 
 
-def test_a_fault_that_needs_no_race(cli, bin_dir, broken, tmp_path):
+def test_a_fault_that_needs_no_race(cli, bin_dir, broken, tmp_path, monkeypatch):
+    lines = ("LISTEN a", "LISTEN b", "BEGIN", "SAVEPOINT s", "NOTIFY a", "ROLLBACK TO s", "COMMIT")
+    script = Script(tuple(Line("n", each) for each in lines))
+    monkeypatch.setattr("sim.server.trials.generated", lambda *_, **__: script)
     patched = broken("AtSubAbort_Notify").bin_dir
     ran = cli("review", bin_dir, patched, "--fail-fast", "--jobs", "1", "--out", tmp_path)
     assert ran.status == 1 and ran.out.startswith("New fault: ")
     (fault,) = sim.load_result(tmp_path).data["review"]["new"]
     said = [each["sql"] for each in fault["trace"]["steps"]]
-    assert len(said) <= 8 and any(each.startswith("SAVEPOINT") for each in said)
+    assert "LISTEN b" not in said and "ROLLBACK TO s" in said
     assert "<== CAUSE" in ran.out and fault["otherwise"].startswith("On the base build")
     (reproducer,) = (tmp_path / "counterexamples").glob("new-*.psql")
     assert reproducer.read_text() in unescape((tmp_path / "report.html").read_text())
@@ -62,8 +65,10 @@ def compared(base, patched, *items):
     return compare.compare_batch({BASE: base, PATCHED: patched}, Search(1), items)
 
 
-def test_a_race_is_new_one_way_and_fixed_the_other(sound, broken):
-    items = [Item(KNOWN, 0), *(Item(RANDOM, number) for number in range(12))]
+def test_a_race_is_new_one_way_and_fixed_the_other(sound, broken, monkeypatch):
+    items = [Item(KNOWN, 0), Item(RACES, 0)]
+    overtaking = schedule("n NOTIFY a; n AppendPage; o NOTIFY a; o Commit; n Commit")
+    monkeypatch.setattr("sim.server.trials.races", lambda: [overtaking])
     unlocked = broken("LockSharedObject")
     for side, builds in ((PATCHED, (sound, unlocked)), (BASE, (unlocked, sound))):
         found = compared(*builds, *items)

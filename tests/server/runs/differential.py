@@ -18,9 +18,9 @@ from hypothesis.strategies import SearchStrategy
 from sim.base.errors import NoVerdict
 from sim.notify.protocols.tuning import tuned
 from sim.notify.scripts.run import run_script
-from sim.notify.scripts.statements import as_yaml
 from sim.scenario import load
 from sim.server import Cluster, differences, run_on_server
+from sim.server.reproducers.scenario import as_yaml
 from tests.server.runs.strategies import scripts
 from tests.sql.spellings import spellings
 

@@ -7,9 +7,9 @@ import pytest
 from sim.base.errors import InputError, NoVerdict
 from sim.core.registry import resolve
 from sim.notify.scripts.run import run_script
-from sim.notify.scripts.statements import as_yaml
 from sim.scenario import load
 from sim.server import backends, differences, run_on_server, side_by_side
+from sim.server.reproducers.scenario import as_yaml
 from sim.server.runs.client import Client
 from sim.sql.values import INTEGERS
 from tests.paths import ROOT
