@@ -306,9 +306,13 @@ class Transactions:
         if self._tally.tick == SECOND:
             return None
         self._timed, self._slow = self._timed + 1, self._slow + (message.took > 0)
-        self._tally.counts["timed commits"] += 1
-        self._tally.counts["time in commits"] += message.took
-        return (message.took > 0 and self._slow > max(_FEW, _MOSTLY * self._timed)) or None
+        counts = self._tally.counts
+        counts["timed commits"] += 1
+        counts["time in commits"] += message.took
+        counts["slow commits"] += message.took > 0
+        usual = counts["slow commits"] > max(_FEW, _MOSTLY * counts["timed commits"])
+        few = 0 if usual and message.took > self._tally.tick else _FEW
+        return (message.took > 0 and self._slow > max(few, _MOSTLY * self._timed)) or None
 
     def _follow(self, actions: tuple[tuple[str, str], ...]) -> bool:
         """Whether they can matter. A pooler's DISCARD ALL mostly does not."""
