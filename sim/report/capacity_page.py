@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from sim.report.canvas import Chart
 
 Latency = Literal["delivery_p99_ms", "transaction_p99_ms"]
-#: Of results/walls.md, which a test compares it with.
+#: From results/walls.md.
 ACCURACY = (
     "From `diagnose` at a quarter of their real limit, six workloads on PostgreSQL 18 and two "
-    "cores were all estimated to within XX%, and the range held the real limit of each. The "
-    "method was developed on those six, and not tried on more cores."
+    "cores were estimated with errors from -30% to +36%, and the range held the real limit of 5. "
+    "The method was developed on those six, and not tried on more cores."
 )
 _REMEDY_LOOKS = {
     "batching": Look("#d55e00", "^", "--"),

@@ -149,5 +149,6 @@ def page(rows: dict[str, Row]) -> str:
         f"`pgbench --rate` offers the load for {_RUN} s a run, and the rate is bisected once, to "
         "5%. A rate is carried if the mean schedule lag stays under 1.5% of the run, fewer than 3% "
         f"of the jobs are left, and the listeners have read everything {P99 * 1000:g} ms after the "
-        "end. [walls.json](walls.json) has the scenarios.",
+        "end. On this virtual machine, two searches of one real limit can differ by 45%. "
+        "[walls.json](walls.json) has the scenarios.",
     )

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sim.notify.timed.schema import Workload
 
 SATURATED = 0.85
-_CROWDED = 0.7  # of the cores: a process that wakes now often finds none free
+_CROWDED = 0.7
 WAKEUPS = "needless wakeups"
 _HOLDER = {
     "blocked": "its client was not reading",
@@ -57,7 +57,9 @@ def _saturated(run: Run) -> tuple[str, str] | None:
     )
     queued = busy["writer_lock"] > SATURATED and busy["writer_lock_waiters"] > 0.5
     cores = f"The cores are {busy['cpu']:.0%} busy, most of all with {_hog(run)}."
-    if queued and busy["cpu"] > _CROWDED and busy["disk"] + busy["standby_waiters"] < 0.5:
+    # Wakeups come in crowds, and so keep a process from a core before the cores are full.
+    crowded = busy["cpu"] > (_CROWDED if _hog(run).startswith(WAKEUPS) else SATURATED)
+    if queued and crowded and busy["disk"] + busy["standby_waiters"] < 0.5:
         return "cpu", f"{cores} Commits queue for the writer lock as its holder waits for a core."
     if queued and busy["writer_lock_in_flush"] > busy["writer_lock"] / 2:
         if busy["standby_waiters"] > busy["wal"] / 4:
