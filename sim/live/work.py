@@ -144,7 +144,7 @@ def _polls(rates: Rates, workers: set[int], cores: float, their_share: float) ->
 def _slowest(samples: Samples, listeners: Listeners, cpu: dict[int, float]) -> Estimate | None:
     """None if some listener's client is out of sight."""
     host = samples.host
-    if not listeners.count:
+    if listeners.high == 0:
         return Estimate(0, 0, 0)
     if not host or any(pid not in host.clients for pid in listeners.known or listeners.active):
         return None

@@ -74,7 +74,7 @@ def _measures(data: Capacities) -> list[Latency]:
 
 def page(data: Capacities) -> str:
     inputs = data["inputs"]
-    title = f"How much more LISTEN/NOTIFY load can it take? {inputs.get('name', '')}"
+    title = "How much more LISTEN/NOTIFY load can the server take?"
     return frame(title, inputs.get("description", ""), _sections(data), data.get("version"))
 
 
@@ -84,7 +84,7 @@ def _table(data: Capacities) -> Markup:
         for first, *rest in said.rows(data)
     ]
     headings = ("speed", "most txn/s", "range, txn/s", "gain", "limit")
-    return table(["", *(tag("div", e, class_="number") for e in headings)], rows, "cards capacity")
+    return table(["", *(tag("div", e, class_="number") for e in headings)], rows, "cards")
 
 
 def _sections(data: Capacities) -> list[Section]:
