@@ -26,6 +26,13 @@ CHECKS = {
     f"{PLUGIN} --engine machine": 2.0,
     f"{PLUGIN} --situation steady --situation joining": 2.0,
 }
+#: The usual one, and one whose advice takes the longest search.
+WORKERS = (
+    "worker",
+    "worker:start=listen,reconnect=nothing,fetch=one,wake=clear-after,notify=after-commit,"
+    "pool=transaction,heartbeat=false",
+)
+WORKER_SECONDS = 30
 
 
 def timed(checkout: Path, arguments: str) -> tuple[float, dict[str, dict[str, str]]]:
@@ -49,6 +56,10 @@ def main() -> int:
         passed &= agree and new_s <= limit * old_s
         figures = (f"{each:.2f}" for each in (old_s, new_s, new_s / old_s, limit))
         rows.append([arguments, *figures, "agree" if agree else "DIFFER"])
+    for spec in WORKERS:
+        seconds, _ = timed(checkouts[1], spec)
+        passed &= seconds < WORKER_SECONDS
+        rows.append([spec, "", f"{seconds:.2f}", "", f"{WORKER_SECONDS} s", ""])
     headings = ["check", "seconds there", "here", "ratio", "limit", "verdicts"]
     print(*grid(headings, rows, {0}), sep="\n")
     return 0 if passed else 1

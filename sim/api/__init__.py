@@ -10,8 +10,9 @@ def _bundled() -> tuple[Mechanism, ...]:
     from sim.aio.mechanism import AIO
     from sim.csn.mechanism import CSN
     from sim.notify.mechanism import NOTIFY
+    from sim.worker.mechanism import WORKER
 
-    return NOTIFY, AIO, CSN
+    return NOTIFY, WORKER, AIO, CSN
 
 
 providers.append(_bundled)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from sim.base.errors import InputError
 from sim.core import trace_text as text
+from sim.core.saved import open_trace
 from sim.core.trace import Trace
 from sim.report.stepper import Reproducer, Reproducers
 
@@ -76,14 +78,19 @@ def export(trace: Trace, forms: Iterable[str] = SUFFIXES) -> dict[str, str]:
         from sim.report.itf import to_itf
 
         made["itf"] = json.dumps(to_itf(trace), indent=1) + "\n"
-    if _has_queue_fault(trace) and wanted & {"script", *_COMMANDS}:
+    if _has_fault(trace, "notify") and wanted & {"script", *_COMMANDS}:
         made |= _of_script(trace) if "sign" in trace else _of_race(json.dumps(trace))
+    elif "psql" in wanted and _has_fault(trace, "worker"):
+        from sim.server.workers.psql import script
+
+        with suppress(InputError):  # its plugin is not loaded
+            made["psql"] = script(open_trace(trace))
     return {form: each for form, each in made.items() if form in wanted}
 
 
 def why_not(trace: Trace, form: str) -> str:
     """For a form that `export` has left out."""
-    if not _has_queue_fault(trace):
+    if not _has_fault(trace, "notify"):
         return f"--export {form} needs a counterexample to a property of the notify queue"
     cause = {
         "psql": "found no way for an absent standby to hold this race",
@@ -93,9 +100,9 @@ def why_not(trace: Trace, form: str) -> str:
     return f"{cause}; use {' or '.join(sorted(others, reverse=True)) or '--server BIN_DIR'}"
 
 
-def _has_queue_fault(trace: Trace) -> bool:
-    notify = trace.get("model", "notify") == "notify"
-    return bool(notify and trace.get("property") and trace.get("complete", True))
+def _has_fault(trace: Trace, model: str) -> bool:
+    ours = trace.get("model", "notify") == model
+    return bool(ours and trace.get("property") and trace.get("complete", True))
 
 
 @lru_cache(maxsize=256)

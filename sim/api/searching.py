@@ -22,6 +22,7 @@ from sim.core import registry
 from sim.core.check import Check, violated
 from sim.core.design import Design
 from sim.core.mechanism import Model, Pointless, named
+from sim.scenario import load
 from sim.scenario.repeat import portable
 from sim.search import hunt as hunting
 from sim.search import plain
@@ -63,7 +64,7 @@ def check(
     _check_time_limit(time_limit)
     if engine not in (None, *ENGINES):
         raise InputError(unknown("engine", str(engine), ENGINES))
-    listed = _listed(protocols) or registry.protocols(named())
+    listed = _protocols(protocols) or registry.protocols(named())
     cases = _cases(listed, situations, bounds or {}, baseline, wide=False, reduced=reduce)
     # A module that cannot be used is bad input, to be told before any search.
     in_tla = [
@@ -94,6 +95,7 @@ def check(
         work += _closing_hunts(listed, baseline, time_limit, fail_fast)
     data = _run("check", work, fail_fast, jobs, scheduler, progress)
     _fold_empty_hunts(data["checks"])
+    _advise(data["checks"], cases)
     return Result(data)
 
 
@@ -135,7 +137,7 @@ def hunt(
 ) -> Result:
     """Try `examples` schedules in each situation, and shrink those that fail. Needs no Java."""
     check_effort(seed, examples, time_limit)
-    if not (listed := _listed(protocols)):
+    if not (listed := _protocols(protocols)):
         raise InputError("hunt needs a protocol")
     cases = _cases(listed, situations, bounds or {}, baseline, wide=True)
     search = partial(hunting.hunt, seed=seed, examples=examples, time_limit=time_limit)
@@ -143,7 +145,9 @@ def hunt(
     if examples != hunting.EXAMPLES:
         flags += ["--examples", str(examples)]
     work = [_job("hunt", search, case, flags, fail_fast) for case in cases]
-    return Result(_run("hunt", work, fail_fast, jobs, scheduler, progress))
+    data = _run("hunt", work, fail_fast, jobs, scheduler, progress)
+    _advise(data["checks"], cases)
+    return Result(data)
 
 
 def write_tla(
@@ -214,6 +218,28 @@ def _cases(
             own[-1] = replace(own[-1], notes=tuple(f"Left out: {each}." for each in pointless))
         cases += own
     return cases
+
+
+def _advise(checks: list[Check], cases: list[_Case]) -> None:
+    """After a protocol's last failure. A change must pass the default situations too."""
+    for spec, last in {each["spec"]: each for each in checks if violated(each)}.items():
+        models = [each.model for each in cases if each.model.protocol.spec == spec]
+        mechanism, protocol = models[0].mechanism, models[0].protocol
+        if mechanism.advise:
+            usual = [mechanism.model(protocol, name, {}) for name in mechanism.situations]
+            models = usual + [each for each in models if each not in usual and "reached" in last]
+            last["notes"] = [*last.get("notes", ()), *mechanism.advise(models)]
+
+
+def _protocols(given: Any) -> list[Named]:
+    """A scenario's file stands for the protocols in it."""
+    found: list[Named] = []
+    for each in _listed(given):
+        if not isinstance(each, Design | Mapping) and fspath(each).endswith((".yaml", ".yml")):
+            found += load(each).points[0].protocols
+        else:
+            found.append(each)
+    return found
 
 
 def _listed(value: Any) -> list[Any]:

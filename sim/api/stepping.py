@@ -16,6 +16,7 @@ from sim.base.errors import InputError
 from sim.base.text import plural, some
 from sim.core import registry, saved, trace_text
 from sim.core.check import Check, CheckResult, Failures
+from sim.core.replay import replay as model_replay
 from sim.core.trace import Trace
 from sim.notify.faults import FAULTS
 from sim.notify.machine.monitor import PROPERTIES
@@ -35,6 +36,8 @@ from sim.server.stepping.situations import EVERYTHING, Situation
 from sim.server.stepping.stepper import stepping
 from sim.server.template import Server, templated
 from sim.server.trials import RACES, RANDOM, SCRIPTS, Case, Item, Kind, Search
+from sim.server.workers import replay as workers
+from sim.server.workers.replay import WorkerReplay
 
 EXAMPLES = 800
 _SCHEDULES_PER_SCRIPT = 16
@@ -244,13 +247,16 @@ def replay_server(
     *,
     protocol: str | Protocol | None = None,
     settings: Mapping[str, str] | None = None,
-) -> ServerReplay:
+) -> ServerReplay | WorkerReplay:
     """Drive a throw-away server of this build through a counterexample of `check` or `hunt`.
 
     With a `protocol`, a model's trace is first followed under that one, and a server's trace is
     compared with it step by step.
     """
     data, file = saved.read(trace)
+    if data.get("model") == "worker":
+        followed = saved.open_trace(model_replay(trace, protocol=protocol).trace)
+        return workers.replay(fspath(bin_dir), settings or {}, followed)
     server = Server(fspath(bin_dir), dict(settings or {}))
     if scripts.is_script(data):
         if protocol is not None:

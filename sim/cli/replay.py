@@ -15,6 +15,7 @@ from sim.core.replay import Replay, replay
 
 if TYPE_CHECKING:
     from sim.api.stepping import RecordedRun, ServerReplay
+    from sim.server.workers.replay import WorkerReplay
 
 
 def main(argv: list[str]) -> int:
@@ -42,7 +43,7 @@ def main(argv: list[str]) -> int:
     common.load_plugins(args)
 
     settings = stepping.settings(args)
-    outcome: Replay | RecordedRun | ServerReplay
+    outcome: Replay | RecordedRun | ServerReplay | WorkerReplay
     if args.server is not None:
         from sim.api.stepping import replay_server
 

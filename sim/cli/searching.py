@@ -20,7 +20,7 @@ def add_flags(parser: argparse.ArgumentParser, time_limit: float | None) -> None
         "protocols",
         metavar="PROTOCOL",
         nargs="*",
-        help="a name from `list`, or a variant such as pg19:writer_lock=append",
+        help="a name from `list`, a variant such as pg19:writer_lock=append, or a scenario's file",
     )
     parser.add_argument(
         "--protocol", metavar="NAME", action="append", default=[], help="the same, as a flag"

@@ -49,8 +49,6 @@ class Check(TypedDict, total=False):
     untested: list[str]
     no_verdict: str
     notes: list[str]
-    #: What a user could change so that it passes.
-    advice: str
 
     baseline: Baseline
     regressions: list[str]

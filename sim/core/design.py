@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import Field, dataclass, fields, replace
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
@@ -63,7 +63,11 @@ def derived(origin: D, changes: Mapping[str, Any], name: str | None) -> D:
     if not pairs and name is None:
         return origin
     root, _, earlier = origin.spec.partition(":")
-    kept = [pair for pair in earlier.split(",") if pair and not pair.startswith("name=")]
+    kept = [
+        pair
+        for pair in earlier.split(",")
+        if pair and pair.partition("=")[0] not in {"name", *changes.keys() - parts.keys()}
+    ]
     recipe = f"{root}:" + ",".join(kept + pairs + ([f"name={name}"] if name is not None else []))
     return replace(
         design,
@@ -125,18 +129,24 @@ def _change(design: D, key: str, value: Any) -> D:
     for name, part in parts.items():
         owners |= {each.name: (name, each) for each in fields(part)}
     if key not in owners:
-        raise InputError(unknown(f"choice or parameter of {design.name}", key, owners))
+        raise InputError(_not_among(f"choice or parameter of {design.name}", key, owners))
     name, field = owners[key]
     owner = parts.get(name, design)
     change = {key: _parse(field, get_type_hints(type(owner))[key], value)}
     return replace(design, **({name: replace(owner, **change)} if name else change))
 
 
+def _not_among(kind: str, name: str, choices: Collection[str]) -> str:
+    """They are few, so a near miss has them listed too."""
+    cause = unknown(kind, name, choices)
+    return f"{cause} The choices are {', '.join(choices)}" if cause.endswith("?") else cause
+
+
 def _parse(field: Field[Any], hint: Any, value: Any) -> Any:
     text = str(value).lower()
     if get_origin(hint) is Literal:
         if text not in get_args(hint):
-            raise InputError(unknown(f"value of {field.name}", text, get_args(hint)))
+            raise InputError(_not_among(f"value of {field.name}", text, get_args(hint)))
         return text
     if hint is bool:
         if text not in ("true", "false", "on", "off", "yes", "no"):

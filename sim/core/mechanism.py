@@ -98,6 +98,8 @@ class Mechanism:
     spec: Callable[[Model], Spec | None] = lambda _: None
     #: How `hunt` drives the machine, if not by a sim.search.walk.Walk as it is.
     walk: Callable[[Model], Any] | None = None
+    #: What to tell of a protocol that has failed in some of these models.
+    advise: Callable[[Sequence[Model]], list[str]] | None = None
     #: Checks a scenario's keys, but for those that all mechanisms have.
     schema: type[BaseModel]
     #: Whether a scenario may have SQL: a `script`, `settings`, and a real server beside it.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from operator import call
 from pathlib import Path
@@ -17,6 +17,7 @@ from sim.base.files import write_atomically
 from sim.base.progress import progress
 from sim.core import manifest
 from sim.core.check import Check, violated
+from sim.core.design import Design
 from sim.core.manifest import FOLDER, key, model_of
 from sim.core.mechanism import Mechanism, mechanisms
 from sim.core.trace import Trace
@@ -34,9 +35,14 @@ def defaults() -> list[dict[str, str]]:
     return [
         {"protocol": design.name, "situation": name, "model": mechanism.name}
         for mechanism in mechanisms().values()
-        for design in mechanism.designs
+        for design in _published(mechanism)
         for name in _situations(mechanism)
     ]
+
+
+def _published(mechanism: Mechanism) -> Sequence[Design]:
+    """A job queue's fault is published only once the library itself has shown it."""
+    return mechanism.designs[:1] if mechanism.name == "worker" else mechanism.designs
 
 
 def _situations(mechanism: Mechanism) -> list[str]:
@@ -108,7 +114,7 @@ def _section(mechanism: Mechanism, rows: dict[str, Check]) -> Iterable[str]:
     def matrix(show: Callable[[Check], object]) -> str:
         cells = [
             [f"`{p.name}`", p.evidence, *(show(rows[f"{p.name}/{s}"]) for s in situations)]
-            for p in mechanism.designs
+            for p in _published(mechanism)
         ]
         return markdown.table(["Protocol", "Evidence", *situations], cells)
 

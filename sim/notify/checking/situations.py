@@ -30,9 +30,10 @@ from sim.scenario.fields import At, Name, Strict, explain
 
 #: Those that catch most wrong rules for their time come first, for --fail-fast.
 _ORDER = (
-    "joining", "peers", "laggards", "pages", "channels", "aborted-listen", "in-transaction",
-    "mixed", "listen-order", "aborts", "crowd", "databases", "first-listen", "full-newcomer",
-    "steady", "relisten", "newcomers", "read-error", "after-read-error", "full", "anything",
+    "joining", "peers", "laggards", "pages", "mid-page", "channels", "aborted-listen",
+    "in-transaction", "mixed", "listen-order", "aborts", "crowd", "databases", "first-listen",
+    "full-newcomer", "steady", "relisten", "newcomers", "read-error", "after-read-error", "full",
+    "anything",
 )  # fmt: skip
 _COUNTS = ("notifiers", "listeners")
 #: For `hunt`: past an exhaustive search's reach.

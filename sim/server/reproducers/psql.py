@@ -9,7 +9,7 @@ from sim.notify.machine import steps
 from sim.server.reproducers import shell
 from sim.server.reproducers.search import Race
 
-_HELD = """\
+AWAIT_HOLD = """\
 CREATE PROCEDURE pg_temp.await_hold(name text) LANGUAGE plpgsql AS $$ BEGIN
   WHILE NOT EXISTS (SELECT FROM pg_stat_activity
                     WHERE application_name = name AND wait_event = 'SyncRep') LOOP
@@ -39,7 +39,7 @@ def script(title: str, race: Race) -> str | None:
             "SET synchronous_commit = local;",
             "SET statement_timeout = '30s';",
             r"\setenv PGOPTIONS '-c synchronous_commit=local'",
-            _HELD,
+            AWAIT_HOLD,
             "ALTER SYSTEM SET synchronous_standby_names = 'absent';",
             "SELECT pg_reload_conf(), pg_sleep(1);",
         ]

@@ -1,0 +1,67 @@
+"""The smallest change of keys with which a worker strands no job, found by checking each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+from sim.base.text import roughly
+from sim.core.check import violated
+from sim.core.design import derived
+from sim.core.mechanism import Model
+from sim.search.explore import explore
+from sim.worker.protocols import WORKER, Protocol
+
+#: Session mode keeps the pooler.
+_CHANGES: dict[str, Any] = {
+    **{key: getattr(WORKER, key) for key in ("start", "reconnect", "fetch", "wake", "notify")},
+    "heartbeat": True,
+    "pool": "session",
+    "barrier": True,
+}
+
+
+def advise(models: Sequence[Model]) -> list[str]:
+    """For one protocol that has failed in some of these models."""
+    protocol: Protocol = models[0].protocol
+
+    def passes(**changes: Any) -> bool:
+        changed = (replace(each, protocol=replace(protocol, **changes)) for each in models)
+        checks = (explore(each, enough=lambda _: True, time_limit=10) for each in changed)
+        return not any(violated(each) or "no_verdict" in each for each in checks)
+
+    def smallest(**fixed: Any) -> dict[str, Any] | None:
+        differing = [each for each in _CHANGES.items() if getattr(protocol, each[0]) != each[1]]
+        differing = [e for e in differing if e[0] != "pool" or protocol.pool == "transaction"]
+        every = (each for n in range(len(differing) + 1) for each in combinations(differing, n))
+        return next((dict(each) for each in every if passes(**fixed, **dict(each))), None)
+
+    said = []
+    own, whole = smallest(server="ideal"), smallest()
+    if own == {}:
+        said.append("Only the lost first LISTEN of released servers strands a job here.")
+    elif own and whole != own:
+        said.append(f"On a server with no fault, {_spelled(own)} would do.")
+    if whole:
+        spec = derived(protocol, whole, None).spec
+        said.append(f"The smallest change that passes is {_spelled(whole)}, which makes {spec}.")
+    if whole and "barrier" in whole:
+        said.append(
+            "barrier=true means: after LISTEN, run a NOTIFY on any other channel, and only then "
+            "fetch. It waits for the commit that the LISTEN may have missed. Another session "
+            "that always listens in the database does as well."
+        )
+    return [" ".join(said), _poll(protocol)]
+
+
+def _spelled(changes: dict[str, Any]) -> str:
+    return ",".join(f"{key}={str(value).lower()}" for key, value in changes.items())
+
+
+def _poll(protocol: Protocol) -> str:
+    if not protocol.poll:
+        return "With no timed poll, a stranded job waits until another one wakes a worker."
+    each = " for each job that waits" * (protocol.fetch == "one")
+    return f"The timed poll bounds that wait at {roughly(protocol.poll / 1e9)} s{each}."
