@@ -15,7 +15,7 @@
 (*    deleted entry can be neither sent again nor overtaken.               *)
 (* This holds for slots with no position but pos.                          *)
 (***************************************************************************)
-EXTENDS Survey
+EXTENDS Verdicts
 
 ASSUME WriterLock = "commit" /\ ~InWal /\ SegmentPages = 1
 
@@ -43,7 +43,7 @@ ProcView(b) ==
 Endless_view ==
   <<stopPage % CleanupDelay, head - Floor, tail - Floor, {EntryView(pos) : pos \in Kept},
     listeners, several, helper, calm, left, [b \in Single |-> ProcView(b)],
-    {<<Role[b].kind, ProcView(b),
+    {<<SessionOf[b].kind, ProcView(b),
        Cardinality({c \in Alike[b] : proc[c].pc = proc[b].pc /\ ProcView(c) = ProcView(b)})>> :
        b \in Symmetric}>>
 =============================================================================

@@ -1,9 +1,9 @@
 \* Written by `python -m sim check --write-tla`.
 ---- MODULE MC_direct_steady ----
 EXTENDS MC
-Sessions == <<
+Listed == <<
   [name |-> "n1", database |-> "db1", channels |-> {}, batches |-> {<<[channel |-> "a", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "a", size |-> 1], [channel |-> "b", size |-> 1]>>, <<[channel |-> "a", size |-> 1]>>, <<[channel |-> "b", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "b", size |-> 1], [channel |-> "b", size |-> 1]>>, <<[channel |-> "b", size |-> 1]>>}, changes |-> {}, may |-> {}, kind |-> 1, reduced |-> TRUE],
   [name |-> "n2", database |-> "db1", channels |-> {}, batches |-> {<<[channel |-> "a", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "a", size |-> 1], [channel |-> "b", size |-> 1]>>, <<[channel |-> "a", size |-> 1]>>, <<[channel |-> "b", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "b", size |-> 1], [channel |-> "b", size |-> 1]>>, <<[channel |-> "b", size |-> 1]>>}, changes |-> {}, may |-> {}, kind |-> 1, reduced |-> TRUE],
   [name |-> "l1", database |-> "db1", channels |-> {"a"}, batches |-> {}, changes |-> {}, may |-> {}, kind |-> 0, reduced |-> TRUE]>>
-MCCast == Sessions
+MCSessions == Listed
 ====

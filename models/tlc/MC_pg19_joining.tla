@@ -1,10 +1,10 @@
 \* Written by `python -m sim check --write-tla`.
 ---- MODULE MC_pg19_joining ----
 EXTENDS MC
-Sessions == <<
+Listed == <<
   [name |-> "n1", database |-> "db1", channels |-> {}, batches |-> {<<[channel |-> "a", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "a", size |-> 1]>>}, changes |-> {}, may |-> {}, kind |-> 1, reduced |-> TRUE],
   [name |-> "n2", database |-> "db1", channels |-> {}, batches |-> {<<[channel |-> "a", size |-> 1], [channel |-> "a", size |-> 1]>>, <<[channel |-> "a", size |-> 1]>>}, changes |-> {}, may |-> {}, kind |-> 1, reduced |-> TRUE],
   [name |-> "l1", database |-> "db1", channels |-> {"b"}, batches |-> {}, changes |-> {}, may |-> {}, kind |-> 0, reduced |-> TRUE],
   [name |-> "j1", database |-> "db1", channels |-> {}, batches |-> {}, changes |-> {<<{"a"}, {}>>}, may |-> {}, kind |-> 0, reduced |-> TRUE]>>
-MCCast == Sessions
+MCSessions == Listed
 ====

@@ -1,6 +1,6 @@
 ----------------------------- MODULE Questions ------------------------------
 (* Two questions that the pgsql-hackers thread left open, as things to find. *)
-EXTENDS Survey
+EXTENDS Verdicts
 
 (* Which cases can ChooseTargets meet?  One name per case. *)
 Place(pos, txn) ==
@@ -19,7 +19,7 @@ Case(l) ==
 (* The rarest cases need four transactions, too many to try in every shape. *)
 (* With Batches <- Guided the second has two entries; the rest are wanted.  *)
 Guided(b) ==
-  IF left.entries = Entries - 1 THEN {t \in Role[b].batches : Len(t) = 2 /\ t[1] = t[2]}
+  IF left.entries = Entries - 1 THEN {t \in SessionOf[b].batches : Len(t) = 2 /\ t[1] = t[2]}
   ELSE {<<[channel |-> "a", size |-> 1]>>}
 
 (* Can a later notifier signal first?  It then finds an idle listener that *)

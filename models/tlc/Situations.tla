@@ -1,13 +1,13 @@
 ----------------------------- MODULE Situations -----------------------------
 (***************************************************************************)
 (* Clients that do whatever their situation permits.  A situation is data: *)
-(* see models/situations/, from which notifysim writes Cast.  The step     *)
+(* see models/situations/, from which notifysim writes Sessions.  The step     *)
 (* machine reads the same files, in sim/notify/checking/bounded.py.        *)
 (***************************************************************************)
 EXTENDS Properties
 
 CONSTANTS
-  Cast,         \* one record for each session, in ProcNumber order:
+  Sessions,         \* one record for each session, in ProcNumber order:
                 \*   name, database, and the channels that it starts on
                 \*   batches  the lists of notifications that it may commit
                 \*   changes  the <<listen, unlisten>> that it may commit
@@ -20,21 +20,21 @@ CONSTANTS
 
 VARIABLE left   \* what remains of Entries and Commands, and of as many errors
 
-Everyone == {Cast[i].name : i \in DOMAIN Cast}
-Numbers == [b \in Everyone |-> CHOOSE i \in DOMAIN Cast : Cast[i].name = b]
-Role == [b \in Everyone |-> Cast[Numbers[b]]]
-Who(what) == {b \in Everyone : what \in Role[b].may}
+Everyone == {Sessions[i].name : i \in DOMAIN Sessions}
+Numbers == [b \in Everyone |-> CHOOSE i \in DOMAIN Sessions : Sessions[i].name = b]
+SessionOf == [b \in Everyone |-> Sessions[Numbers[b]]]
+Who(what) == {b \in Everyone : what \in SessionOf[b].may}
 
 (* TLC evaluates each of these once, and a substituted definition at every use. *)
-Databases == [b \in Everyone |-> Role[b].database]
-Starts == [b \in Everyone |-> Role[b].channels]
-Clients == {b \in Everyone : Role[b].batches # {} \/ Role[b].changes # {} \/ Role[b].may # {}}
+Databases == [b \in Everyone |-> SessionOf[b].database]
+Starts == [b \in Everyone |-> SessionOf[b].channels]
+Clients == {b \in Everyone : SessionOf[b].batches # {} \/ SessionOf[b].changes # {} \/ SessionOf[b].may # {}}
 Aborting == Who("abort")
 Failing == Who("read-error")
-Reduced == {b \in Everyone : Role[b].reduced}
-Symmetric == {b \in Reduced : Role[b].kind > 0}
+Reduced == {b \in Everyone : SessionOf[b].reduced}
+Symmetric == {b \in Reduced : SessionOf[b].kind > 0}
 Single == Everyone \ Symmetric
-Alike == [b \in Everyone |-> {c \in Everyone : Role[c].kind = Role[b].kind /\ Role[b].kind > 0}]
+Alike == [b \in Everyone |-> {c \in Everyone : SessionOf[c].kind = SessionOf[b].kind /\ SessionOf[b].kind > 0}]
 Elders == [b \in Everyone |-> {c \in Alike[b] : Numbers[c] < Numbers[b]}]
 MayAskUsage == Who("queue-usage") # {}
 
@@ -55,21 +55,21 @@ Commits(b, notify, listen, unlisten) ==
   /\ PreCommit(b, notify, listen, unlisten)
   /\ Spend(Len(notify), IF listen = {} /\ unlisten = {} THEN 0 ELSE 1)
 
-Batches(b) == Role[b].batches
+Batches(b) == SessionOf[b].batches
 Notify(b) == left.entries > 0 /\ \E batch \in Batches(b) : Commits(b, batch, {}, {})
 
 (* It UNLISTENs only channels that it is on, and LISTENs on one again only in a mix. *)
 Change(b) ==
   /\ left.commands > 0
-  /\ \E c \in Role[b].changes :
+  /\ \E c \in SessionOf[b].changes :
        /\ c[2] \subseteq proc[b].channels \cup c[1]
-       /\ IF "mix" \in Role[b].may
-            THEN \E batch \in Role[b].batches \cup {<<>>} : Commits(b, batch, c[1], c[2])
+       /\ IF "mix" \in SessionOf[b].may
+            THEN \E batch \in SessionOf[b].batches \cup {<<>>} : Commits(b, batch, c[1], c[2])
             ELSE c[1] \cap proc[b].channels = {} /\ Commits(b, <<>>, c[1], c[2])
 
 Command(b) ==
   /\ left.commands > 0
-  /\ \E what \in Role[b].may : CASE what = "begin" -> Begin(b)
+  /\ \E what \in SessionOf[b].may : CASE what = "begin" -> Begin(b)
                                  [] what = "queue-usage" -> QueueUsage(b)
                                  [] what = "disconnect" -> Disconnect(b)
                                  [] OTHER -> FALSE
@@ -157,7 +157,7 @@ MCInit ==
 view ==
   <<bounds, slots, output, owed, calm, left, IF probe \in Symmetric THEN "" ELSE probe,
     [b \in Single |-> proc[b]],
-    {<<Role[b].kind, probe = b, proc[b], Cardinality({c \in Alike[b] : proc[c] = proc[b]})>> :
+    {<<SessionOf[b].kind, probe = b, proc[b], Cardinality({c \in Alike[b] : proc[c] = proc[b]})>> :
        b \in Symmetric}>>
 vars == <<state, history, left, last>>
 

@@ -10,7 +10,7 @@ from sim.aio.protocols import PROTOCOLS
 from sim.aio.schema import Workload
 from sim.aio.timed import run
 from sim.core.mechanism import Column, Mechanism, Situation, by_name
-from sim.search.survey import invariants_spec
+from sim.search.by_tlc import invariants_spec
 
 AIO = Mechanism(
     name="aio",

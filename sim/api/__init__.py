@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from sim.core.mechanism import Mechanism, providers
+from typing import TYPE_CHECKING
+
+from sim.core.providers import providers
+
+if TYPE_CHECKING:
+    from sim.core.mechanism import Mechanism
 
 
 def _bundled() -> tuple[Mechanism, ...]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from sim.api.export import Named, reproducers
-from sim.api.result_schema import Document
+from sim.core.check import CheckResult, traces_of
 from sim.core.run import Simulated
 from sim.live.result import Diagnosis
 from sim.logs.result import ImportResult
@@ -63,7 +63,7 @@ def _run_traces(data: Simulated) -> Iterator[Named]:
                 yield (run["protocol"], each["property"]), each["trace"]
 
 
-def _check_page(data: Any) -> str:
+def _check_page(data: CheckResult) -> str:
     title, lead = check_page.title(data["checks"]), summary.conclusion(data)
     return frame(
         title,
@@ -73,18 +73,15 @@ def _check_page(data: Any) -> str:
     )
 
 
-def _check_status(data: Any) -> int:
+def _check_status(data: CheckResult) -> int:
     if any(map(summary.counted, data["checks"])):
         return 1
     return 3 if any(each.get("no_verdict") for each in data["checks"]) else 0
 
 
-def _check_traces(data: Any) -> Iterator[Named]:
+def _check_traces(data: CheckResult) -> Iterator[Named]:
     for check in data["checks"]:
-        for name, trace in (
-            *check.get("counterexamples", {}).items(),
-            *check.get("claim_counterexamples", {}).items(),
-        ):
+        for name, trace in traces_of(check).items():
             yield (check["protocol"], check["situation"], name), trace
 
 
@@ -103,8 +100,8 @@ KINDS: dict[str, Kind[Any]] = {
         entries=lambda data: data["runs"],
         traces=_run_traces,
     ),
-    "check": Kind[Any](
-        shape=Document,
+    "check": Kind[CheckResult](
+        shape=CheckResult,
         text=check_text.render,
         page=_check_page,
         exit_status=_check_status,

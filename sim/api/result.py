@@ -11,16 +11,18 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
 from sim.api.export import SUFFIXES, export, file_of, stems
 from sim.api.folder import save_files
 from sim.api.kinds import KINDS, kind_of
-from sim.api.result_schema import check_shape
 from sim.base.errors import InputError, NoVerdict
 from sim.base.files import read_json, write_atomically
 from sim.core.result import FORMAT
 from sim.core.run import Run, Simulated
 from sim.report import run_text, summary
 from sim.report.markup import tag
+from sim.scenario.fields import explain
 from sim.scenario.repeat import Invocation
 
 if TYPE_CHECKING:
@@ -37,8 +39,9 @@ _NOT_IN_ROWS = (
 class Result:
     """`data` is what --json prints. `str()` gives what the command prints without it."""
 
-    def __init__(self, data: dict[str, Any]) -> None:
-        self.data = data
+    def __init__(self, data: Mapping[str, Any]) -> None:
+        #: Of its kind's shape. Users index it as the JSON that it is.
+        self.data = cast(dict[str, Any], data)
         self.kind = kind_of(data) or "simulation"
         self._invocation = Invocation.from_json(data.get("inputs", {}))
 
@@ -207,7 +210,11 @@ def load_result(path: str | PathLike[str]) -> Result:
         raise InputError(cause, str(file))
     if version != FORMAT or not (kind := kind_of(data)):
         raise InputError('not a result: it needs "format": 1, and "runs" or "checks"', str(file))
-    check_shape(data, KINDS[kind].shape, str(file))
+    try:
+        TypeAdapter(KINDS[kind].shape).validate_python(data, strict=True)
+    except ValidationError as failure:
+        cause = explain(failure, BaseModel)[0].cause
+        raise InputError(f"the result is damaged: {cause}", str(file)) from None
     result = Result(data)
     try:
         str(result)  # reaches into the traces and the optional fields

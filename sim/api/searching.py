@@ -19,7 +19,7 @@ from sim.base.errors import InputError, unknown
 from sim.base.executor import local_cores, run_tasks
 from sim.base.progress import progress as progress_bar
 from sim.core import registry
-from sim.core.check import Check, violated
+from sim.core.check import Check, CheckResult, violated
 from sim.core.design import Design
 from sim.core.mechanism import Model, Pointless, named
 from sim.scenario import load
@@ -28,7 +28,7 @@ from sim.search import hunt as hunting
 from sim.search import plain
 from sim.search.baseline import Searcher, judge
 from sim.search.explore import explore
-from sim.search.graphs import agreed_survey
+from sim.search.graphs import check_both
 from sim.search.toolchain import toolchain
 
 Named = str | Design
@@ -83,7 +83,7 @@ def check(
     if scheduler is None and any(in_tla):
         toolchain()  # fetch once, not in every worker
     workers = 1 if scheduler else max(1, (jobs or local_cores()) // len(cases))
-    by_tlc = partial(agreed_survey, time_limit=time_limit, workers=workers)
+    by_tlc = partial(check_both, time_limit=time_limit, workers=workers)
     by_machine = partial(explore, time_limit=time_limit)
     flags = [*_flags(bounds), *["--no-reduction"] * (not reduce)]
     flags += ["--engine", engine] if engine else []
@@ -299,8 +299,10 @@ def _run(
     jobs: int | None,
     scheduler: str | None,
     progress: bool,
-) -> dict[str, Any]:
+) -> CheckResult:
     until = (lambda each: each.get("regressions", violated(each))) if fail_fast else None
     checks = run_jobs(command, work, jobs, scheduler, progress, until)
-    skipped = {"skipped": len(work) - len(checks)} if len(checks) < len(work) else {}
-    return {"format": 1, "kind": "check", "checks": checks, **skipped}
+    data: CheckResult = {"format": 1, "kind": "check", "checks": checks}
+    if len(checks) < len(work):
+        data["skipped"] = len(work) - len(checks)
+    return data

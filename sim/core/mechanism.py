@@ -12,6 +12,7 @@ from sim.base.errors import InputError, unknown
 from sim.core.bounds import Bounds
 from sim.core.design import Design
 from sim.core.machine import Machine, Move
+from sim.core.providers import providers
 from sim.core.run import Run
 from sim.core.trace import Trace
 
@@ -153,10 +154,6 @@ class Mechanism:
             raise ValueError("bounds: expected a mapping of names to numbers")
         situation = self.situation(trace["situation"]) if trace.get("situation") else None
         return Model(self, protocol, self.bounds.but(bounds), situation)
-
-
-#: Functions that give mechanisms. sim.api adds the bundled ones.
-providers: list[Callable[[], Iterable[Mechanism]]] = []
 
 
 def mechanisms() -> dict[str, Mechanism]:

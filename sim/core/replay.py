@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any
+from typing import Any, TypedDict
 
 from sim.base.errors import InputError
 from sim.core import registry, trace_text
@@ -19,6 +19,14 @@ _LONGEST_WHOLE = 5 * SHORT_RUN
 _EARLIER = "the saved trace"
 
 
+class Departure(TypedDict):
+    number: int
+    backend: str
+    step: str
+    original: str
+    now: str
+
+
 @dataclass(frozen=True)
 class Replay:
     """What a trace did when run again. `str` gives it as text."""
@@ -26,7 +34,7 @@ class Replay:
     trace: Trace
     violations: list[dict[str, str]]
     #: The first step that differs: under another protocol, or in a model corrected since.
-    departure: dict[str, Any] | None = None
+    departure: Departure | None = None
     original: str | None = None
 
     def __str__(self) -> str:
@@ -97,7 +105,7 @@ def _excerpt(saved: Saved) -> Excerpt | None:
     return excerpt
 
 
-def _repeat(saved: Saved, machine: Machine) -> tuple[list[Move], dict[str, Any] | None]:
+def _repeat(saved: Saved, machine: Machine) -> tuple[list[Move], Departure | None]:
     """The moves made, and where the model parts from a trace of an earlier revision."""
     revision = saved.data.get("revision", 1)
     made: list[Move] = []
@@ -118,7 +126,7 @@ def _repeat(saved: Saved, machine: Machine) -> tuple[list[Move], dict[str, Any] 
     return made, None
 
 
-def _first_difference(saved: Saved, steps: list[Step]) -> dict[str, Any] | None:
+def _first_difference(saved: Saved, steps: list[Step]) -> Departure | None:
     """Every step was possible, but the violation is gone: which one now does something else?"""
     now = iter(steps)
     for number, old in enumerate(saved.data["steps"], 1):
@@ -128,9 +136,7 @@ def _first_difference(saved: Saved, steps: list[Step]) -> dict[str, Any] | None:
     return None
 
 
-def _compare(
-    saved: Saved, made: list[Move], protocol: Design
-) -> tuple[Recorder, dict[str, Any] | None]:
+def _compare(saved: Saved, made: list[Move], protocol: Design) -> tuple[Recorder, Departure | None]:
     """Keep to the schedule as far as the other protocol can, then let that run to its end."""
     first, second = Recorder(saved.model), Recorder(replace(saved.model, protocol=protocol))
     departure = None
@@ -162,7 +168,7 @@ def follow(machine: Machine, move: Move) -> bool:
     return True
 
 
-def _departure(number: int, old: Step, new: Step | None) -> dict[str, Any]:
+def _departure(number: int, old: Step, new: Step | None) -> Departure:
     return {
         "number": number,
         "backend": old["backend"],

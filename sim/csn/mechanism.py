@@ -10,7 +10,7 @@ from sim.csn.monitor import PROPERTIES
 from sim.csn.protocols import PROTOCOLS
 from sim.csn.schema import Workload
 from sim.csn.timed import run
-from sim.search.survey import invariants_spec
+from sim.search.by_tlc import invariants_spec
 
 CSN = Mechanism(
     name="csn",

@@ -11,7 +11,7 @@ from sim.core.mechanism import Column, Mechanism, Model, Situation
 from sim.core.run import Run
 from sim.core.trace import Trace
 from sim.notify.checking import situations
-from sim.notify.checking.exhaustive import TESTED_BY, Survey
+from sim.notify.checking.exhaustive import TESTED_BY, ExhaustiveModel
 from sim.notify.checking.schedules import Stalls
 from sim.notify.checking.sessions import Bounds
 from sim.notify.checking.spec import spec
@@ -25,7 +25,7 @@ from sim.notify.protocols.protocol import Protocol
 from sim.notify.scripts.advice import run_advised
 from sim.notify.timed.run import run_workload
 from sim.notify.timed.schema import Workload
-from sim.notify.traces.adapter import Cast, Stage
+from sim.notify.traces.adapter import Adapter, Setup
 from sim.scenario import Scenario
 
 
@@ -66,7 +66,7 @@ class _Notify(Mechanism):
         yield model
 
     def saved(self, protocol: Design, trace: Trace) -> Model:
-        """A trace has its whole cast, so its situation may have changed or be a file long gone."""
+        """A trace has its whole setup, so its situation may have changed or be a file long gone."""
         backends = trace.get("backends", [])
         if "geometry" not in trace or trace["geometry"].keys() != Geometry().as_json().keys():
             raise ValueError(f"geometry: expected just {', '.join(Geometry().as_json())}")
@@ -74,8 +74,8 @@ class _Notify(Mechanism):
             raise ValueError("backends: each needs its database and channels")
         if len({each["name"] for each in backends}) < len(backends):
             raise ValueError("two backends have the same name")
-        cast = Cast(Geometry(**trace["geometry"]), backends, trace.get("bounds", {}))
-        return Model(self, protocol, cast, Situation(trace.get("situation", "")))
+        setup = Setup(Geometry(**trace["geometry"]), backends, trace.get("bounds", {}))
+        return Model(self, protocol, setup, Situation(trace.get("situation", "")))
 
 
 def _simulate(scenario: Scenario, protocol: Protocol) -> Run:
@@ -102,7 +102,9 @@ NOTIFY = _Notify(
     tested_by=TESTED_BY,
     situations=situations.SITUATIONS,
     bounds=Bounds(),
-    machine=lambda model: Stage(model) if isinstance(model.bounds, Cast) else Survey(model),
+    machine=lambda model: (
+        Adapter(model) if isinstance(model.bounds, Setup) else ExhaustiveModel(model)
+    ),
     spec=spec,
     walk=Stalls,
     schema=Workload,

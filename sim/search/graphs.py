@@ -12,8 +12,8 @@ from sim.core.check import Check, verdicts_of
 from sim.core.machine import Move
 from sim.core.mechanism import Model
 from sim.search import tla
+from sim.search.by_tlc import check_by_tlc, spec_of
 from sim.search.explore import Exploration, explore, until_unsurprised
-from sim.search.survey import spec_of, survey
 from sim.search.tla import Record
 from sim.search.tlc import run_tlc
 from sim.search.verdicts import Enough, Shared, verdicts
@@ -101,7 +101,7 @@ def compare(model: Model, machine_model: Model | None = None) -> dict[str, Any]:
     }
 
 
-def agreed_survey(
+def check_both(
     model: Model,
     *,
     time_limit: float | None = None,
@@ -109,13 +109,13 @@ def agreed_survey(
     enough: Enough | None = None,
     shared: Shared | None = None,
 ) -> Check:
-    """`survey`, but a plugin's module must say the same as its Python.
+    """`check_by_tlc`, but a plugin's module must say the same as its Python.
 
     The Python is searched first. That shows what the rule reads, and so how far TLC may reduce.
     """
     if model.excused or shared:  # only the step machine knows the causes of failures
         return explore(model, time_limit=time_limit, enough=enough, shared=shared)
-    by_tlc = partial(survey, time_limit=time_limit, workers=workers, enough=enough)
+    by_tlc = partial(check_by_tlc, time_limit=time_limit, workers=workers, enough=enough)
     if not (overrides := list(spec_of(model).overrides)):
         return by_tlc(model)
     python = explore(model, time_limit=time_limit, enough=enough)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sim.base.files import read_text
 from sim.core.mechanism import Model
-from sim.search.survey import spec_of
+from sim.search.by_tlc import spec_of
 from sim.search.tlc import LIBRARY
 
 

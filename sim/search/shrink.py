@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import product
+from itertools import combinations, product
 from operator import attrgetter
 from typing import TypeVar
 
@@ -93,11 +93,21 @@ def shrink(model: Model, made: list[Move], name: str) -> Failing:
 
 
 def _shorter(machine: Machine, made: Sequence[Move]) -> Iterator[Sequence[Move]]:
+    def starts(move: Move) -> bool:
+        return move.step in machine.STARTS
+
+    def without(moves: Sequence[Move], at: int) -> Sequence[Move]:
+        return without_work(moves, at, attrgetter("backend"), starts)
+
     yield made
     for i, move in enumerate(made):
-        yield without_work(made, i, attrgetter("backend"), lambda each: each.step in machine.STARTS)
+        yield without(made, i)
         yield [*made[:i], *(each for each in made[i:] if each.backend != move.backend)]
     for i, move in enumerate(made):
         for lighter in machine.lighter(move):
             yield [*made[:i], lighter, *made[i + 1 :]]
         yield [*made[:i], *made[i + 1 :]]
+    # Dropping one transaction shifts the later pages, and with them the cleanups. Two may not.
+    for first, second in combinations((i for i, each in enumerate(made) if starts(each)), 2):
+        if made[first].step == made[second].step:
+            yield without(without(made, second), first)

@@ -204,7 +204,7 @@ class Cluster:
         if not known and not (superuser and database == "postgres"):
             self.prepare([database])
         options = (f"-c{name}={''.join(value.split())}" for name, value in (settings or {}).items())
-        return self._connect(self.conninfo(database, superuser=superuser), " ".join(options))
+        return self.connect_to(self.conninfo(database, superuser=superuser), " ".join(options))
 
     @property
     def databases(self) -> list[str]:
@@ -213,9 +213,9 @@ class Cluster:
 
     def administer(self, actual: str) -> psycopg.Connection[Any]:
         """As the superuser, to a database under the server's name for it."""
-        return self._connect(self._conninfo(actual, SUPERUSER))
+        return self.connect_to(self._conninfo(actual, SUPERUSER))
 
-    def _connect(self, conninfo: str, options: str = "") -> psycopg.Connection[Any]:
+    def connect_to(self, conninfo: str, options: str = "") -> psycopg.Connection[Any]:
         import psycopg
 
         try:

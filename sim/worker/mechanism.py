@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from sim.core.mechanism import Column, Mechanism, Model, Situation, Spec, by_name
-from sim.search.survey import invariants_spec
+from sim.search.by_tlc import invariants_spec
 from sim.worker.advice import advise
 from sim.worker.machine import FIRST_LISTEN, NO_STRANDED_JOB, Bounds, Workers
 from sim.worker.protocols import PROTOCOLS

@@ -10,7 +10,7 @@ import sim
 from sim.core import manifest
 from sim.core.mechanism import mechanisms, named
 from sim.search import graphs, plain
-from sim.search.survey import counterexample, spec_of, survey
+from sim.search.by_tlc import check_by_tlc, counterexample, spec_of
 from sim.search.tlc import run_tlc
 
 
@@ -149,7 +149,7 @@ def test_a_worker_that_spins_for_ever_does_not_pass(tmp_path):
     text = (specs / "IoWorkers.tla").read_text()
     (tmp_path / "IoWorkers.tla").write_text(text.replace("latch \\ {w}", "latch"))
     spec = replace(spec_of(each), library=[tmp_path, models])
-    check = survey(replace(each, mechanism=replace(each.mechanism, spec=lambda _: spec)))
+    check = check_by_tlc(replace(each, mechanism=replace(each.mechanism, spec=lambda _: spec)))
     assert "for ever" in check["no_verdict"] and "holds" not in check["properties"].values()
 
 

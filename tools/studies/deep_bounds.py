@@ -15,7 +15,7 @@ from sim.core.registry import resolve
 from sim.notify.checking.spec import spec
 from sim.notify.mechanism import NOTIFY
 from sim.report.summary import bounds_text
-from sim.search.survey import survey
+from sim.search.by_tlc import check_by_tlc
 from tools.studies import markdown, publish
 
 #: What each is known to fail once the queue can fill.
@@ -40,7 +40,9 @@ def _endless_spec(model: Model) -> Spec:
 
 def measure(protocol: str, situation: str, bounds: dict[str, int]) -> Check:
     model = NOTIFY.model(resolve(protocol), situation, bounds)
-    check = survey(replace(model, mechanism=replace(NOTIFY, spec=_endless_spec)), liveness=False)
+    check = check_by_tlc(
+        replace(model, mechanism=replace(NOTIFY, spec=_endless_spec)), liveness=False
+    )
     if "no_verdict" in check:
         raise NoVerdict(check["no_verdict"])
     check["bounds"] = {k: v for k, v in check["bounds"].items() if k not in ("entries", "commands")}

@@ -18,7 +18,7 @@ from sim.notify.checking.binding import overrides
 from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.catalog import HYBRID, PG19
 from sim.report.summary import bounds_text
-from sim.search import survey
+from sim.search import by_tlc
 from tools.studies import markdown, publish
 
 PLACES = ("behind", "at-before", "between", "at-after", "beyond")
@@ -39,16 +39,16 @@ def witnesses(model: Model, *, guided: bool = False) -> dict[str, Any]:
     replaced = overrides(bundled("models", "tlc", "Questions.tla"))
     constants = [f"{name} <- {other}" for name, other in replaced.items()]
     constants += ["Batches <- Guided"] if guided else []
-    spec = survey.spec_of(model)
+    spec = by_tlc.spec_of(model)
     spec = replace(spec, extends=["Questions"], constants=[*spec.constants, *constants])
-    search = survey.search(spec, liveness=False)
+    search = by_tlc.search(spec, liveness=False)
     if not search.exhausted:
         raise NoVerdict(search.problem)
     traces = {}
     for name, states in search.found().items():
         if name in CASES or name in _MESSAGES:
             message = _MESSAGES.get(name, "the last ChooseTargets finds l1 like that")
-            trace = survey.counterexample(model, spec, states, name, message)
+            trace = by_tlc.counterexample(model, spec, states, name, message)
             if trace is None:
                 raise NoVerdict(f"the step machine cannot repeat TLC's witness for {name}")
             traces[name] = trace

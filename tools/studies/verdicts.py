@@ -21,9 +21,9 @@ from sim.core.design import Design
 from sim.core.manifest import FOLDER, key, model_of
 from sim.core.mechanism import Mechanism, mechanisms
 from sim.core.trace import Trace
+from sim.search.by_tlc import check_by_tlc
 from sim.search.explore import MOST_STATES, explore
 from sim.search.plain import model_files
-from sim.search.survey import survey
 from tools.studies import markdown
 
 _GIVEN = ("protocol", "situation", "changes", "why")
@@ -55,7 +55,7 @@ def measure(
     """The row as a search fills it in today, and its counterexamples as bare moves."""
     model = model_of(row)
     by_tlc = engine == "tlc" and model.mechanism.spec(model)
-    check = survey(model) if by_tlc else explore(model, most_states=most_states)
+    check = check_by_tlc(model) if by_tlc else explore(model, most_states=most_states)
     if "no_verdict" in check and not (engine == "machine" and check["states"] > most_states):
         raise NoVerdict(f"{key(row)}: {check['no_verdict']}")
     traces = check["counterexamples"] | check["claim_counterexamples"]

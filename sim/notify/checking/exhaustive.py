@@ -1,4 +1,4 @@
-"""A bounded model under exhaustive search, with what models/tlc/Survey.tla adds to it."""
+"""A bounded model under exhaustive search, with what models/tlc/Verdicts.tla adds to it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from sim.core.machine import Misjudged, Move
 from sim.core.mechanism import Model
 from sim.notify.checking import reduction
-from sim.notify.checking.bounded import World
+from sim.notify.checking.bounded import BoundedModel
 from sim.notify.checking.plugin_state import Frozen
 from sim.notify.checking.projection import project
 from sim.notify.checking.snapshots import Layout, Snapshot, Snapshots
@@ -77,7 +77,7 @@ def _layouts(model: Model) -> dict[type, Layout]:
     }
 
 
-class Survey(World):
+class ExhaustiveModel(BoundedModel):
     """It keeps the history that the spec keeps and the machine forgets."""
 
     def __init__(self, model: Model) -> None:
@@ -91,7 +91,7 @@ class Survey(World):
         self._last = Move("", "")
         self.archive: tuple[Entry, ...] = ()  # deleted ones too
         self.written: tuple[Hashable, ...] = ()
-        self.inbox: dict[Backend, tuple[int, ...]] = dict.fromkeys(self.roles, ())
+        self.inbox: dict[Backend, tuple[int, ...]] = dict.fromkeys(self.sessions, ())
         self.calm = False
         self._sent: list[Entry] = []
         self._taken: dict[Any, Snapshot] | None = None
@@ -111,7 +111,7 @@ class Survey(World):
             self._after = txn.after
             self._resumes = [(b, m.positions.resume(m, b)) for b in m.listeners]
             if txn.after == head:
-                self.calm = not any(b.pc in steps.MID_READ for b in self.roles)
+                self.calm = not any(b.pc in steps.MID_READ for b in self.sessions)
         super().apply(move)
         if m.head != head:
             new = [entry for at, entry in m.entries.items() if at >= head]
@@ -125,7 +125,7 @@ class Survey(World):
 
     def state(self) -> dict[str, Any]:
         left = Record(entries=self.entries, commands=self.commands, errors=self.errors)
-        shared = project(self.queue, self.cast, self.archive, self.inbox)
+        shared = project(self.queue, self.backends, self.archive, self.inbox)
         return shared | {"calm": self.calm, "left": left}
 
     # The reduction.
@@ -133,7 +133,7 @@ class Survey(World):
     @cached_property
     def _reduced(self) -> list[Backend]:
         names = reduction.reduced_sessions(self.model)
-        return [b for b in self.roles if b.name in names]
+        return [b for b in self.sessions if b.name in names]
 
     def choices(self) -> list[Move]:
         m = self.queue
@@ -162,16 +162,16 @@ class Survey(World):
         return pc is steps.RELEASE_WRITER_LOCK or reduction.unnoticed(m, b)
 
     def _tail_is_final(self) -> bool:
-        asks = self.commands and any("queue-usage" in each.may for each in self.roles.values())
-        return not (self.entries or asks or any(map(reduction.may_advance_tail, self.roles)))
+        asks = self.commands and any("queue-usage" in each.may for each in self.sessions.values())
+        return not (self.entries or asks or any(map(reduction.may_advance_tail, self.sessions)))
 
     # States.
 
     def _take(self) -> dict[Any, Snapshot]:
         if self._taken is None:
             m = self.queue
-            txns = {e.txn for e in self.archive} | {b.txn for b in self.cast if b.txn}
-            things = [m, m.monitor, *self.cast, *txns, *self.archive]
+            txns = {e.txn for e in self.archive} | {b.txn for b in self.backends if b.txn}
+            things = [m, m.monitor, *self.backends, *txns, *self.archive]
             if m.logged:
                 things += [each for txn in txns for each in txn.entries]
                 things += [each for entry in self.archive for each in entry.carries]
@@ -221,11 +221,11 @@ class Survey(World):
         """The spec's `view`: symmetric sessions have no names."""
         m, taken, number = self.queue, self._take(), self._snapshots.number
         ranks = [e.txn.rank for e in self.archive]
-        order = sorted({0, *ranks, *(b.txn.rank for b in self.cast if b.txn and b.txn.notify)})
+        order = sorted({0, *ranks, *(b.txn.rank for b in self.backends if b.txn and b.txn.notify)})
         own: list[int] = []
         symmetric: list[int] = []
-        for b, role in self.roles.items():
-            key: tuple[Hashable, ...] = role.kind, taken[b].number, b is m.monitor.probe
+        for b, session in self.sessions.items():
+            key: tuple[Hashable, ...] = session.kind, taken[b].number, b is m.monitor.probe
             if (
                 asked := m.monitor.listening.get(b, _NONE)
             ) != b.channels:  # a rule may get it wrong
@@ -236,7 +236,7 @@ class Survey(World):
                 key += (taken[txn].number, rank, refused, m.writer_lock is b)
             if b.targets and m.own_hooks:  # Signals.send is told why
                 key += (b.reason, *(each in b.laggards for each in b.targets))
-            (symmetric if role.kind and b in self._reduced else own).append(number(key))
+            (symmetric if session.kind and b in self._reduced else own).append(number(key))
         history = self.written, *map(order.index, ranks), *self.inbox.values()
         left = self.entries, self.commands, self.errors, self.calm
         if self.model.excused:
@@ -258,7 +258,7 @@ class Survey(World):
         yield step
         if self._sent:
             yield "Delivered"
-        if step == steps.COMMIT and (most := max(len(each.owed) for each in self.roles)):
+        if step == steps.COMMIT and (most := max(len(each.owed) for each in self.sessions)):
             yield from ("Owed", "OwedTwo")[:most]
         elif step == steps.TAKE_SNAPSHOT and b:
             ahead = (e for e in self.archive if b.cursor <= e.at < b.limit and e.database)
@@ -300,7 +300,7 @@ class Survey(World):
                     yield "Refinement", causes.of_loss(b, entry)
         if m.timers or any(b.pc is not steps.IDLE or m.next_step(b) for b in m.backends.values()):
             return
-        for b in self.roles:
+        for b in self.sessions:
             for entry in () if b.in_transaction else b.owed.values():
                 ahead = entry.at >= m.positions.resume(m, b) or entry.at < 0
                 yield "EventuallyDelivered", (causes.of_wait if ahead else causes.of_loss)(b, entry)

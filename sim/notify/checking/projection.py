@@ -12,12 +12,12 @@ from sim.search.tla import Record
 
 def project(
     m: Machine,
-    cast: Sequence[Backend],
+    backends: Sequence[Backend],
     entries: Collection[Entry],
     inbox: Mapping[Backend, tuple[int, ...]],
 ) -> Record:
     """All but `last`, which labels transitions, and `calm`, which only a liveness claim reads."""
-    unappended = [e for b in cast if b.txn and b.txn.logged for e in b.txn.entries]
+    unappended = [e for b in backends if b.txn and b.txn.logged for e in b.txn.entries]
     entries = [*entries, *(each for e in entries for each in e.carries), *unappended]
     committed = sorted((e.txn.rank, abs(e.at), e.at) for e in entries if e.txn.rank and e.channel)
     queue = Record(
@@ -30,13 +30,13 @@ def project(
         tail=m.tail,
         stopPage=m.stop_page,
         listeners=frozenset(b.name for b in m.listeners),
-        slot=Record((b.name, _slot(m, b)) for b in cast),
+        slot=Record((b.name, _slot(m, b)) for b in backends),
         several=frozenset(m.several),
         helper=m.helper in m.timers,
-        proc=Record((b.name, _proc(m, b)) for b in cast),
+        proc=Record((b.name, _proc(m, b)) for b in backends),
         log=tuple(at for _, _, at in committed),
-        inbox=Record((b.name, inbox[b]) for b in cast),
-        owed=Record((b.name, frozenset(b.owed)) for b in cast),
+        inbox=Record((b.name, inbox[b]) for b in backends),
+        owed=Record((b.name, frozenset(b.owed)) for b in backends),
         probe=m.monitor.probe.name if m.monitor.probe else "",
     )
 

@@ -32,7 +32,7 @@ def reduced_sessions(model: Model) -> list[str]:
         return []
     watched = any(each.startswith("slot.") for each in used)
     watched = watched or type(model.protocol.internals) is not Internals
-    sessions = model.situation.cast(model.bounds)
+    sessions = model.situation.sessions(model.bounds)
     return [each.name for each in sessions if not (each.audible and watched)]
 
 

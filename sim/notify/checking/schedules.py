@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from sim.core.machine import Move
 from sim.core.mechanism import Model
-from sim.notify.checking.bounded import World
+from sim.notify.checking.bounded import BoundedModel
 from sim.notify.machine import steps
 from sim.notify.machine.state import Backend
 from sim.notify.traces import moves
@@ -69,8 +69,9 @@ class Schedule(NamedTuple):
 
 
 class Stalls(Walk):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, *, short: bool = False) -> None:
         super().__init__(model)
+        self._short = short
         #: For each sight, the shortest way to it, and how many runs have come by.
         self._ways: dict[Hashable, Schedule] = {}
         self._sights: list[Hashable] = []
@@ -82,6 +83,8 @@ class Stalls(Walk):
             some = self._racing if self._racing and random.random() < _RACING else self._sights
             way = self._ways[min(random.choices(some, k=8), key=self._staleness)]
             return self._played(way._replace(turns=way.turns + _seeds(random, 1, 4)))
+        if self._short:
+            return self._played(Schedule(random.getrandbits(64), _seeds(random, 1, 6), small=True))
         bounds = self.model.bounds
         turns = _seeds(random, 3, 3 + bounds.entries + bounds.commands)
         small = self.model.situation.exhaustive and random.random() < _SMALL
@@ -93,8 +96,8 @@ class Stalls(Walk):
 
     def short_runs(self, random: Random) -> Iterator[Played]:
         """Deleting from a long run seldom gives the shortest, as page numbers then shift."""
-        for _ in range(1000):
-            yield self._played(Schedule(random.getrandbits(64), _seeds(random, 1, 7), small=True))
+        walk = Stalls(self.model, short=True)
+        return (walk.play(random) for _ in range(1000))
 
     def _played(self, schedule: Schedule) -> Played:
         """Take the turns, then stop the traffic and drain."""
@@ -106,7 +109,7 @@ class Stalls(Walk):
             if anew:
                 run.draw_odds()
             run.turn()
-            for sight, racing in _sights(run.world):
+            for sight, racing in _sights(run.bounded):
                 seen[sight] = None
                 if (way := self._ways.get(sight)) is None:
                     self._sights.append(sight)
@@ -115,26 +118,26 @@ class Stalls(Walk):
                     self._ways[sight] = schedule._replace(turns=schedule.turns[:count])
         self._visits.update(seen.keys())
         run.drain()
-        while move := run.world.next_move():
+        while move := run.bounded.next_move():
             run.make(move)
-        return Played(run.world.model, run.world, run.made)
+        return Played(run.bounded.model, run.bounded, run.made)
 
 
 def _seeds(random: Random, least: int, most: int) -> tuple[tuple[int, bool], ...]:
     return tuple((random.getrandbits(32), turn == 0) for turn in range(random.randint(least, most)))
 
 
-def _sights(world: World) -> Iterator[tuple[Hashable, bool]]:
+def _sights(bounded: BoundedModel) -> Iterator[tuple[Hashable, bool]]:
     """How each session stands, with no names or numbers, and whether a race is open there.
 
     One is open while shared memory says something of a listener that is not quite so, and a
     notifier has yet to act on it; or while nothing holds the tail back.
     """
-    m = world.queue
+    m = bounded.queue
     oldest = min((txn.before for txn in m.unannounced), default=m.head)
     shared = bool(m.running), oldest < m.head, oldest < m.tail
-    for b, role in world.roles.items():
-        if role.audible:
+    for b, session in bounded.sessions.items():
+        if session.audible:
             pos = m.positions.resume(m, b) if b.registered else m.tail
             reading = b.pc in (steps.TAKE_SNAPSHOT, steps.READ_PAGE, steps.READ_ENTRY)
             moved = reading and b.cursor < pos
@@ -167,24 +170,24 @@ def _drawn(model: Model, random: Random, *, small: bool) -> Model:
 
 class _Run:
     def __init__(self, model: Model, random: Random) -> None:
-        self.world, self.random = World(model), random
-        self.queue = self.world.queue
+        self.bounded, self.random = BoundedModel(model), random
+        self.queue = self.bounded.queue
         self.made: list[Move] = []
         self.traps: dict[Backend, str | None] = {}
 
     def draw_odds(self) -> None:
         random = self.random
         self.weights = [random.choice(each) for each in _WEIGHTS.values()]
-        self.read_errors = random.choice((0, 0.2, 0.6)) if self.world.errors else 0
+        self.read_errors = random.choice((0, 0.2, 0.6)) if self.bounded.errors else 0
         self.stalls = random.choice((0.2, 0.6, 0.9)), random.choice((0.1, 0.4, 0.8))
 
     def make(self, move: Move) -> None:
         self.made.append(move)
-        self.world.take(move)
+        self.bounded.take(move)
 
     def turn(self) -> None:
-        random, cast = self.random, self.world.cast
-        backends = [*random.sample(cast, len(cast)), self.queue.helper]
+        random, backends = self.random, self.bounded.backends
+        backends = [*random.sample(backends, len(backends)), self.queue.helper]
         if self.queue.listeners:
             reader = random.choice(self.queue.listeners)
             if reader.pc is steps.IDLE and not reader.interrupt:
@@ -210,26 +213,26 @@ class _Run:
         self.traps[b] = random.choice(traps) if random.random() < odds else None
 
     def _move(self, kind: str, b: Backend) -> Move | None:
-        world, choice = self.world, self.random.choice
-        if kind == "timer" or b not in world.roles:
+        bounded, choice = self.bounded, self.random.choice
+        if kind == "timer" or b not in bounded.sessions:
             armed = kind == "timer" and b in self.queue.timers
             return moves.timer_move(self.queue, b) if armed else None
         if kind == "release":
             return self._next(b)
         if b.pc is not steps.IDLE:
-            return next(iter(world.faults(b)), None) if kind == "fault" else None
-        if not world.has_room():
+            return next(iter(bounded.faults(b)), None) if kind == "fault" else None
+        if not bounded.has_room():
             return None
         if kind == "end" and b.in_transaction:
             return Move(b.name, steps.END)
-        if kind == "statement" and (found := list(world.commands_of(b))):
+        if kind == "statement" and (found := list(bounded.commands_of(b))):
             # With even odds, most runs would lose their sessions early.
             weights = [1 if each.step == steps.DISCONNECT else 6 for each in found]
             return self.random.choices(found, weights)[0]
         if kind == "toggle":  # the first LISTEN, or the last UNLISTEN
             whole = [
                 each
-                for each in world.changes(b)
+                for each in bounded.changes(b)
                 if (
                     not each.listen and b.channels <= {*each.unlisten}
                     if b.channels
@@ -239,32 +242,32 @@ class _Run:
             return Move(b.name, steps.PRE_COMMIT, Lists((), *choice(whole))) if whole else None
         if kind == "notify" and (batch := self._batch(b)):
             return Move(b.name, steps.PRE_COMMIT, Lists(batch))
-        if kind == "change" and (changes := world.changes(b)):
-            mixed = "mix" in world.roles[b].may and self.random.random() < 0.3
+        if kind == "change" and (changes := bounded.changes(b)):
+            mixed = "mix" in bounded.sessions[b].may and self.random.random() < 0.3
             return Move(b.name, steps.PRE_COMMIT, Lists(self._batch(b) * mixed, *choice(changes)))
         return None
 
     def _batch(self, b: Backend) -> tuple[tuple[str, int], ...]:
         """Short ones are few, but as likely as long ones."""
-        longest = min(self.random.choice((1, 1, 2, self.world.entries)), self.world.entries)
-        batches = self.world.roles[b].batches  # the shortest first
+        longest = min(self.random.choice((1, 1, 2, self.bounded.entries)), self.bounded.entries)
+        batches = self.bounded.sessions[b].batches  # the shortest first
         count = bisect_right(batches, longest, key=len)
         return batches[self.random.randrange(count)] if count else ()
 
     def _next(self, b: Backend) -> Move | None:
         if b.pc is steps.TAKE_SNAPSHOT and self.random.random() < self.read_errors:
-            for fault in self.world.faults(b):
+            for fault in self.bounded.faults(b):
                 return fault
         move = moves.next_move(self.queue, b)
         if move and move.step is steps.SEND_SIGNAL and len(b.targets) > 1:
             return move._replace(arg=self.random.choice(b.targets).name)
-        return move if move and (move.step is not steps.WAKE or self.world.has_room()) else None
+        return move if move and (move.step is not steps.WAKE or self.bounded.has_room()) else None
 
     def _run(self, first: Backend) -> None:
         next_step, traps, count = self.queue.next_step, self.traps, -1
         while count < len(self.made):
             count = len(self.made)
-            for b in (first, *self.world.cast):
+            for b in (first, *self.bounded.backends):
                 while (step := next_step(b)) and step != traps.get(b) and (move := self._next(b)):
                     self.make(move)
 

@@ -70,7 +70,7 @@ def plain(name: str) -> str:
     return name if re.fullmatch(r"[a-z][a-z0-9_]*", name) else f"hex{name.encode().hex()}"
 
 
-class Part(NamedTuple):
+class Permitted(NamedTuple):
     """What a situation's file says of one session."""
 
     database: str = "db1"
@@ -81,7 +81,7 @@ class Part(NamedTuple):
     unlisten: tuple[str, ...] = ()
     may: tuple[str, ...] = ()
 
-    def renamed(self) -> Part:
+    def renamed(self) -> Permitted:
         lists = ("listening", "notify", "listen", "unlisten")
         channels: dict[str, Any] = {key: tuple(map(plain, getattr(self, key))) for key in lists}
         return self._replace(database=plain(self.database), **channels)
@@ -90,20 +90,20 @@ class Part(NamedTuple):
 class Group(NamedTuple):
     name: str
     count_: int | str | None  # a number, a bound's name, or None for one session of that name
-    parts: tuple[Part, ...]  # its members take these in turn
+    parts: tuple[Permitted, ...]  # its members take these in turn
 
     def renamed(self) -> Group:
         return Group(plain(self.name), self.count_, tuple(part.renamed() for part in self.parts))
 
-    def members(self, bounds: Bounds) -> list[tuple[str, Part]]:
+    def members(self, bounds: Bounds) -> list[tuple[str, Permitted]]:
         if self.count_ is None:
             return [(self.name, self.parts[0])]
         count = self.count_ if isinstance(self.count_, int) else getattr(bounds, self.count_)
         return [(f"{self.name}{i + 1}", self.parts[i % len(self.parts)]) for i in range(count)]
 
 
-class Role(NamedTuple):
-    """One element of the spec's Cast."""
+class Session(NamedTuple):
+    """One element of the spec's Sessions."""
 
     name: str
     database: str
@@ -132,14 +132,16 @@ class Role(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def cast_of(groups: tuple[Group, ...], bounds: Bounds) -> tuple[Role, ...]:
-    roles = [_role(name, part, bounds) for group in groups for name, part in group.members(bounds)]
-    alike = Counter(each[1:] for each in roles if not each.audible)
+def sessions_of(groups: tuple[Group, ...], bounds: Bounds) -> tuple[Session, ...]:
+    sessions = [
+        _session(name, part, bounds) for group in groups for name, part in group.members(bounds)
+    ]
+    alike = Counter(each[1:] for each in sessions if not each.audible)
     kinds = {key: kind for kind, (key, count) in enumerate(alike.items(), 1) if count > 1}
-    return tuple(each._replace(kind=kinds.get(each[1:], 0)) for each in roles)
+    return tuple(each._replace(kind=kinds.get(each[1:], 0)) for each in sessions)
 
 
-def _role(name: str, part: Part, bounds: Bounds) -> Role:
+def _session(name: str, part: Permitted, bounds: Bounds) -> Session:
     notify, listen, unlisten = (
         each[: bounds.channels] for each in (part.notify, part.listen, part.unlisten)
     )
@@ -150,7 +152,7 @@ def _role(name: str, part: Part, bounds: Bounds) -> Role:
         changes = [in_order(each, set()) for each in _lists(listen, unlisten)]
     elif "mix" in part.may:
         changes = [Change(*each) for each in product(_picks(listen), _picks(unlisten))][1:]
-    return Role(name, part.database, part.listening, batches, tuple(changes), part.may)
+    return Session(name, part.database, part.listening, batches, tuple(changes), part.may)
 
 
 def _batches(channels: Sequence[str], sizes: Sequence[int], most: int) -> tuple[Batch, ...]:
@@ -182,42 +184,44 @@ def _picks(channels: tuple[str, ...]) -> list[tuple[str, ...]]:
     return list(dict.fromkeys([(), *((each,) for each in channels), tuple(sorted(channels))]))
 
 
-def _delivers(roles: Sequence[Role], bounds: Bounds) -> bool:
-    sent = {(r.database, channel) for r in roles for channel in r.notified}
-    heard = ((r, r.audible if bounds.commands else r.channels) for r in roles)
+def _delivers(sessions: Sequence[Session], bounds: Bounds) -> bool:
+    sent = {(r.database, channel) for r in sessions for channel in r.notified}
+    heard = ((r, r.audible if bounds.commands else r.channels) for r in sessions)
     return any((r.database, channel) in sent for r, channels in heard for channel in channels)
 
 
-def _joins(roles: Sequence[Role], bounds: Bounds) -> bool:
-    return bounds.commands > 0 and any(r.audible and not r.channels for r in roles)
+def _joins(sessions: Sequence[Session], bounds: Bounds) -> bool:
+    return bounds.commands > 0 and any(r.audible and not r.channels for r in sessions)
 
 
-def _crosses(roles: Sequence[Role], _: Bounds) -> bool:
-    return any(n.database != r.database for n in roles if n.batches for r in roles if r.audible)
+def _crosses(sessions: Sequence[Session], _: Bounds) -> bool:
+    return any(
+        n.database != r.database for n in sessions if n.batches for r in sessions if r.audible
+    )
 
 
-def _shares(roles: Sequence[Role], _: Bounds) -> bool:
-    heard = [(r.database, channel) for r in roles for channel in r.audible]
+def _shares(sessions: Sequence[Session], _: Bounds) -> bool:
+    heard = [(r.database, channel) for r in sessions for channel in r.audible]
     return len(set(heard)) < len(heard)
 
 
-def _fails(roles: Sequence[Role], bounds: Bounds) -> bool:
-    failing = (r for r in roles if "read-error" in r.may and r.audible)
+def _fails(sessions: Sequence[Session], bounds: Bounds) -> bool:
+    failing = (r for r in sessions if "read-error" in r.may and r.audible)
     return bounds.commands > 0 and any(r.has_commands or r.batches for r in failing)
 
 
-def _fills(roles: Sequence[Role], bounds: Bounds) -> bool:
-    largest = max((size for r in roles for batch in r.batches for _, size in batch), default=0)
+def _fills(sessions: Sequence[Session], bounds: Bounds) -> bool:
+    largest = max((size for r in sessions for batch in r.batches for _, size in batch), default=0)
     if largest <= 1:
         return largest * bounds.entries > bounds.max_pages * bounds.page_size
     return bounds.entries >= bounds.max_pages  # fillers may waste most of a page
 
 
 #: What a situation can be about: a test that it must pass to happen, and what a failure means.
-NEEDS: dict[str, tuple[Callable[[Sequence[Role], Bounds], bool], str]] = {
+NEEDS: dict[str, tuple[Callable[[Sequence[Session], Bounds], bool], str]] = {
     "delivery": (_delivers, "nobody listens on a channel that is notified"),
     "command": (
-        lambda roles, bounds: bounds.commands > 0 and any(r.has_commands for r in roles),
+        lambda sessions, bounds: bounds.commands > 0 and any(r.has_commands for r in sessions),
         "no session can run a command other than NOTIFY",
     ),
     "first-listen": (_joins, "no session can run its first LISTEN"),

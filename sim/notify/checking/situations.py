@@ -21,9 +21,9 @@ from sim.notify.checking.sessions import (
     NEEDS,
     Bounds,
     Group,
-    Part,
-    Role,
-    cast_of,
+    Permitted,
+    Session,
+    sessions_of,
 )
 from sim.scenario.document import MAX_FILE, line_of, read_yaml
 from sim.scenario.fields import At, Name, Strict, explain
@@ -55,8 +55,8 @@ class Situation(core.Situation):
         """The bounds that size a group."""
         return {each.count_ for each in self.groups if isinstance(each.count_, str)}
 
-    def cast(self, bounds: Bounds) -> tuple[Role, ...]:
-        return cast_of(self.groups, bounds)
+    def sessions(self, bounds: Bounds) -> tuple[Session, ...]:
+        return sessions_of(self.groups, bounds)
 
     def within(self, changes: Mapping[str, int], *, wide: bool = False) -> Bounds:
         """Its bounds with these changes. Raises Pointless if they leave it nothing to show."""
@@ -65,19 +65,19 @@ class Situation(core.Situation):
             wider = {name: max(least, getattr(own, name)) for name, least in _WIDER.items()}
             own = own.but({**wider, "commands": min(3 * own.commands, 32), **self.hunt})
         bounds = self.recounted(own.but(changes))
-        roles = self.cast(bounds)
+        sessions = self.sessions(bounds)
         if changes and "cleanup_delay" not in changes and "first-listen" in self.needs:
-            bounds = _with_moving_tail(bounds, roles)
-        if len({each.name for each in roles}) < len(roles):
+            bounds = _with_moving_tail(bounds, sessions)
+        if len({each.name for each in sessions}) < len(sessions):
             raise InputError(f"situation {self.name}: two sessions have the same name")
-        if len(roles) > MOST_SESSIONS:
+        if len(sessions) > MOST_SESSIONS:
             raise InputError(f"situation {self.name}: over the limit of {MOST_SESSIONS} sessions")
         for name in _COUNTS:
             if changes.get(name, getattr(bounds, name)) != getattr(bounds, name):
                 raise Pointless(f"situation {self.name} has no group that --{name} counts")
         given = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in changes.items())
         for possible, lack in map(NEEDS.__getitem__, self.needs):
-            if not possible(roles, bounds):
+            if not possible(sessions, bounds):
                 raise Pointless(
                     f"situation {self.name} would test nothing with {given or 'its bounds'}: {lack}"
                 )
@@ -85,18 +85,18 @@ class Situation(core.Situation):
 
     def recounted(self, bounds: Bounds) -> Bounds:
         """A bound that sizes no group states how many such sessions there are."""
-        roles = self.cast(bounds)
+        sessions = self.sessions(bounds)
         found = {
-            "notifiers": sum(1 for each in roles if each.batches),
-            "listeners": sum(1 for each in roles if each.channels),
+            "notifiers": sum(1 for each in sessions if each.batches),
+            "listeners": sum(1 for each in sessions if each.channels),
         }
         return replace(bounds, **{name: found[name] for name in found.keys() - self.counts})
 
 
-def _with_moving_tail(bounds: Bounds, roles: tuple[Role, ...]) -> Bounds:
+def _with_moving_tail(bounds: Bounds, sessions: tuple[Session, ...]) -> Bounds:
     """A newcomer with no other listener starts at the tail, which must then be able to move."""
-    guarded = {each.database for each in roles if each.channels}
-    if all(each.database in guarded for each in roles if each.audible):
+    guarded = {each.database for each in sessions if each.channels}
+    if all(each.database in guarded for each in sessions if each.audible):
         return bounds
     pages = max(1, (bounds.entries - 1) // bounds.page_size)
     return replace(bounds, cleanup_delay=min(bounds.cleanup_delay, pages))
@@ -119,7 +119,7 @@ _Size = Annotated[int, Field(strict=True, ge=1, le=16)]
 _May = Literal["begin", "queue-usage", "disconnect", "abort", "read-error", "mix", "any-order"]
 
 
-class _Part(Strict):
+class _Permitted(Strict):
     database: Name = "db1"
     listening: _Channels = ()
     notify: _Channels = ()
@@ -140,18 +140,22 @@ class _Part(Strict):
         return self
 
     def given(self) -> dict[str, Any]:
-        values = {key: getattr(self, key) for key in Part._fields if key in self.model_fields_set}
+        values = {
+            key: getattr(self, key) for key in Permitted._fields if key in self.model_fields_set
+        }
         return {
             k: tuple(dict.fromkeys(v)) if isinstance(v, tuple) else v for k, v in values.items()
         }
 
 
-class _Group(_Part):
+class _Group(_Permitted):
     count: Annotated[Any, BeforeValidator(_count)] = None
-    each: list[_Part] = Field(default_factory=list)
+    each: list[_Permitted] = Field(default_factory=list)
 
-    def parts(self) -> tuple[Part, ...]:
-        return tuple(Part(**self.given() | each.given()) for each in self.each or [_Part()])
+    def parts(self) -> tuple[Permitted, ...]:
+        return tuple(
+            Permitted(**self.given() | each.given()) for each in self.each or [_Permitted()]
+        )
 
     @model_validator(mode="after")
     def _can_happen(self) -> Self:
@@ -270,6 +274,6 @@ def situation(name: str) -> Situation:
 
 
 def backends(model: core.Model) -> list[trace.Backend]:
-    """The cast, as a trace lists it."""
-    roles = model.situation.cast(model.bounds)
-    return [{"name": r.name, "database": r.database, "channels": [*r.channels]} for r in roles]
+    """The backends, as a trace lists them."""
+    sessions = model.situation.sessions(model.bounds)
+    return [{"name": r.name, "database": r.database, "channels": [*r.channels]} for r in sessions]

@@ -10,7 +10,7 @@ from sim.core.machine import Move
 from sim.core.mechanism import Model, Spec
 from sim.notify.checking import reduction
 from sim.notify.checking.binding import bind
-from sim.notify.checking.sessions import Role, plain
+from sim.notify.checking.sessions import Session, plain
 from sim.notify.machine import steps
 from sim.notify.machine.state import Geometry
 from sim.notify.traces import moves
@@ -24,15 +24,15 @@ _PLAIN = (
     "PROPERTIES NoTruncatedRead OnlyCommitted NoTailPin QueueRecovers",
     "  Refinement EventuallyDelivered TailCatchesUp",
 )
-_CAST = ("Backend", "ProcNumber", "Database", "FirstChannels")
+_PER_BACKEND = ("Backend", "ProcNumber", "Database", "FirstChannels")
 
 
 def geometry_constants(geometry: Geometry) -> list[str]:
     return [f"{camel(each.name)} = {getattr(geometry, each.name)}" for each in fields(geometry)]
 
 
-def cast_constants(prefix: str) -> list[str]:
-    return [f"{name} <- {prefix}{name}" for name in _CAST]
+def backend_constants(prefix: str) -> list[str]:
+    return [f"{name} <- {prefix}{name}" for name in _PER_BACKEND]
 
 
 def config(constants: Sequence[str], *lines: str) -> str:
@@ -40,23 +40,23 @@ def config(constants: Sequence[str], *lines: str) -> str:
 
 
 def spec(model: Model) -> Spec | None:
-    bounds, roles = model.bounds, model.situation.cast(model.bounds)
+    bounds, sessions = model.bounds, model.situation.sessions(model.bounds)
     # The spec keeps no order of a transaction's statements.
-    if any("any-order" in each.may for each in roles) or not (binding := bind(model.protocol)):
+    if any("any-order" in each.may for each in sessions) or not (binding := bind(model.protocol)):
         return None
     reduced = reduction.reduced_sessions(model)
-    cast = ",\n  ".join(literal(_record(each, each.name in reduced)) for each in roles)
+    listed = ",\n  ".join(literal(_record(each, each.name in reduced)) for each in sessions)
     sizes = {name: getattr(bounds, name) for name in ("entries", "commands", "overlap")}
-    names = [name for each in roles for name in (each.name, *each.named_channels)]
+    names = [name for each in sessions for name in (each.name, *each.named_channels)]
     return Spec(
-        extends=("Survey", *binding.modules),
-        definitions=f"Sessions == <<\n  {cast}>>\nMCCast == Sessions\n",
+        extends=("Verdicts", *binding.modules),
+        definitions=f"Listed == <<\n  {listed}>>\nMCSessions == Listed\n",
         constants=[
-            *constants(sizes | {"reads_fail": any("read-error" in each.may for each in roles)}),
+            *constants(sizes | {"reads_fail": any("read-error" in each.may for each in sessions)}),
             *geometry_constants(bounds.geometry()),
             *binding.constants,
-            *cast_constants("MC"),
-            "Cast <- MCCast",
+            *backend_constants("MC"),
+            "Sessions <- MCSessions",
         ],
         library=binding.library,
         move=partial(_move_into, {plain(name): name for name in names}),
@@ -65,21 +65,21 @@ def spec(model: Model) -> Spec | None:
     )
 
 
-def _record(role: Role, reduced: bool) -> dict[str, object]:
+def _record(session: Session, reduced: bool) -> dict[str, object]:
     def channels(names: Sequence[str]) -> frozenset[str]:
         return frozenset(map(plain, names))
 
     return {
-        "name": plain(role.name),
-        "database": plain(role.database),
-        "channels": channels(role.channels),
+        "name": plain(session.name),
+        "database": plain(session.database),
+        "channels": channels(session.channels),
         "batches": {
             tuple(Record(channel=plain(channel), size=size) for channel, size in batch)
-            for batch in role.batches
+            for batch in session.batches
         },
-        "changes": {tuple(map(channels, change[:2])) for change in role.changes},
-        "may": set(role.may),
-        "kind": role.kind,
+        "changes": {tuple(map(channels, change[:2])) for change in session.changes},
+        "may": set(session.may),
+        "kind": session.kind,
         "reduced": reduced,
     }
 

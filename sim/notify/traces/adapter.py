@@ -27,7 +27,7 @@ _QUEUE_STEPS = frozenset({
 
 
 @dataclass(frozen=True)
-class Cast:
+class Setup:
     """In place of bounds, for a run or a saved trace: the queue's sizes and who is connected."""
 
     geometry: Geometry
@@ -38,7 +38,7 @@ class Cast:
         return dict(self.bounds)
 
 
-class Stage(core.Machine):
+class Adapter(core.Machine):
     """Moves by name on the queue's own machine, `queue`, and their narration."""
 
     SOURCE = steps.SOURCE
@@ -46,11 +46,11 @@ class Stage(core.Machine):
     STARTS = frozenset({steps.PRE_COMMIT, steps.WAKE, steps.BEGIN})
     REVISION = 2  # in 1, Abort was one step, and any read could fail
 
-    def __init__(self, model: Model, cast: Cast | None = None) -> None:
+    def __init__(self, model: Model, setup: Setup | None = None) -> None:
         self.model = model
-        cast = cast or model.bounds
-        self.first = [each.copy() for each in cast.backends]
-        self.adopt(Machine(model.protocol, cast.geometry))
+        setup = setup or model.bounds
+        self.first = [each.copy() for each in setup.backends]
+        self.adopt(Machine(model.protocol, setup.geometry))
         moves.populate(self.queue, self.first)
 
     def adopt(self, queue: Machine) -> None:
@@ -81,10 +81,12 @@ class Stage(core.Machine):
             b = queue.backends.get(backend)
             return moves.next_move(queue, b) if b else None
         ends = (Move(b.name, steps.END) for b in queue.backends.values() if b.in_transaction)
-        return next(iter(Stage.enabled(self)), None) or next(filter(self.allows, ends), None)
+        return next(iter(Adapter.enabled(self)), None) or next(filter(self.allows, ends), None)
 
     def state(self) -> dict[str, Any]:
-        raise NotImplementedError("only a World keeps the history that the spec's variables need")
+        raise NotImplementedError(
+            "only a BoundedModel keeps the history that the spec's variables need"
+        )
 
     def lighter(self, move: Move) -> Iterator[Move]:
         if move.step == steps.PRE_COMMIT and not move.arg.actions:
@@ -128,8 +130,8 @@ class Stage(core.Machine):
         return outcome, told
 
     def header(self, acted: Sequence[str], complete: bool) -> Setting:
-        cast = [each for each in self.first if complete or each["name"] in acted]
-        return {"geometry": self.queue.geometry.as_json(), "backends": cast}
+        setup = [each for each in self.first if complete or each["name"] in acted]
+        return {"geometry": self.queue.geometry.as_json(), "backends": setup}
 
     def concerns(self, move: Move, victim: str) -> Literal["victim", "all"] | None:
         if victim in (move.backend, move.arg):

@@ -17,20 +17,20 @@ from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Backend, Geometry, Transaction
 from sim.notify.protocols.protocol import Protocol
 from sim.notify.traces import moves
-from sim.notify.traces.adapter import Cast, Stage
+from sim.notify.traces.adapter import Adapter, Setup
 from sim.scenario.settings import DEFAULT_DATABASE
 
 Drive = Callable[[Machine], object]
 
 
 class _Watched(Machine):
-    """Passes each call through a stage's watcher, as the move that it is."""
+    """Passes each call through an adapter's watcher, as the move that it is."""
 
-    def __init__(self, stage: Stage) -> None:
-        super().__init__(stage.model.protocol, stage.queue.geometry)
-        self._stage = stage
+    def __init__(self, adapter: Adapter) -> None:
+        super().__init__(adapter.model.protocol, adapter.queue.geometry)
+        self._adapter = adapter
         self._inside = False
-        stage.adopt(self)
+        adapter.adopt(self)
         for step, method in moves.PLAIN.items():
             if method != "fire":
                 setattr(self, method, partial(self._plain, step, getattr(self, method)))
@@ -38,10 +38,10 @@ class _Watched(Machine):
     def _move(self, move: Move | None, call: Callable[..., Any], *arguments: Any) -> Any:
         if self._inside or move is None:  # a part of another move, or one to be refused
             return call(*arguments)
-        assert self._stage.watcher
+        assert self._adapter.watcher
         self._inside = True
         try:
-            return self._stage.watcher(move, lambda: call(*arguments))
+            return self._adapter.watcher(move, lambda: call(*arguments))
         finally:
             self._inside = False
 
@@ -49,7 +49,7 @@ class _Watched(Machine):
         self._move(Move(backend.name, step), call, backend)
 
     def connect(self, name: str, database: str = DEFAULT_DATABASE) -> Backend:
-        self._stage.first.append({"name": name, "database": database, "channels": []})
+        self._adapter.first.append({"name": name, "database": database, "channels": []})
         return super().connect(name, database)
 
     def step(self, backend: Backend) -> Any:
@@ -71,13 +71,13 @@ class _Watched(Machine):
 
 
 def _free(protocol: Protocol, geometry: Geometry) -> Model:
-    return Model(named("notify"), protocol, Cast(geometry))
+    return Model(named("notify"), protocol, Setup(geometry))
 
 
 def recorded(drive: Drive, protocol: Protocol, geometry: Geometry) -> Trace:
     """A whole run, with every step narrated."""
     kept = recorder.Recorder(_free(protocol, geometry))
-    assert isinstance(kept.machine, Stage)
+    assert isinstance(kept.machine, Adapter)
     drive(_Watched(kept.machine))
     return kept.trace()
 
@@ -86,6 +86,6 @@ def explain(drive: Drive, machine: Machine) -> list[Violated]:
     """The violations that `drive(machine)` ran into, each with the steps that led to it."""
     return recorder.explain(
         _free(machine.protocol, machine.geometry),
-        lambda stage: drive(_Watched(stage)),
+        lambda adapter: drive(_Watched(adapter)),
         machine.monitor.violations.values(),
     )

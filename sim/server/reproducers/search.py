@@ -17,7 +17,7 @@ from typing import NamedTuple, cast
 from sim.core.machine import Move
 from sim.core.mechanism import Model
 from sim.core.trace import Backend, Step, Symptom, Trace
-from sim.notify.checking.bounded import World
+from sim.notify.checking.bounded import BoundedModel
 from sim.notify.checking.situations import SITUATIONS, backends
 from sim.notify.machine import steps
 from sim.notify.mechanism import NOTIFY
@@ -129,7 +129,7 @@ def _violating(model: Model, name: str) -> Iterator[list[Move]]:
     for _ in range(_MOST_SCRIPTS):
         if not frontier:
             return
-        statements, machine = frontier.popleft(), World(model)
+        statements, machine = frontier.popleft(), BoundedModel(model)
         for each in statements:
             machine.make(each)
             machine.queue.settle()
@@ -144,7 +144,8 @@ def _violating(model: Model, name: str) -> Iterator[list[Move]]:
 def _scaled(statement: Move, pages: int) -> Step:
     """Each of the model's notifications becomes that many whole pages, or one short one."""
     move = cast(
-        Step, {"backend": statement.backend, "step": statement.step, **World.encode(statement)}
+        Step,
+        {"backend": statement.backend, "step": statement.step, **BoundedModel.encode(statement)},
     )
     halves = [[channel, PAGE // 2] for channel, _ in move.get("notify", ())]
     return (

@@ -16,7 +16,7 @@ from sim.notify.machine.state import QUEUE_FULL, Entry, Transaction
 from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.protocol import Protocol
 from sim.notify.traces import moves
-from sim.notify.traces.adapter import Cast, Stage
+from sim.notify.traces.adapter import Adapter, Setup
 from sim.server.properties import CONFORMANCE
 from sim.server.stepping import points, sql
 from sim.server.stepping.run import Run
@@ -29,8 +29,8 @@ class Reference:
 
     def __init__(self, protocol: Protocol, schedule: Schedule) -> None:
         geometry = replace(REAL, max_pages=schedule.max_pages)
-        self.stage = Stage(Model(NOTIFY, protocol, Cast(geometry)))
-        self.queue = queue = self.stage.queue
+        self.adapter = Adapter(Model(NOTIFY, protocol, Setup(geometry)))
+        self.queue = queue = self.adapter.queue
         if sizes := sql.padding(0, schedule.start):
             filler = queue.connect("")
             queue.pre_commit(filler, Transaction([Notification("p", "", each) for each in sizes]))
@@ -51,12 +51,12 @@ class Reference:
         self._refusals = Counter[str]()
 
     def next_move(self, name: str) -> Step | None:
-        return self._step(self.stage.next_move(name))
+        return self._step(self.adapter.next_move(name))
 
     def _step(self, move: Move | None) -> Step | None:
         if move is None:
             return None
-        return cast(Step, {"backend": move.backend, "step": move.step, **self.stage.encode(move)})
+        return cast(Step, {"backend": move.backend, "step": move.step, **self.adapter.encode(move)})
 
     def where(self, name: str) -> str:
         """The backend's next step, even if it would have to wait there."""
@@ -64,7 +64,7 @@ class Reference:
         return (self.queue.next_step(backend) or backend.pc) if backend else steps.GONE
 
     def allows(self, move: Step) -> bool:
-        return self.stage.allows(self.stage.decode(move))
+        return self.adapter.allows(self.adapter.decode(move))
 
     def make(self, move: Step) -> None:
         name = move["backend"]
@@ -72,7 +72,7 @@ class Reference:
             self._sending[name] = [next(self._counter) for _ in move.get("notify", ())]
             for _ in move.get("undone", {}).get("notify", ()):
                 next(self._counter)
-        self.stage.make(self.stage.decode(move))
+        self.adapter.make(self.adapter.decode(move))
         backend = self.queue.backends.get(name)
         if backend and (txn := backend.txn):
             self._numbers.update(zip(txn.entries, self._sending[name], strict=False))
@@ -90,10 +90,10 @@ class Reference:
 
     def unasked(self) -> Step | None:
         """What happens next if clients do no more than end their transactions."""
-        return self._step(self.stage.next_move())
+        return self._step(self.adapter.next_move())
 
     def symptom(self, name: str) -> Symptom | None:
-        if not (violation := self.stage.violations.get(name)):
+        if not (violation := self.adapter.violations.get(name)):
             return None
         victim = violation.backend
         owed = self.queue.backends[victim].owed if victim in self.queue.backends else {}
@@ -126,7 +126,7 @@ def symptom_under(protocol: Protocol, schedule: Schedule, name: str) -> Symptom 
     for move in map(model.own, schedule.moves):
         if move["step"] != points.EXTRA and model.allows(move):
             model.make(move)
-    while name not in model.stage.violations and (rest := model.unasked()):
+    while name not in model.adapter.violations and (rest := model.unasked()):
         model.make(rest)
     return model.symptom(name)
 
@@ -161,10 +161,10 @@ class Lockstep:
     def _compare(self, made: Sequence[Step]) -> None:
         clients = self._run.clients
         # What follows a failed read is the error's handling, which the model makes one step.
-        if CONFORMANCE in clients.reported or "NoTruncatedRead" in self._model.stage.violations:
+        if CONFORMANCE in clients.reported or "NoTruncatedRead" in self._model.adapter.violations:
             return
         found = [said for move in made if (said := self._take(move))]
-        if made and "NoTruncatedRead" not in self._model.stage.violations:
+        if made and "NoTruncatedRead" not in self._model.adapter.violations:
             found = found or differences(self._model.state(), made[-1]["state"]) or self._sessions()
         if found:
             step = f"{made[-1]['backend']}'s {made[-1]['step']}"

@@ -20,7 +20,7 @@ from sim.notify.checking.sessions import ROOMY
 from sim.notify.machine import steps
 from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.machine.state import Geometry
-from sim.notify.traces.adapter import Stage
+from sim.notify.traces.adapter import Adapter
 from sim.server.stepping.reference import Reference
 from sim.server.stepping.schedule import (
     PAGE,
@@ -62,9 +62,9 @@ class _Tiny:
 
 def rescale(saved: Saved) -> Rescaled:
     """The closest to the trace of those that show its violation, or failing any, of all."""
-    stage = saved.model.machine()
-    assert isinstance(stage, Stage)
-    geometry, tiny = stage.queue.geometry, _early(_tiny_moves(stage, saved))
+    adapter = saved.model.machine()
+    assert isinstance(adapter, Adapter)
+    geometry, tiny = adapter.queue.geometry, _early(_tiny_moves(adapter, saved))
     sizes = [size for each in tiny for _, size in each.move.get("notify", ())]
     fills = geometry.max_pages < ROOMY
     max_pages = max(geometry.max_pages, SMALLEST_QUEUE) if fills else REAL.max_pages
@@ -115,18 +115,18 @@ def _choices(geometry: Geometry, max_pages: int) -> tuple[list[float], list[int]
     return scales, [*starts, *(SEGMENT - entries * SMALL for entries in (1, 2, 3))]
 
 
-def _tiny_moves(stage: Stage, saved: Saved) -> list[_Tiny]:
+def _tiny_moves(adapter: Adapter, saved: Saved) -> list[_Tiny]:
     found = []
     for index, move in enumerate(saved.moves):
-        if not stage.allows(move):
+        if not adapter.allows(move):
             cause = f"step {index + 1}, {move.step} by {move.backend}, cannot happen at that point"
             raise InputError(f"damaged trace: {cause}", saved.file)
-        stage.make(move)
-        b = stage.queue.backends.get(move.backend)
+        adapter.make(move)
+        b = adapter.queue.backends.get(move.backend)
         appended = b.txn.appended if b and b.txn and not b.txn.error else None
         step = bare(saved.data["steps"][index])
         cursor = b.cursor if b and b.pc in steps.MID_READ else None
-        found.append(_Tiny(index, step, stage.queue.head, cursor, appended))
+        found.append(_Tiny(index, step, adapter.queue.head, cursor, appended))
     return found
 
 
@@ -161,7 +161,7 @@ class _Attempt:
     def take(self, tiny: Sequence[_Tiny]) -> Rescaled:
         needless = [each.origin for each in tiny if not self._follow(each)]
         model, name = self._model, self._property or ""
-        while name not in model.stage.violations and (move := model.unasked()):
+        while name not in model.adapter.violations and (move := model.unasked()):
             self._make(move, None)
         return Rescaled(replace(self._schedule, moves=self._made), model.symptom(name), needless)
 

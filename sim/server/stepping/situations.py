@@ -8,7 +8,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from sim.base.errors import InputError
-from sim.notify.checking.sessions import ROOMY, Bounds, Part
+from sim.notify.checking.sessions import ROOMY, Bounds, Permitted
 from sim.notify.checking.situations import situation
 
 #: The default situation. Each of its schedules has sessions of its own, drawn at random.
@@ -51,7 +51,7 @@ class Situation:
 
     name: str
     #: For each schedule one of these, which say by name what each session may do.
-    choices: Sequence[Mapping[str, Part]] = ()
+    choices: Sequence[Mapping[str, Permitted]] = ()
     #: The numbers of notifiers and listeners, where the user has chosen them.
     counts: Mapping[str, int] = field(default_factory=dict)
     #: The queue is as small as it can be, and batches are large enough to fill it.
@@ -70,10 +70,10 @@ class Situation:
         choices = [dict(m for group in found.groups for m in group.members(b)) for b in both]
         return cls(found.name, choices, counts, both[0].max_pages < ROOMY)
 
-    def draw(self, random: Random) -> Mapping[str, Part]:
+    def draw(self, random: Random) -> Mapping[str, Permitted]:
         return random.choice(self.choices) if self.choices else self._anybody(random)
 
-    def _anybody(self, random: Random) -> dict[str, Part]:
+    def _anybody(self, random: Random) -> dict[str, Permitted]:
         (odds,) = random.choices(_WEIGHTS, [each.weight for each in _WEIGHTS])
         channels = tuple("abc"[: random.choice(odds.channels)])
         versatile = random.choice(odds.versatile)
@@ -81,12 +81,12 @@ class Situation:
         def some() -> tuple[str, ...]:
             return tuple(sorted({*random.choices(channels, k=random.choice((1, 1, 2)))}))
 
-        def part(database: str, **own: Any) -> Part:
+        def part(database: str, **own: Any) -> Permitted:
             may = [e for e in _FREEDOMS if random.random() < versatile]
             more: dict[str, Any] = {"notify": channels} if random.random() < versatile else {}
             if own.get("listening") and random.random() < max(0.3, versatile):
                 more |= {"listen": channels, "unlisten": channels}
-            return Part(database, may=tuple(may), **more | own)
+            return Permitted(database, may=tuple(may), **more | own)
 
         def group(letter: str, count: int, databases: Sequence[str]) -> list[tuple[str, str]]:
             turns = databases if odds.abroad else ["db1"]
@@ -103,5 +103,5 @@ class Situation:
                 name: part(db, listen=channels, unlisten=channels)
                 for name, db in group("j", newcomers, here)
             },
-            **({MONITOR: Part()} if random.random() < odds.monitored else {}),
+            **({MONITOR: Permitted()} if random.random() < odds.monitored else {}),
         }

@@ -9,7 +9,7 @@ from random import Random
 from typing import NamedTuple
 
 from sim.core.trace import Arguments, Backend, Step
-from sim.notify.checking.sessions import Part
+from sim.notify.checking.sessions import Permitted
 from sim.notify.machine import steps
 from sim.server.stepping.run import Run
 from sim.server.stepping.schedule import PAGE, REAL, SEGMENT, SMALLEST_QUEUE, UNLISTEN_ALL, Schedule
@@ -70,7 +70,7 @@ class _Writer:
     def chance(self, share: float) -> bool:
         return self.random.random() < share
 
-    def program(self, name: str, role: Part, sessions: int) -> list[_Planned]:
+    def program(self, name: str, role: Permitted, sessions: int) -> list[_Planned]:
         random, channels = self.random, set(role.listening)
         changes = bool(role.listen or role.unlisten)
         weights = {
@@ -110,7 +110,7 @@ class _Writer:
             made.pop()  # nothing is owed to a session that has left
         return made
 
-    def transaction(self, name: str, role: Part, channels: set[str], kind: str) -> _Planned:
+    def transaction(self, name: str, role: Permitted, channels: set[str], kind: str) -> _Planned:
         move: Step = {"backend": name, "step": steps.PRE_COMMIT}
         mixed = "mix" in role.may and self.chance(0.3)
         if role.notify and (kind == "notify" or mixed):
@@ -137,7 +137,7 @@ class _Writer:
             move["undone"] = undone
         return _Planned(move, aborts_at)
 
-    def undone(self, role: Part) -> Arguments | None:
+    def undone(self, role: Permitted) -> Arguments | None:
         """Statements that a ROLLBACK, or a rollback to a savepoint, takes back."""
         options = [Arguments(notify=[[each, SMALL]]) for each in role.notify]
         options += [Arguments(listen=[each]) for each in role.listen]

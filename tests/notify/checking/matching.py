@@ -30,7 +30,7 @@ def first_mismatch(trace: Trace, *, time_limit: float = 600) -> int | None:
     if not trace["steps"] or not all("state" in step for step in trace["steps"]):
         raise InputError("only a run recorded whole can be validated")
     names, channels, databases = _aliases("b"), _aliases("c"), _aliases("d")
-    cast = {names[each["name"]]: each for each in trace["backends"]}
+    backends = {names[each["name"]]: each for each in trace["backends"]}
 
     def row(step: Step) -> dict[str, Any]:
         state = step["state"]
@@ -46,10 +46,12 @@ def first_mismatch(trace: Trace, *, time_limit: float = 600) -> int | None:
         }
 
     definitions = {
-        "Backend": set(cast),
-        "ProcNumber": {name: number for number, name in enumerate(cast)},
-        "Database": {name: databases[each["database"]] for name, each in cast.items()},
-        "FirstChannels": {n: {channels[c] for c in each["channels"]} for n, each in cast.items()},
+        "Backend": set(backends),
+        "ProcNumber": {name: number for number, name in enumerate(backends)},
+        "Database": {name: databases[each["database"]] for name, each in backends.items()},
+        "FirstChannels": {
+            n: {channels[c] for c in each["channels"]} for n, each in backends.items()
+        },
     }
     body = "".join(f"Its{name} == {literal(value)}\n" for name, value in definitions.items())
     rows = ",\n".join(literal(row(step)) for step in trace["steps"])
@@ -59,7 +61,7 @@ def first_mismatch(trace: Trace, *, time_limit: float = 600) -> int | None:
     constants = [
         *config.geometry_constants(Geometry(**trace["geometry"])),
         *binding.constants,
-        *config.cast_constants("Its"),
+        *config.backend_constants("Its"),
         "Trace <- ItsTrace",
     ]
     search = run_tlc(

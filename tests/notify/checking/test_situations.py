@@ -8,8 +8,8 @@ import sim
 from sim.core.check import violated
 from sim.notify.checking import reduction
 from sim.notify.mechanism import NOTIFY
+from sim.search.by_tlc import check_by_tlc
 from sim.search.explore import explore
-from sim.search.survey import survey
 from tools.studies import deep_bounds, wrong_rules
 
 SAME = ("states", "properties", "claims", "untested", "reached")
@@ -29,7 +29,7 @@ def rule(name):
     [("direct", "steady", {"entries": 2}), ("pg18", "laggards", {"entries": 2})],
 )
 def test_both_engines_search_the_same_states(protocol, situation, bounds):
-    tlc, machine = (each(model(protocol, situation, **bounds)) for each in (survey, explore))
+    tlc, machine = (each(model(protocol, situation, **bounds)) for each in (check_by_tlc, explore))
     assert {key: tlc[key] for key in SAME} == {key: machine[key] for key in SAME}
 
 
@@ -157,7 +157,7 @@ def test_any_names_stay_text_in_tla(write):
           Ünï code: {listening: 'a"b\', database: "x ==== y"}
         """
     )
-    tlc, machine = (each(model("direct", file)) for each in (survey, explore))
+    tlc, machine = (each(model("direct", file)) for each in (check_by_tlc, explore))
     assert {key: tlc[key] for key in SAME} == {key: machine[key] for key in SAME}
     trace = tlc["counterexamples"]["NoTruncatedRead"]
     assert trace["steps"][-1]["backend"] == "Ünï code"

@@ -11,8 +11,8 @@ from sim.core.manifest import FOLDER
 from sim.notify.mechanism import NOTIFY
 from sim.report.summary import notes
 from sim.search import tla, toolchain
+from sim.search.by_tlc import check_by_tlc, spec_of
 from sim.search.explore import explore
-from sim.search.survey import spec_of, survey
 from sim.search.tlc import read_output, run_tlc
 
 TINY = ("--situation", "steady", "--entries", "1")
@@ -61,7 +61,7 @@ def test_the_survey_agrees_with_the_temporal_formulas(protocol, situation, claim
     search = run_tlc(spec.root(), spec.config(*lines))
     assert [each.kind for each in search.failures] == ["temporal"] * (expected == "violated")
     assert search.failures or search.exhausted
-    assert {survey(model)["claims"][name] for name in claim.split()} == {expected}
+    assert {check_by_tlc(model)["claims"][name] for name in claim.split()} == {expected}
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_the_survey_agrees_with_the_temporal_formulas(protocol, situation, claim
 )
 def test_the_reduction_changes_no_verdict(protocol, bounds):
     model = NOTIFY.model(sim.protocol(protocol), "aborts", {"entries": 2, **bounds})
-    reduced, full = survey(model), survey(replace(model, reduced=False))
+    reduced, full = check_by_tlc(model), check_by_tlc(replace(model, reduced=False))
     assert reduced["states"] < full["states"]
     assert verdicts(reduced) == verdicts(full)
     assert "violated" in verdicts(full).values()
@@ -83,7 +83,7 @@ def test_the_reduction_changes_no_verdict(protocol, bounds):
 @pytest.mark.parametrize("protocol", ["pg19", pytest.param("alt1-v19", marks=pytest.mark.long)])
 def test_several_workers_find_what_one_does(protocol):
     model = NOTIFY.model(sim.protocol(protocol), "joining", {"entries": 3, "notifiers": 1})
-    several, one = survey(model, workers=2), explore(model)
+    several, one = check_by_tlc(model, workers=2), explore(model)
     for key in ("states", "properties", "claims", "untested", "reached"):
         assert several[key] == one[key]
     assert several["termination_bounds"]["entries"] < 3

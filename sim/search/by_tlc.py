@@ -78,7 +78,7 @@ def _is_raised(model: Model) -> bool:
     return any(getattr(model.bounds, name) > value for name, value in given.items())
 
 
-def survey(
+def check_by_tlc(
     model: Model,
     *,
     time_limit: float | None = None,

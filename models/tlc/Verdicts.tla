@@ -1,4 +1,4 @@
-------------------------------- MODULE Survey -------------------------------
+------------------------------- MODULE Verdicts -----------------------------
 (***************************************************************************)
 (* A verdict on every property from one search; `python -m sim check' runs *)
 (* it.  Much of a search's time is spent here, so each test is made only   *)
