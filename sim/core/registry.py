@@ -60,9 +60,12 @@ def derive(base: str | Design, /, **changes: Any) -> Any:
     name = changes.pop("name", None)
     if name is not None and not PLAIN_NAME.fullmatch(name := str(name)):
         raise InputError(f"protocol name {name!r} may have only letters, digits and _.+-")
-    if name is not None and any(each.name.lower() == name.lower() for each in protocols()):
+    origin = resolve(base)
+    # A scenario may well have called its own variant what a later release calls one of ours.
+    real = (each for each in protocols(owner(origin)) if each.evidence != "model only")
+    if name is not None and any(each.name.lower() == name.lower() for each in real):
         raise InputError(f"protocol name {name!r} is taken")
-    return derived(resolve(base), changes, name)
+    return derived(origin, changes, name)
 
 
 def as_named(design: Design) -> bool:

@@ -75,6 +75,7 @@ class Safety:
         name = entrant(runs[0])
         # A protocol changed in Python may keep its name, but not its evidence.
         same = runs[0].get("evidence") in (None, self._evidence.get(name))
+        same = same and runs[0].get("spec", name) == name
         checks = self.known.get(name, []) if same else []
         before = self.known.get(self.baseline, [])
         theirs, ours = _failures(before), _failures(checks)

@@ -84,7 +84,7 @@ class Stalls(Walk):
             way = self._ways[min(random.choices(some, k=8), key=self._staleness)]
             return self._played(way._replace(turns=way.turns + _seeds(random, 1, 4)))
         if self._short:
-            return self._played(Schedule(random.getrandbits(64), _seeds(random, 1, 6), small=True))
+            return self._played(Schedule(random.getrandbits(64), _seeds(random, 3, 9), small=True))
         bounds = self.model.bounds
         turns = _seeds(random, 3, 3 + bounds.entries + bounds.commands)
         small = self.model.situation.exhaustive and random.random() < _SMALL
@@ -96,8 +96,15 @@ class Stalls(Walk):
 
     def short_runs(self, random: Random) -> Iterator[Played]:
         """Deleting from a long run seldom gives the shortest, as page numbers then shift."""
-        walk = Stalls(self.model, short=True)
-        return (walk.play(random) for _ in range(1000))
+        # With few notifications to spend, a run that fails is a short one.
+        model, least = self.model, self.model.situation.bounds
+        for more in range(1, 5):
+            fewer = {
+                name: min(getattr(model.bounds, name), least.get(name, 0) + more // 2)
+                for name in ("entries", "commands")
+            }
+            walk = Stalls(replace(model, bounds=replace(model.bounds, **fewer)), short=True)
+            yield from (walk.play(random) for _ in range(300))
 
     def _played(self, schedule: Schedule) -> Played:
         """Take the turns, then stop the traffic and drain."""
