@@ -7,20 +7,21 @@ which locks it needs and which faults can strike it.
 from __future__ import annotations
 
 from collections import deque
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from sim.engine.kernel import SLEEP, Work
 from sim.engine.locks import SpinLock
 from sim.notify.machine import locks, steps
 from sim.notify.machine.session import Session
 from sim.notify.machine.steps import GONE, IDLE, SEND_SIGNAL, WAKE
-from sim.notify.timed.sockets import REPLY_BYTES, SEND_BUFFER, Message
+from sim.notify.timed.sockets import REPLY_BYTES, SEND_BUFFER, Message, Socket
 from sim.notify.timed.step_costs import SHORT_READ, StepCosts
 from sim.sql import Statement
 
 if TYPE_CHECKING:
-    from sim.notify.timed.client import Client
-    from sim.notify.timed.simulation import Simulation
+    from sim.notify.timed.batches import Withheld
+    from sim.notify.timed.schema import BackendStall
+    from sim.notify.timed.server import Server
 
 #: With more targets than this, a lone notifier is taken never to wait for one's signal lock.
 _MANY_TARGETS = 64
@@ -34,7 +35,24 @@ class _Exit(Exception):
     """proc_exit: the backend leaves whatever it was doing."""
 
 
-class TimedBackend:
+class Frontend(Protocol):
+    """What a backend needs of its client."""
+
+    database: str
+    socket: Socket
+    withheld: Withheld | None
+    stalls: dict[str, list[BackendStall]]
+
+    def luck(self) -> float: ...
+    def jitter(self) -> float: ...
+    def tag(self) -> int: ...
+    def arrive(self, sender: TimedBackend[Any], messages: list[Message], size: int) -> int: ...
+
+
+C = TypeVar("C", bound=Frontend)
+
+
+class TimedBackend(Generic[C]):
     __slots__ = (
         "alarm",
         "backend",
@@ -54,8 +72,8 @@ class TimedBackend:
         "step_costs",
     )  # fmt: skip
 
-    def __init__(self, simulation: Simulation, client: Client, name: str) -> None:
-        self.simulation: Simulation = simulation
+    def __init__(self, simulation: Server[TimedBackend[C], C], client: C, name: str) -> None:
+        self.simulation: Server[TimedBackend[C], C] = simulation
         self.client = client
         self.backend = simulation.machine.connect(name, client.database)
         settings = simulation.scenario.settings
@@ -109,7 +127,7 @@ class TimedBackend:
     def _main(self) -> Work:
         """PostgresMain."""
         simulation, b, process = self.simulation, self.backend, self.process
-        shortcuts = not self.client.group.stalls
+        shortcuts = not self.client.stalls
         fast_path = self._fast_path if shortcuts else None
         try:
             while not self.ending:
@@ -148,7 +166,7 @@ class TimedBackend:
 
     def _read(self, handler: int = 0) -> Work:
         """ProcessIncomingNotify, a step at a time. A busy backend has paid for its signals."""
-        if self.client.group.stalls:
+        if self.client.stalls:
             yield from self._stall(WAKE)
         yield self._step(WAKE) + handler
         yield from self._steps()
@@ -228,7 +246,7 @@ class TimedBackend:
             if step is SEND_SIGNAL:
                 yield from self._signal()
                 continue
-            if self.client.group.stalls:
+            if self.client.stalls:
                 yield from self._stall(step)
             fault = self._fault() if simulation.faulty else None
             takes, mode = m.needs(b) if fault is None else locks.Needs()
@@ -299,7 +317,7 @@ class TimedBackend:
         )
         turn, call = simulation.fixed_cost[SEND_SIGNAL], round(costs.signal)
         handler, targets = simulation.handler, b.targets
-        stalls = SEND_SIGNAL in self.client.group.stalls
+        stalls = SEND_SIGNAL in self.client.stalls
         simulation.writing -= 1
         simulation.signals_begin(len(targets))
         many = len(targets) > _MANY_TARGETS
@@ -343,7 +361,7 @@ class TimedBackend:
         return int(own / pace)
 
     def _stall(self, step: str) -> Work:
-        for stall in self.client.group.stalls.get(step, ()):
+        for stall in self.client.stalls.get(step, ()):
             if not self.simulation.stopped and self.client.luck() < stall.chance:
                 self.simulation.counts["stalls"] += 1
                 yield from self.simulation.kernel.sleep(self.process, stall.length)

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from sim.engine.kernel import SLEEP, Work
 from sim.notify.timed.batches import BATCHER, distinct, statement_for
-from sim.notify.timed.client import Client, ClientGroup
+from sim.notify.timed.client import Client, ClientGroup, ClientServer
 from sim.sql.statement import Notification
-
-if TYPE_CHECKING:
-    from sim.notify.timed.simulation import Simulation
 
 
 class Tagged(str):
@@ -23,7 +19,7 @@ class Tagged(str):
 class Batcher(Client):
     """At each tick it sends, in one transaction, what the others have committed since the last."""
 
-    def __init__(self, simulation: Simulation, group: ClientGroup, database: str) -> None:
+    def __init__(self, simulation: ClientServer, group: ClientGroup, database: str) -> None:
         self.waiting: list[tuple[Notification, int]] = []  # with their tags
         name = f"{BATCHER}[{database}]"
         super().__init__(simulation, group, len(group.clients), simulation.kernel, name, database)

@@ -19,6 +19,7 @@ from sim.notify.machine.steps import GONE
 from sim.notify.timed.arrivals import Arrivals
 from sim.notify.timed.backend import HUNG_UP, TimedBackend
 from sim.notify.timed.batches import Withheld
+from sim.notify.timed.server import DEPTH_BITS, Server
 from sim.notify.timed.sockets import Buffer, Message, Socket
 from sim.notify.timed.thread import Fiber, Thread
 from sim.sql import Disconnect, Program, Sleep, Statement
@@ -27,10 +28,8 @@ from sim.sql import statement as kinds
 if TYPE_CHECKING:
     from sim.notify.machine.state import Entry
     from sim.notify.timed.schema import BackendStall, Group
-    from sim.notify.timed.simulation import Simulation
 
-#: A tag is when the commit was sent, then these bits for the handlers that led to it.
-DEPTH_BITS = 24
+ClientServer = Server[TimedBackend["Client"], "Client"]
 _ROLLBACK = Statement(kinds.ROLLBACK, "ROLLBACK")
 
 
@@ -42,7 +41,7 @@ def tag_of(entry: Entry) -> int:
 class ClientGroup:
     """What the clients of one entry of `sessions` share."""
 
-    def __init__(self, simulation: Simulation, name: str, keys: Group) -> None:
+    def __init__(self, simulation: ClientServer, name: str, keys: Group) -> None:
         self.name = name
         self.keys = keys
         self.database = simulation.scenario.database(name)
@@ -68,7 +67,7 @@ class Client:
 
     def __init__(
         self,
-        simulation: Simulation,
+        simulation: ClientServer,
         group: ClientGroup,
         number: int,
         host: Kernel | Thread,
@@ -78,12 +77,13 @@ class Client:
         self.simulation = simulation
         self.group = group
         self.number = number
+        self.stalls = group.stalls
         self.name = name or group.keys.client_name(group.name, number)
         self.database = database or group.database
         self.variables = group.keys.variables_of(number, simulation.seed)
         self.connections = 1
         self.socket = Socket(group.buffer)
-        self.server: TimedBackend | None = TimedBackend(simulation, self, self.name)
+        self.server: TimedBackend[Client] | None = TimedBackend(simulation, self, self.name)
         #: With a `batcher`, its notifications go there.
         self.withheld = Withheld() if simulation.workload.batcher else None
         self.stalled = False
@@ -145,7 +145,7 @@ class Client:
         if self.server:
             yield from map(tag_of, self.server.backend.owed.values())
 
-    def arrive(self, sender: TimedBackend, messages: list[Message], size: int) -> int:
+    def arrive(self, sender: TimedBackend[Client], messages: list[Message], size: int) -> int:
         """The backend has written to the socket. Returns what the wakeup costs it."""
         if sender is not self.server:
             self.group.counts["missed"] += sum(each is not None for each in messages)
@@ -330,7 +330,7 @@ class Client:
             group.latency["delivery"].add(simulation.clock.now - (tag >> DEPTH_BITS))
             if keys.on_notify:
                 self.heard += 1
-                self.depth = max(self.depth, simulation.handler_triggered(group, tag))
+                self.depth = max(self.depth, simulation.handler_triggered(group.name, tag))
         yield cost
         if keys.read_time:
             yield from simulation.sleep(self.process, keys.read_time)

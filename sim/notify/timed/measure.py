@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from sim.core.run import Queue, Run, Sessions, Utilization
 from sim.engine.stats import Histogram, Series
-from sim.notify.timed.client import DEPTH_BITS, Client, ClientGroup
+from sim.notify.timed.client import Client, ClientGroup
 from sim.notify.timed.growth import growing, queue_outlook
+from sim.notify.timed.server import DEPTH_BITS
 
 if TYPE_CHECKING:
     from sim.notify.timed.simulation import Simulation

@@ -13,7 +13,7 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from sim.engine.kernel import Kernel
-from sim.notify.timed.client import ClientGroup
+from sim.notify.timed.client import ClientGroup, ClientServer
 from sim.notify.timed.replayed import Job, Replayed
 from sim.notify.timed.traffic import events
 from sim.notify.timed.traffic.events import UNKNOWN_CHANNEL, Details, Event
@@ -25,7 +25,6 @@ from sim.sql.statement import Notification, Statement
 
 if TYPE_CHECKING:
     from sim.notify.timed.schema import Traffic
-    from sim.notify.timed.simulation import Simulation
 
 #: The log's clients run on other machines, which are taken to have cores to spare.
 _CLIENT_CORES = 64
@@ -38,7 +37,7 @@ Unfinished = dict[tuple[str, str], dict[Replayed, Job]]
 
 
 class Replay:
-    def __init__(self, simulation: Simulation, keys: Traffic) -> None:
+    def __init__(self, simulation: ClientServer, keys: Traffic) -> None:
         self.simulation = simulation
         self.keys = keys
         self.groups = [ClientGroup(simulation, name, keys) for name in GROUPS]

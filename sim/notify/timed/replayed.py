@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from sim.engine.kernel import SLEEP, Work
-from sim.notify.timed.client import Client, ClientGroup
+from sim.engine.kernel import SLEEP, Kernel, Work
+from sim.notify.timed.client import Client, ClientGroup, ClientServer
 from sim.notify.timed.traffic import events
 from sim.sql import statement as kinds
 from sim.sql.statement import Statement
-
-if TYPE_CHECKING:
-    from sim.notify.timed.replay import Replay
 
 _BEGIN = Statement(kinds.BEGIN, "BEGIN")
 _COMMIT = Statement(kinds.COMMIT, "COMMIT")
@@ -42,10 +39,20 @@ class Job:
     waiting: list[Job] = field(default_factory=list)  # for this one
 
 
+class Dispatcher(Protocol):
+    """What hands out the jobs."""
+
+    simulation: ClientServer
+    host: Kernel
+
+    def finished(self, job: Job) -> None: ...
+    def left(self, client: Replayed) -> None: ...
+
+
 class Replayed(Client):
     comes_back = False
 
-    def __init__(self, replay: Replay, group: ClientGroup, number: int, database: str) -> None:
+    def __init__(self, replay: Dispatcher, group: ClientGroup, number: int, database: str) -> None:
         self.replay = replay
         self.agenda: deque[Job] = deque()
         self.late = 0  # commits on the agenda

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sim.notify.machine import steps
 from sim.notify.machine.steps import READ_PAGE, WAKE
 
 if TYPE_CHECKING:
     from sim.notify.machine.state import Backend
-    from sim.notify.timed.simulation import Simulation
+    from sim.notify.timed.server import Server
 
 _SCANS = frozenset({steps.REGISTER, steps.CHOOSE_TARGETS, steps.ADVANCE_TAIL})
 #: Steps of a read whose cost has no part per item.
@@ -21,7 +21,7 @@ SHORT_READ = 20_000
 class StepCosts:
     __slots__ = ("backend", "per_entry", "sent", "sent_bytes", "simulation")
 
-    def __init__(self, simulation: Simulation, backend: Backend) -> None:
+    def __init__(self, simulation: Server[Any, Any], backend: Backend) -> None:
         self.simulation = simulation
         self.backend = backend
         self.sent = self.sent_bytes = 0  # by the step now running

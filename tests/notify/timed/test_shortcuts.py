@@ -8,7 +8,7 @@ from sim.engine.kernel import Core
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
 from sim.notify.timed import backend, drive
-from sim.notify.timed import simulation as simulation
+from sim.notify.timed import simulation as server
 from sim.notify.timed import step_costs as step_costs
 from sim.notify.timed.fast_path import FastPath
 from sim.notify.traces import record
@@ -70,7 +70,7 @@ def test_the_key_turns_every_shortcut_off(taken):
 
 
 def test_tlc_accepts_a_run_with_shortcuts(taken, monkeypatch):
-    monkeypatch.setattr(simulation, "_FEW_FAST_PATHS", 1)
+    monkeypatch.setattr(server, "_FEW_FAST_PATHS", 1)
     monkeypatch.setattr(backend, "_MANY_TARGETS", 1)
     (scenario,) = load(
         {"sessions": beside(6, transactions=6), "costs": {"timeslice": "10us"}}, protocols=["pg18"]
