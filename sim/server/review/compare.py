@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import zip_longest
 
 from sim.base.errors import NoVerdict
@@ -193,8 +194,9 @@ def explained(
 ) -> tuple[Case, str]:
     """A simpler case that only this build fails, and what the other does in it."""
     with _pair(servers, search) as pair:
-        simpler = pair.trials[side].shrunk(case, lambda best, test: pair.alone(side, best, test))
-        case = pair.confirmed(side, simpler) or case
+        if side == PATCHED or not case.kind.known:  # a known fault has a short test of its own
+            simpler = pair.trials[side].shrunk(case, partial(pair.alone, side))
+            case = pair.confirmed(side, simpler) or case
         trials = pair.trials[other(side)]
         trials.start_afresh(case.test)
         outcome, name = trials.attempt(case.test), f"the {other(side)} build"
