@@ -105,9 +105,10 @@ def coverage(build: Build) -> str:
     return f"On {build['label']}, {share}."
 
 
-def figure(cost: Cost, side: Side) -> str:
+def figure(cost: Cost, side: Side) -> tuple[str, str]:
+    """The median, and the spread if there is any."""
     low, high = map(_short, cost["spread"][side])
-    return _short(cost[side]) + (f" ({low}-{high})" if low != high else "")
+    return _short(cost[side]), f"({low}-{high})" * (low != high)
 
 
 def _short(value: float) -> str:
@@ -123,9 +124,10 @@ def change(cost: Cost) -> str:
 def method(costs: Sequence[Cost]) -> str:
     units = {each["measure"]: each["unit"] for each in costs}
     return (
-        f"Costs, beside {IDLE} idle listeners: the median round, with the least and the most. "
+        f"Measured beside {IDLE} idle listeners: the median round, with the least and the most. "
         '"same" is a difference that is small or may be noise. '
-        + "; ".join(f"{measure}: {unit}" for measure, unit in units.items())
+        + "Units: "
+        + "; ".join(f"{measure} {unit}" for measure, unit in units.items())
         + "."
     )
 
@@ -170,7 +172,10 @@ def _paragraphs(review: Review) -> Iterator[str]:
 
 
 def _cost_table(costs: Sequence[Cost]) -> Iterator[str]:
-    rows = [[f"  {c['measure']}", *(figure(c, side) for side in SIDES), change(c)] for c in costs]
+    rows = [
+        [f"  {c['measure']}", *(" ".join(figure(c, s)).strip() for s in SIDES), change(c)]
+        for c in costs
+    ]
     heading, rule, *lines = grid(["", *SIDES, ""], rows, left={0, 3})
     yield from (heading, rule)
     for workload, own in groupby(zip(costs, lines, strict=True), lambda each: each[0]["workload"]):

@@ -50,7 +50,7 @@ def _costs(costs: Sequence[Cost]) -> Markup:
         rows = [
             [
                 each["measure"],
-                *(tag("td", words.figure(each, side), class_="figure") for side in SIDES),
+                *(_figure(*words.figure(each, side)) for side in SIDES),
                 tag("td", words.change(each), class_=_CLASSES.get(words.change(each))),
             ]
             for each in costs
@@ -59,6 +59,10 @@ def _costs(costs: Sequence[Cost]) -> Markup:
         heading = tag("h3", workload, " ", note(words.description(workload), name="span"))
         parts.append(tag("div", heading, table(["", *SIDES, ""], rows), class_="cost"))
     return join([*parts[:1], tag("div", *parts[1:], class_="charts") if costs else None])
+
+
+def _figure(median: str, spread: str) -> Markup:
+    return tag("td", median, " ", note(spread, name="span"), class_="figure")
 
 
 def _reach(review: Review) -> Markup:

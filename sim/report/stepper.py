@@ -63,7 +63,12 @@ class Cases:
 
 
 def _case(case: Case, drawn: bool, reproducers: Reproducers) -> Iterator[Markup | None]:
-    yield tag("summary", tag("b", case.heading), f" — {case.message}" if case.message else None)
+    known = text.known_fault(case.trace) if case.trace else ""
+    label = tag("span", "known fault", class_="known") if known else None
+    yield tag(
+        "summary", tag("b", case.heading), label, f" — {case.message}" if case.message else None
+    )
+    yield tag("p", known) if known else None
     yield note(case.about)
     if case.trace and case.trace["steps"]:
         yield _stepper(Story(case.trace), case) if drawn else None

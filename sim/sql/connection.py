@@ -9,7 +9,7 @@ from sim.sql import statement as kinds
 from sim.sql.binder import Binder
 from sim.sql.savepoints import Savepoints
 from sim.sql.settings import CHARACTERISTICS, DEFAULTS, TIMEOUTS
-from sim.sql.statement import Assignment, Notification, Statement
+from sim.sql.statement import Activity, Assignment, Notification, Statement
 
 NOT_IN_BLOCK = "25P01"
 IN_FAILED_BLOCK = "25P02"
@@ -91,6 +91,8 @@ class Connection:
         self.failed = False
         self.skipping = False  # the rest of a message in which a statement has failed
         self.raises: str | None = None  # the SQLSTATE that the next statement has run into
+        #: pg_stat_activity, its own row last, as the transaction first read it and keeps it.
+        self.activity: list[Activity] = []
         self._observed = observed
         self._binder = Binder(number, lenient=observed)
         self._defaults = DEFAULTS | dict(defaults) if defaults else DEFAULTS
@@ -313,6 +315,8 @@ class Connection:
         if self.settings is not self._at_start or self.in_block:
             self.settings = self._at_start = _afresh(self._at_start, values)
         self.in_block = self.failed = self._wrote = self._snapshot = False
+        if self.activity:
+            self.activity = []
         self._expires = None
         self._notifies.clear()
         self._actions.clear()

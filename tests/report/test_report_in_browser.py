@@ -11,7 +11,8 @@ from matplotlib.image import imread
 from playwright.sync_api import expect, sync_playwright
 
 import sim
-from sim.core import trace_text
+from sim.api.export import export
+from sim.core import manifest, trace_text
 from sim.notify.mechanism import NOTIFY
 from tests.marks import long_unless
 from tests.paths import ROOT
@@ -157,6 +158,45 @@ def test_the_trace_and_the_command_can_be_copied(show):
         expect(button).to_have_text("Copied")
         assert page.evaluate("navigator.clipboard.readText()") == wanted
     assert "n2: SendSignal" in page.inner_text(".rows")
+
+
+def test_a_known_fault_is_called_so_and_its_reproducer_can_be_copied(show):
+    trace = manifest.known_trace({"protocol": "pg18", "situation": "first-listen"}, "NoLost")
+    found = {"properties": {"NoLost": "violated"}, "counterexamples": {"NoLost": trace}}
+    page = show(html({"checks": [race_check(**found)]}))
+    assert "known fault" in page.inner_text(".case > summary")
+    assert "counterexamples/direct-steady-NoLost.psql" in page.inner_text(".runnable")
+    button = page.get_by_role("button", name="Copy the reproducer").first
+    button.click()
+    expect(button).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == export(trace, ["psql"])["psql"]
+    before = page.evaluate("scrollY")
+    for key in ("ArrowRight", "ArrowLeft"):
+        page.keyboard.press(key)
+    assert (page.evaluate("scrollY"), step(page)) == (before, 1)
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 800), (360, 600), (700, 360)])
+def test_a_stepper_low_in_the_window_keeps_room_for_its_rows(show, width, height):
+    page = show(html({"checks": [race_check()]}), width)
+    page.set_viewport_size({"width": width, "height": height})
+    page.evaluate(
+        f"scrollBy(0, document.querySelector('.stepper').getBoundingClientRect().y - {height - 60})"
+    )
+    for _ in RACE["steps"][1:]:
+        page.evaluate("document.querySelector('[data-move=\"1\"]').click()")
+        assert in_sight(page)
+    assert page.locator(".rows").bounding_box()["height"] >= height / 3
+
+
+def test_printing_shows_every_step_and_splits_none(show):
+    page = show(html({"checks": [race_check()]}))
+    page.keyboard.press("ArrowRight")
+    page.emulate_media(media="print")
+    assert page.locator(".rows").evaluate("rows => rows.scrollHeight <= rows.clientHeight")
+    assert (
+        page.locator(".step").first.evaluate("row => getComputedStyle(row).breakInside") == "avoid"
+    )
 
 
 def test_an_unsafe_design_is_called_so_and_linked_to_its_counterexample(show):

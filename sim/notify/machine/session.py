@@ -85,7 +85,7 @@ class Session:
             self.machine.begin(self.backend)
         statement = self.connection.admit(statement, now)
         if statement.terminates:
-            own = self._activity(statement)
+            own = (self.connection.activity or [self._activity(statement)])[-1]
             if statement.terminates([own], own)[0]:
                 return statement._replace(error=TERMINATED)
         return statement
@@ -94,10 +94,12 @@ class Session:
         """The other sessions that an admitted statement ends."""
         assert statement.terminates
         others = [each for each in sessions if each is not self]
+        if not self.connection.activity:
+            self.connection.activity = [*(s._activity() for s in others), self._activity(statement)]
+        *rows, own = self.connection.activity
         if statement.error == TERMINATED:  # it gets no further than its own row
-            others = [each for each in others if each.backend.number < self.backend.number]
-        rows = [each._activity() for each in others]
-        pids, self.connection.raises = statement.terminates(rows, self._activity(statement))
+            rows = [each for each in rows if each.pid < own.pid]
+        pids, self.connection.raises = statement.terminates(rows, own)
         return [each for each in others if each.backend.number in pids]
 
     def execute(self, statement: Statement) -> None:

@@ -53,9 +53,9 @@ WORKLOADS = (
     Workload("fan-out", "each notification reaches 20 listeners", "NOTIFY fan, '{1}'", readers=20),
 )
 WAKEUPS = Measure("wakeups", "per 1,000 transactions", 1.5, slack=100)
-THROUGHPUT = Measure("throughput", "transactions/s", 1.25)
-LATENCY = Measure("latency", "us, median", 1.25)
-CPU = Measure("cpu", "us of the server's per transaction", 1.25)
+THROUGHPUT = Measure("throughput", "in transactions a second", 1.25)
+LATENCY = Measure("latency", "in microseconds", 1.25)
+CPU = Measure("cpu", "in the server's microseconds per transaction", 1.25)
 #: Every workload gets the least, and more as long as it may turn out to be different.
 _LEAST_ROUNDS, _MOST_ROUNDS = 5, 15
 #: A difference is clear if it shows in each of the first so many rounds, or in all but two of the

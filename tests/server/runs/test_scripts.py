@@ -60,7 +60,7 @@ def test_generated_scripts_agree(cluster):
     bad = campaign.disagreement
     assert not bad, f"{as_yaml(bad.scenario)}\n{side_by_side(bad.server_run, bad.model_run)}"
     assert len(campaign.agreed) == 25
-    assert campaign.seen["deliveries"] > 25 and campaign.seen["needless wakeups"] > 25
+    assert campaign.seen["deliveries"] > 25 and campaign.seen["wakeups"] > 25
 
 
 def test_generated_scripts_catch_a_wrong_model(cluster, write):
@@ -90,6 +90,13 @@ def test_what_ends_a_transaction_or_a_session(cluster):
     run = assert_agrees(scenario, cluster)
     assert run["ended"] == [[4, "l", "57P01"], [5, "k", "25P03"]]
     assert run["errors"] == [[3, "57014"], [7, "57P01"], [9, "25006"]]
+
+
+def test_a_transaction_reads_pg_stat_activity_once(cluster):
+    kill = "n: SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query = 'LISTEN c'"
+    again = ("l: LISTEN c", "l: LISTEN c")
+    run = assert_agrees(script(again[0], "n: BEGIN", kill, *again, kill, "n: END", kill), cluster)
+    assert run["ended"] == [[2, "l", "57P01"], [7, "l", "57P01"]]
 
 
 def test_differences_are_marked(cluster):
