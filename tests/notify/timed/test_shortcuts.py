@@ -7,9 +7,7 @@ import pytest
 from sim.engine.kernel import Core
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
-from sim.notify.timed import backend, drive
-from sim.notify.timed import simulation as server
-from sim.notify.timed import step_costs as step_costs
+from sim.notify.timed import backend, drive, server, step_costs
 from sim.notify.timed.fast_path import FastPath
 from sim.notify.traces import record
 from sim.scenario import load
