@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from sim.api.readings import figure_ranges, other_readings
 from sim.api.result import JOURNAL, Result
@@ -195,7 +195,7 @@ def _on_server(plan: Plan, bin_dir: Path, tick: Callable[[], None]) -> list[Run]
     with Cluster(bin_dir) as cluster:
         for point in plan.points:
             labels: Run = {"seed": point.seed, "parameters": point.parameters}
-            runs.append(cast(Run, run_on_server(point, cluster)) | labels)
+            runs.append(run_on_server(point, cluster) | labels)
             tick()
     return runs
 

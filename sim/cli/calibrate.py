@@ -8,7 +8,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import TypedDict
 
 from sim.base.errors import InputError
 from sim.base.files import write_atomically
@@ -26,6 +26,14 @@ example:
 
 The cluster lives in TMPDIR, so that is the disk whose WAL flush is measured."""
 _HEADER = "# Made by `notifysim calibrate`. Use it with `profile: THIS_FILE` in a scenario.\n"
+
+
+class _Row(TypedDict):
+    workload: str
+    use: str
+    measured: list[float]
+    simulated: float
+    error: float
 
 
 def main(argv: list[str]) -> int:
@@ -65,7 +73,7 @@ def main(argv: list[str]) -> int:
     with progress(len(stages), "fitting") as tick:
         profile = fit_profile(profile, stages, rates, build.protocol, tick)
 
-    rows: list[dict[str, Any]] = []
+    rows: list[_Row] = []
     for probe in every:
         simulated = predict(probe, profile, build.protocol, rates[probe])
         rows.append(
@@ -101,7 +109,7 @@ def _destination(given: str | None) -> Path:
     return out
 
 
-def _table(rows: list[dict[str, Any]]) -> str:
+def _table(rows: list[_Row]) -> str:
     cells = [
         [
             row["workload"],

@@ -153,6 +153,10 @@ class Run(Labels, total=False):
     profile: UsedProfile
     # Of a model beside a real server.
     differences: list[Values]
+    # Of a real server.
+    checked: list[str]  # the properties
+    replaced: list[str]  # the statements that stand-ins ran for
+    client_busy: float
 
 
 class Inputs(TypedDict, total=False):

@@ -8,10 +8,9 @@ percent, so they take any width while their text keeps its size.
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from sim.core.trace import Step, Trace
+from sim.core.trace import Frame, Step, Trace
 from sim.report.markup import Markup, clipped, join, tag
 
 INK, GREY, FAINT, READER, FAULT = "#1a1a1a", "#565d66", "#b3b9c2", "#0072b2", "#a84200"
@@ -69,7 +68,7 @@ class Queue:
         names = {name: None for state in self.states for name in state["slots"]}
         self.listeners = list(names)[:_MOST_SLOTS]
         #: Where steps are left out, only the actor is known to be in the middle of a read.
-        self.slots: list[dict[str, Any]] = []
+        self.slots: list[Frame] = []
         for step in steps:
             before, actor = self.slots[-1] if self.slots and whole else {}, step["backend"]
             reads = {name: slot[_READ] for name, slot in before.items()}
@@ -200,11 +199,11 @@ def _positions(step: Step, page_size: int) -> Iterator[int]:
         yield from (end for pair in _ranges(slot) for end in pair)
 
 
-def _marks(slot: Mapping[str, Any]) -> dict[str, int]:
+def _marks(slot: Frame) -> dict[str, int]:
     return {key: value for key, value in slot.items() if type(value) is int}
 
 
-def _ranges(slot: Mapping[str, Any]) -> list[list[int]]:
+def _ranges(slot: Frame) -> list[list[int]]:
     return [pair for value in slot.values() if isinstance(value, list) for pair in value]
 
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TextIO
+from typing import TYPE_CHECKING, Any, Self, TextIO, TypedDict
 
 from sim.base.errors import InputError, NoVerdict
 from sim.server.build import Build, environment
@@ -40,6 +40,12 @@ read -r pid < "$1/data/postmaster.pid" && kill -QUIT "${pid#-}"
 sleep 1
 rm -rf "$1"
 """
+
+
+class _User(TypedDict, total=False):
+    user: int
+    group: int
+    extra_groups: list[int]
 
 
 class Cluster:
@@ -345,7 +351,7 @@ class Cluster:
         return "".join(f"\n  {line[:200]}" for line in chosen[-4:])
 
 
-def _unprivileged_user() -> dict[str, Any]:
+def _unprivileged_user() -> _User:
     """Popen's arguments to run as nobody if we are root. Not as postgres, who owns clusters."""
     if os.geteuid() != 0:
         return {}

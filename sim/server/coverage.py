@@ -65,7 +65,7 @@ def read(counters: Path, folder: Path) -> Lines:
             source = dict(enumerate(path.read_text(errors="replace").split("\n"), 1))
         for each in file["lines"]:
             number, function = each["line_number"], each.get("function_name", "")
-            line = Line(function, source.get(number, "").strip(), each["count"] > 0)
+            line = Line(function, " ".join(source.get(number, "").split()), each["count"] > 0)
             if line.ran or number not in lines:  # an inlined one is listed several times
                 lines[number] = line
     return lines

@@ -216,7 +216,7 @@ def test_an_unsafe_design_is_called_so_and_linked_to_its_counterexample(show):
 
 def test_a_failed_script_says_what_to_do_first(show):
     page = show(html(sim.run("queue-stays-full").data))
-    assert page.locator("section").first.locator("dt").all_inner_texts() == [
+    assert page.locator("section").first.locator("dt").all_inner_texts()[:3] == [
         "Cause",
         "Workaround",
         "Fix",

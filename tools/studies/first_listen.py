@@ -8,7 +8,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sim.api.export import export
 from sim.base.files import write_atomically
@@ -73,7 +73,7 @@ def _monitor(cluster: Cluster, per_second: int, running: Callable[[], bool]) -> 
         time.sleep(1 / per_second)
 
 
-def measure(cluster: Cluster, load: Load, seconds: int) -> dict[str, Any]:
+def measure(cluster: Cluster, load: Load, seconds: int) -> dict[str, int]:
     cluster.start()
     cluster.prepare()
     cluster.connect(superuser=True).execute(_TABLE)

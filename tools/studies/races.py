@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from sim.api.searching import run_jobs
 from sim.base.files import read_json, write_atomically
+from sim.core.trace import Backend, Step
 from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.protocol import Protocol
 from sim.search.explore import explore
@@ -23,7 +24,14 @@ _AT_ONCE = (
 )  # fmt: skip
 
 
-def _race(protocol: Protocol, situation: str, name: str) -> dict[str, Any] | None:
+class _Race(TypedDict):
+    rules: list[str]
+    backends: list[Backend]
+    start: int
+    moves: list[Step]
+
+
+def _race(protocol: Protocol, situation: str, name: str) -> _Race | None:
     exhaustive = NOTIFY.situations[situation].exhaustive
     model = NOTIFY.model(protocol, situation, {})
     check = explore(model, enough=name.__eq__) if exhaustive else hunt(model, enough=name.__eq__)
@@ -33,7 +41,7 @@ def _race(protocol: Protocol, situation: str, name: str) -> dict[str, Any] | Non
     moves = [bare(each) for each in schedule.moves if not unseen(each)]
     used = {name for each in moves for name in (each["backend"], each.get("target"))}
     backends = [each for each in schedule.backends if each["name"] in used or each["channels"]]
-    return {"backends": backends, "start": schedule.start, "moves": moves}
+    return {"rules": [], "backends": backends, "start": schedule.start, "moves": moves}
 
 
 def run(folder: Path) -> bool:
@@ -44,10 +52,10 @@ def run(folder: Path) -> bool:
         found = caught.get(protocol.name, {})
         if name := next((n for n in found.get("regressions", ()) if n in _AT_ONCE), None):
             work[protocol.name] = partial(_race, protocol, found["situation"], name)
-    rows: dict[str, dict[str, Any]] = {}
+    rows: dict[str, _Race] = {}
     for rule, race in zip(work, run_jobs("races", [*work.values()], progress=True), strict=True):
         if race:
-            rows.setdefault(json.dumps(race), {"rules": [], **race})["rules"].append(rule)
+            rows.setdefault(json.dumps(race), race)["rules"].append(rule)
     lines = ",\n".join(json.dumps(row, separators=(",", ":")) for row in rows.values())
     write_atomically(races.FILE, f'{{"format": 1, "rows": [\n{lines}\n]}}\n')
     return bool(rows)

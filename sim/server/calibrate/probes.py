@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
+from sim.core.run import Run, Values
 from sim.notify.timed.fit import COMMIT, LISTENS, STATEMENT, WAKEUP, Knob
 
 _INSERT = "INSERT INTO stand_in DEFAULT VALUES;"
@@ -35,8 +35,8 @@ class Probe:
     #: Transactions to simulate, chosen so that each probe takes about as long.
     length: int = 200
 
-    def scenario(self) -> dict[str, Any]:
-        sessions: dict[str, Any] = {
+    def scenario(self) -> Values:
+        sessions: Values = {
             "idle": {"count": self.idle, "setup": "LISTEN idle_:client_id"},
             "readers": {"count": self.readers, "setup": "LISTEN c"},
             "clients": {"count": self.clients, "loop": self.loop},
@@ -56,7 +56,7 @@ class Probe:
     def database(self) -> str:
         return "elsewhere" if self.elsewhere else "postgres"
 
-    def rate(self, run: Mapping[str, Any]) -> float:
+    def rate(self, run: Run) -> float:
         totals = run["totals"]
         return float(
             totals["deliveries_per_s"] / 2 if self.ping_pong else totals["transactions_per_s"]

@@ -7,7 +7,6 @@ from shlex import quote
 from sim.core.trace import Sign
 from sim.server.reproducers import shell
 from sim.server.scripts.script import FREEZE, PREPARE, QUIT, Script
-from sim.server.stepping.schedule import REAL
 
 #: Prints a session's notifications, each as `Note.in_psql`.
 _HEARD = (
@@ -25,9 +24,7 @@ def script(title: str, message: str, failing: Script, sign: Sign) -> str | None:
         return None
     if not sign["text"].isprintable():
         return None
-    settings = {}
-    if failing.max_pages != REAL.max_pages:
-        settings["max_notify_queue_pages"] = failing.max_pages
+    settings = failing.queue_settings
     if any(line.sql == PREPARE for line in failing.lines):
         settings["max_prepared_transactions"] = 1
     if failing.reconnects:  # for the same reuse of ProcNumbers, beside the file's own connection

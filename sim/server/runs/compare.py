@@ -9,8 +9,7 @@ from textwrap import shorten
 from typing import Any, NamedTuple
 
 from sim.base.text import grid, plural, printable, wrap
-
-Run = Mapping[str, Any]
+from sim.core.run import Run, Values
 
 _TOTALS = ("notifications", "deliveries", "wakeups", "needless_wakeups")
 _RATES = ("transactions", "transactions_per_s")
@@ -25,7 +24,7 @@ class Row(NamedTuple):
     agrees: bool
 
 
-def differences(server_run: Run, model_run: Run) -> list[dict[str, Any]]:
+def differences(server_run: Run, model_run: Run) -> list[Values]:
     """Where two runs of a script disagree. For workloads, whose timing varies, nowhere."""
     if not _is_script(server_run):
         return []
@@ -131,7 +130,9 @@ def _by_step(*sides: list[list[Any]]) -> Iterator[tuple[Any, Any, Any]]:
 
 
 def _workload_rows(server: Run, model: Run) -> Iterator[Row]:
-    def rows(prefix: str, keys: tuple[str, ...], ours: Run, theirs: Run) -> Iterator[Row]:
+    def rows(
+        prefix: str, keys: tuple[str, ...], ours: Mapping[str, Any], theirs: Mapping[str, Any]
+    ) -> Iterator[Row]:
         for key in keys:
             left, right = ours.get(key), theirs.get(key)
             if left is not None and right is not None and (left or right):

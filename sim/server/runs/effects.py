@@ -6,12 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean, median
-from typing import Any
 
+from sim.core.run import Values
 from sim.server.runs.observe import Sample
 from sim.sql import statement as kinds
 
-Entry = dict[str, Any]
+#: One of a scenario's `effects`, which sim.scenario.effects checks.
+Entry = Values
 
 _MOST_STATEMENTS = 100  # beyond which those that differ only in their values share an entry
 _LEAST_WAIT = 2 * 10**6  # ns; less is the noise of the machine

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from sim.core.run import Run
 from sim.server.cluster import Cluster
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario
 
 
-def run_on_server(scenario: Scenario, bin_dir: str | Path | Cluster) -> dict[str, Any]:
+def run_on_server(scenario: Scenario, bin_dir: str | Path | Cluster) -> Run:
     """A run like a model's, with `"source": "server"` and only what can be observed.
 
     Give an open Cluster in place of the directory to run initdb once for many scenarios.

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from sim.base.errors import NoVerdict
 from sim.base.text import printable
+from sim.core.run import Run
+from sim.core.run import Sessions as Figures
 from sim.scenario import steps
 from sim.server.backends import TRACING, Spinning, held, traced_wakeups
 from sim.server.cluster import Cluster
@@ -51,7 +53,7 @@ def script_items(scenario: Scenario) -> Iterator[tuple[int, str, Statement | Sle
     return steps.script_items(scenario.script or (), scenario.seed)
 
 
-def run_script(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
+def run_script(scenario: Scenario, cluster: Cluster) -> Run:
     script = scenario.script or ()
     named = {step.session: _Session() for step in script}
     # From 17 on ProcNumbers are reused in turn, and in the model never: leave room for all.
@@ -115,7 +117,7 @@ def run_script(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
     if next(sessions.ticks) > LAST_TICK:
         raise NoVerdict(f"a script on a server is limited to {LAST_TICK:,} messages")
     by_pid = traced_wakeups(cluster)
-    results: dict[str, dict[str, Any]] = {}
+    results: dict[str, Figures] = {}
     for name, session in named.items():
         wakeups = sum(by_pid[pid] for pid in session.pids)
         results[name] = {
@@ -124,8 +126,11 @@ def run_script(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
             "deliveries": len(session.received),
             "received": session.received,
         }
-    summed = ("deliveries", "wakeups", "needless_wakeups")
-    totals = {key: sum(each[key] for each in results.values()) for key in summed}
+    totals = {
+        "deliveries": sum(each["deliveries"] for each in results.values()),
+        "wakeups": sum(each["wakeups"] for each in results.values()),
+        "needless_wakeups": sum(each["needless_wakeups"] for each in results.values()),
+    }
     if not sessions.unseen:
         totals["notifications"] = sum(client.history.notifications for client in sessions.all)
     run = sessions.conclude([step.program for step in script])

@@ -5,9 +5,10 @@ from __future__ import annotations
 import signal
 from collections.abc import Mapping
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sim.base.errors import InputError, NoVerdict
+from sim.core.run import Run
 from sim.scenario.harmless import harmless
 from sim.scenario.settings import DEFAULT_DATABASE
 from sim.server.backends import Spinning, settle, wait_for_exit
@@ -102,7 +103,7 @@ class Sessions:
         client.close()
         return float(client.value or 0)
 
-    def conclude(self, programs: list[Program]) -> dict[str, Any]:
+    def conclude(self, programs: list[Program]) -> Run:
         """What every run on a server has. Call it last: it ends transactions and may notify."""
         build = self.cluster.build
         self.end_transactions()

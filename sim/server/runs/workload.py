@@ -8,9 +8,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic_ns, process_time_ns
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from sim.core.registry import resolve
+from sim.core.run import Run
+from sim.core.run import Sessions as Figures
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
 from sim.notify.timed.run import drive
@@ -42,7 +44,7 @@ _TRUE = ("on", "true", "yes", "1")
 _SATURATED = 0.85  # of one core
 
 
-def run_workload(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
+def run_workload(scenario: Scenario, cluster: Cluster) -> Run:
     workload: Workload = scenario.workload
     groups = workload.sessions.values()
     _refuse_endless_handlers(scenario, cluster)
@@ -80,7 +82,7 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
 
     end = max(loop.last_activity, loop.loops_end or 0) if ran_out else stopped
     seconds, loop_seconds = (end - start) / 1e9, ((loop.loops_end or end) - start) / 1e9
-    results: dict[str, dict[str, Any]] = {}
+    results: dict[str, dict[str, float]] = {}
     for name, keys in loop.groups.items():
         results[name] = {key: drained[name][key] for key in _COUNTED} | {
             "transactions_per_s": _per(at_end[name]["transactions"], loop_seconds),
@@ -97,7 +99,7 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> dict[str, Any]:
     return run | {
         "duration_s": seconds,
         "totals": totals,
-        "sessions": results,
+        "sessions": cast(dict[str, Figures], results),
         "sqlstates": dict(loop.sqlstates),
         "client_busy": round(busy, 3),
     }
@@ -176,7 +178,7 @@ def _blocks(keys: Group) -> bool:
     return bool(keys.stall or keys.read_time)
 
 
-def _notes(workload: Workload, results: dict[str, dict[str, Any]], busy: float) -> list[str]:
+def _notes(workload: Workload, results: dict[str, dict[str, float]], busy: float) -> list[str]:
     notes = []
     ignored = [key for key in _MODEL_ONLY if key in workload.model_fields_set]
     groups = workload.sessions.values()

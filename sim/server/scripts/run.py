@@ -141,9 +141,7 @@ class Runner:
             "max_connections": script.max_connections, "superuser_reserved_connections": 0,
             "max_prepared_transactions": 1, "trace_notify": "on",
         }  # fmt: skip
-        if script.max_pages != REAL.max_pages:
-            settings["max_notify_queue_pages"] = script.max_pages
-        cluster.start(settings)
+        cluster.start(settings | script.queue_settings)
         run = _Run(self, script)
         run.play()
         if run.broken:

@@ -62,6 +62,12 @@ class Script:
                 connected.add(name)
         return False
 
+    @property
+    def queue_settings(self) -> dict[str, int]:
+        """A small queue also gets two banks of buffers, so that a writer changes its lock."""
+        small = {"max_notify_queue_pages": self.max_pages, "notify_buffers": 32}
+        return small if self.max_pages != REAL.max_pages else {}
+
     def database(self, session: str) -> str:
         return "db2" if session in self.elsewhere else "db1"
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping
-from typing import Any
 
 from sim.base.errors import NoVerdict
+from sim.core.trace import Frame
 from sim.server.stepping.schedule import PAGE
 from sim.server.stepping.tracer import Memory
 
@@ -46,7 +46,7 @@ class Queue:
     def head(self) -> int:
         return self._at(self._read(), 0)
 
-    def state(self, keys: Mapping[str, bytes], origin: int) -> dict[str, Any]:
+    def state(self, keys: Mapping[str, bytes], origin: int) -> Frame:
         """Positions counted from `origin`, with a slot for each listener among `keys`."""
         raw = self._read()
         return {

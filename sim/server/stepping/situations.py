@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sim.base.errors import InputError
 from sim.notify.checking.sessions import ROOMY, Bounds, Permitted
@@ -81,9 +81,9 @@ class Situation:
         def some() -> tuple[str, ...]:
             return tuple(sorted({*random.choices(channels, k=random.choice((1, 1, 2)))}))
 
-        def part(database: str, **own: Any) -> Permitted:
+        def part(database: str, **own: tuple[str, ...]) -> Permitted:
             may = [e for e in _FREEDOMS if random.random() < versatile]
-            more: dict[str, Any] = {"notify": channels} if random.random() < versatile else {}
+            more = {"notify": channels} if random.random() < versatile else {}
             if own.get("listening") and random.random() < max(0.3, versatile):
                 more |= {"listen": channels, "unlisten": channels}
             return Permitted(database, may=tuple(may), **more | own)

@@ -16,6 +16,7 @@ from hypothesis.errors import Flaky
 from hypothesis.strategies import SearchStrategy
 
 from sim.base.errors import NoVerdict
+from sim.core.run import Run
 from sim.notify.protocols.tuning import tuned
 from sim.notify.scripts.run import run_script
 from sim.scenario import load
@@ -31,8 +32,8 @@ if TYPE_CHECKING:
 @dataclass
 class Disagreement:
     scenario: dict[str, Any]
-    server_run: dict[str, Any]
-    model_run: dict[str, Any]
+    server_run: Run
+    model_run: Run
 
 
 @dataclass
@@ -113,11 +114,11 @@ def compare_scripts(
     return campaign
 
 
-def _violated(run: dict[str, Any]) -> set[str]:
+def _violated(run: Run) -> set[str]:
     return {each["property"] for each in run["violations"]}
 
 
-def _what_happened(data: dict[str, Any], run: dict[str, Any]) -> Counter[str]:
+def _what_happened(data: dict[str, Any], run: Run) -> Counter[str]:
     steps = [sql for step in data["script"] for sql in step.values()]
     seen = Counter({key.replace("_", " "): value for key, value in run["totals"].items()})
     seen.update(f"errors {sqlstate}" for _, sqlstate in run["errors"])
