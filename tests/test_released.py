@@ -97,3 +97,21 @@ def test_the_example_plugins(name, verdict):
     bounds = {"entries": 2, "batch": 1}
     (check,) = sim.check(protocol, situations="steady", bounds=bounds).checks
     assert (check["engine"], check["properties"]["NoLost"]) == ("tlc", verdict)
+
+
+def test_an_imported_log_replays_to_the_same_counts():
+    then = sim.load_result(OLD / "results" / "replayed.json")
+    now = sim.run(OLD / "imported" / "scenario.yaml", jobs=1)
+    for old, new in zip(then.runs, now.runs, strict=True):
+        for key in ("notifications", "deliveries"):
+            assert old["totals"][key] == new["totals"][key]
+
+
+def test_a_scenario_may_keep_a_name_that_is_now_bundled():
+    result = sim.run(OLD / "own-names.yaml", jobs=1)
+    assert [run["spec"].partition(":")[0] for run in result.runs] == ["pg18", "pg19"] * 2
+
+
+def test_a_server_s_trace_still_opens(cli):
+    ran = cli("replay", OLD / "server-traces" / "NoLost.json", "--export", "gdb")
+    assert ran.status == 1 and "BUG" in ran.out

@@ -1,13 +1,13 @@
 ----------------------------- MODULE Situations -----------------------------
 (***************************************************************************)
 (* Clients that do whatever their situation permits.  A situation is data: *)
-(* see models/situations/, from which notifysim writes Sessions.  The step     *)
+(* see models/situations/, from which notifysim writes Sessions.  The step *)
 (* machine reads the same files, in sim/notify/checking/bounded.py.        *)
 (***************************************************************************)
 EXTENDS Properties
 
 CONSTANTS
-  Sessions,         \* one record for each session, in ProcNumber order:
+  Sessions,     \* one record for each session, in ProcNumber order:
                 \*   name, database, and the channels that it starts on
                 \*   batches  the lists of notifications that it may commit
                 \*   changes  the <<listen, unlisten>> that it may commit

@@ -25,7 +25,7 @@ class Failures(TypedDict):
     schedules: int
     first: int | None  # the number of the first random schedule that does
     races: int
-    scripts: int
+    scripts: NotRequired[int]
 
 
 class Check(TypedDict, total=False):

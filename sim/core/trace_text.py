@@ -83,7 +83,7 @@ def _wrap(text: str, width: int = WIDTH, indent: str = "") -> list[str]:
 
 
 def _lanes(trace: Trace, shown: list[tuple[int, Step]]) -> list[str]:
-    """The backends seen last get lanes of their own, in the order of the cast."""
+    """The backends seen last get lanes of their own, in the order of `backends`."""
     latest = list(dict.fromkeys(step["backend"] for _, step in reversed(shown)))
     own = latest if len(latest) <= _LANES else latest[: _LANES - 1]
     order = {each["name"]: i for i, each in enumerate(trace.get("backends", ()))}
