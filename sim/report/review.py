@@ -121,10 +121,10 @@ def change(cost: Cost) -> str:
     return "WORSE" if cost["worse"] else "better" if cost["better"] else "same"
 
 
-def method(costs: Sequence[Cost]) -> str:
+def method(costs: Sequence[Cost], idle: int = IDLE) -> str:
     units = {each["measure"]: each["unit"] for each in costs}
     return (
-        f"Measured beside {IDLE} idle listeners: the median round, with the least and the most. "
+        f"Measured beside {idle:,} idle listeners: the median round, with the least and the most. "
         '"same" is a difference that is small or may be noise. '
         + "Units: "
         + "; ".join(f"{measure} {unit}" for measure, unit in units.items())

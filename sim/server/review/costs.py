@@ -75,20 +75,25 @@ class Costs(NamedTuple):
     failure: str | None
 
 
-def measure(servers: Mapping[Side, Server], seconds: float | None = None) -> Costs:
+def measure(
+    servers: Mapping[Side, Server],
+    seconds: float | None = None,
+    workloads: Sequence[Workload] = WORKLOADS,
+    idle: int = IDLE,
+) -> Costs:
     """Within about so many `seconds`, though a difference takes longer to confirm."""
-    runs = _LEAST_ROUNDS * len(SIDES) * len(WORKLOADS)
+    runs = _LEAST_ROUNDS * len(SIDES) * len(workloads)
     length = _SECONDS if seconds is None else min(_SECONDS, max(_SHORTEST, seconds / runs / 2))
     rounds: dict[tuple[Workload, Measure], Rounds] = defaultdict(list)
     failure, deadline = None, time.monotonic() + (inf if seconds is None else seconds)
     with Copy(servers[BASE]) as base, Copy(servers[PATCHED]) as patched:
-        clusters, wanted = {BASE: base, PATCHED: patched}, [*WORKLOADS]
+        clusters, wanted = {BASE: base, PATCHED: patched}, [*workloads]
         options = {side: _options(cluster) for side, cluster in clusters.items()}
         alike = options[BASE] == options[PATCHED]
         try:
             for number in range(1, _MOST_ROUNDS + 1):
                 order = SIDES if number % 2 else SIDES[::-1]
-                for key, figures in _round({s: clusters[s] for s in order}, wanted, length):
+                for key, figures in _round({s: clusters[s] for s in order}, wanted, length, idle):
                     rounds[key].append(figures)
                 judged = ((w, m, r) for (w, m), r in rounds.items() if alike or m is WAKEUPS)
                 still_open = {w for w, m, r in judged if _direction(m, r) is None}
@@ -145,7 +150,7 @@ def _options(cluster: Copy) -> str:
 
 
 def _round(
-    clusters: Mapping[Side, Copy], workloads: Sequence[Workload], seconds: float
+    clusters: Mapping[Side, Copy], workloads: Sequence[Workload], seconds: float, idle: int
 ) -> Iterator[tuple[tuple[Workload, Measure], dict[Side, float]]]:
     """On fresh servers, since where their processes and memory happen to lie changes times."""
     listeners: dict[Side, list[Connection]] = {}
@@ -154,7 +159,7 @@ def _round(
         for side, cluster in clusters.items():
             try:
                 if side not in listeners:
-                    listeners[side] = _start(cluster)
+                    listeners[side] = _start(cluster, idle)
                 figures[side] = _run(cluster, workload, listeners[side], seconds)
             except (Broken, NoVerdict) as error:
                 said = cluster.crash() or (error.message if isinstance(error, Broken) else error)
@@ -164,9 +169,9 @@ def _round(
             yield (workload, each), {side: figures[side][each] for side in SIDES}
 
 
-def _start(cluster: Copy) -> list[Connection]:
-    cluster.start({"max_connections": IDLE + 30})
-    listeners = [Connection(cluster.connect(), "a listener") for _ in range(IDLE)]
+def _start(cluster: Copy, idle: int) -> list[Connection]:
+    cluster.start({"max_connections": idle + 30})
+    listeners = [Connection(cluster.connect(), "a listener") for _ in range(idle)]
     for number, each in enumerate(listeners):
         each.query(f"LISTEN idle{number}")
     return listeners

@@ -86,7 +86,11 @@ class Situation:
             more = {"notify": channels} if random.random() < versatile else {}
             if own.get("listening") and random.random() < max(0.3, versatile):
                 more |= {"listen": channels, "unlisten": channels}
-            return Permitted(database, may=tuple(may), **more | own)
+            lists = (more | own).get
+            return Permitted(
+                database, listening=lists("listening", ()), notify=lists("notify", ()),
+                listen=lists("listen", ()), unlisten=lists("unlisten", ()), may=tuple(may),
+            )  # fmt: skip
 
         def group(letter: str, count: int, databases: Sequence[str]) -> list[tuple[str, str]]:
             turns = databases if odds.abroad else ["db1"]

@@ -127,11 +127,10 @@ def test_steps_that_vanish_appear_or_change_their_lock():
     assert not [*steps.weakened(steps.compared({BASE: patched, PATCHED: base}))]
 
 
-def test_a_costly_build(sound, monkeypatch):
-    monkeypatch.setattr(costs, "WORKLOADS", costs.WORKLOADS[1:2])
-    monkeypatch.setattr(costs, "IDLE", 2)
+def test_a_costly_build(sound):
     logged = dict.fromkeys(("debug_print_parse", "debug_print_rewritten", "debug_print_plan"), "on")
-    measured = costs.measure({BASE: sound, PATCHED: replace(sound, settings=logged)}, 1)
+    servers = {BASE: sound, PATCHED: replace(sound, settings=logged)}
+    measured = costs.measure(servers, 1, costs.WORKLOADS[1:2], idle=2)
     worse = {each["measure"] for each in measured.costs if each["worse"]}
     assert worse and "wakeups" not in worse and not any(each["better"] for each in measured.costs)
 
