@@ -54,13 +54,15 @@ def observe(
 
     samples: list[Sample] = []
     notes: list[str] = []
+    named: set[str] = set()
     with Cluster(Path(server)) as cluster:
         for point in _variants(plan):
-            more, said = samples_of(point, cluster)
+            more, channels, said = samples_of(point, cluster)
+            named |= channels
             samples += more
             notes += said
         version = cluster.build.version
-    effects = effects_of(samples)
+    effects = effects_of(samples, named)
     if len(effects) > MAX_EFFECTS:
         raise first.error(f"its statements need over the limit of {MAX_EFFECTS:,} effects")
 
@@ -153,14 +155,18 @@ def _short(sql: str) -> str:
 def _sentence(written: Mapping[str, object]) -> str:
     effect = EffectKeys.model_validate(written)
     parts = [f"fails with {effect.error}"] if effect.error else []
-    parts += ["writes"] * bool(effect.writes)
+    if effect.writes is not None:
+        share = f"writes in {effect.writes:.0%} of runs"
+        parts.append({0.0: "needs no flush", 1.0: "writes"}.get(effect.writes, share))
     parts += (
         f"notifies {each.channel} ({each.count:g} of {plural(each.declared().bytes, 'byte')})"
         for each in effect.notify
     )
     parts += ["notifies nothing"] * (written.get("notify") == [])
     actions = {"unlistens": effect.unlisten, "listens": effect.listen}
-    parts += (f"{verb} {some(channels)}" for verb, channels in actions.items() if channels)
+    for verb, channels in actions.items():
+        spelt = [each if isinstance(each, str) else f"one of {some(each)}" for each in channels]
+        parts += [f"{verb} {some(spelt)}"] * bool(spelt)
     parts.append(
         f"takes {written['time']}" + f" and waits {written.get('wait')}" * bool(effect.wait)
     )

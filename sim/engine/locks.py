@@ -6,6 +6,7 @@ Taking and releasing are generators for a process to `yield from`, as both may c
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 
 from sim.engine.clock import Clock
 from sim.engine.kernel import SLEEP, Process, Work
@@ -57,8 +58,13 @@ class HeavyweightLock(Lock):
         super().__init__(clock)
         self._waiters: deque[Process] = deque()
 
-    def acquire(self, process: Process, queueing: int = 0) -> Work:
-        """`queueing` is the CPU time of joining the queue, and again of leaving it."""
+    def acquire(
+        self, process: Process, queueing: int = 0, gives_up: Callable[[], object] = bool
+    ) -> Work:
+        """`queueing` is the CPU time of joining the queue, and again of leaving it.
+
+        A waiter that wakes to find `gives_up()` true leaves without the lock.
+        """
         if self.holder is None:
             self._take(process)
             return
@@ -66,6 +72,10 @@ class HeavyweightLock(Lock):
         self._count_waiters(1)
         yield queueing
         while self.holder is not process:
+            if gives_up():
+                self._waiters.remove(process)
+                self._count_waiters(-1)
+                break
             yield SLEEP
         yield queueing
 

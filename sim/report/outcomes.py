@@ -28,10 +28,12 @@ _SQLSTATES = {
     "25P01": "no transaction block",
     "25P02": "transaction already failed",
     "25P03": "idle in a transaction for too long",
+    "25P04": "transaction timeout",
     "3B001": "no such savepoint",
     "42601": "syntax error",
     "42883": "no such function",
     "54000": "queue full",
+    "55P03": "lock timeout",
     "57014": "cancelled",
     "57P01": "terminated",
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, ValidationError, model_validator
 
@@ -60,12 +60,20 @@ class _Notify(Strict):
         return Declared(self.channel, size, self.payload, self.count)
 
 
+#: Of a list each session takes one, and '' stands for none.
+_Channel = Name | Annotated[list[Literal[""] | Name], Field(min_length=1)]
+
+
+def _joined(channel: str | list[str]) -> str:
+    return channel if isinstance(channel, str) else kinds.OR.join(channel)
+
+
 class EffectKeys(Strict):
     match: str
-    writes: StrictBool | None = None
+    writes: StrictBool | Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
     notify: Annotated[list[_Notify], BeforeValidator(_listed)] = Field(default_factory=list)
-    listen: Annotated[list[Name], BeforeValidator(_listed)] = Field(default_factory=list)
-    unlisten: Annotated[list[Name], BeforeValidator(_listed)] = Field(default_factory=list)
+    listen: Annotated[list[_Channel], BeforeValidator(_listed)] = Field(default_factory=list)
+    unlisten: Annotated[list[_Channel], BeforeValidator(_listed)] = Field(default_factory=list)
     time: Duration | None = None
     wait: Duration = 0
     error: Annotated[str, BeforeValidator(_sqlstate)] | None = None
@@ -79,14 +87,14 @@ class EffectKeys(Strict):
 
     def effect(self) -> Effect:
         actions = [
-            (kinds.UNLISTEN_ALL, "") if each == "*" else (kinds.UNLISTEN, each)
+            (kinds.UNLISTEN_ALL, "") if each == "*" else (kinds.UNLISTEN, _joined(each))
             for each in self.unlisten
         ]
         return Effect(
             match=normal(self.match).rstrip("; "),
             writes=self.writes,
             notify=tuple(each.declared() for each in self.notify),
-            actions=(*actions, *((kinds.LISTEN, each) for each in self.listen)),
+            actions=(*actions, *((kinds.LISTEN, _joined(each)) for each in self.listen)),
             work=self.time,
             sleep=self.wait,
             error=self.error,

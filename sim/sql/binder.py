@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable, Iterable, Iterator
 from string import ascii_letters, punctuation
 
 from sim.base.errors import InputError
@@ -10,7 +12,15 @@ from sim.sql.channels import resolved
 from sim.sql.lexer import OverLimit, SqlError
 from sim.sql.parser import unevaluated
 from sim.sql.reader import refusal
-from sim.sql.statement import Declared, Notification, Statement
+from sim.sql.statement import (
+    ANY_SESSION,
+    OR,
+    OWN_SESSION,
+    Declared,
+    Effect,
+    Notification,
+    Statement,
+)
 
 _NO_SUCH_STATEMENT, _DUPLICATE_STATEMENT, _WRONG_ARGUMENTS = "26000", "42P05", "42601"
 _ALPHABET = punctuation.replace("?", "") + ascii_letters
@@ -20,13 +30,21 @@ _GOLDEN = 0.6180339887
 class Binder:
     """A session's prepared statements, which no rollback undoes."""
 
-    def __init__(self, number: int = 0, *, lenient: bool = False) -> None:
+    def __init__(
+        self,
+        number: int = 0,
+        *,
+        lenient: bool = False,
+        listened: Callable[[], Iterable[str]] = tuple,
+    ) -> None:
+        """`listened` gives the channels of its database that have a listener."""
+        self._number, self._listened, self._turn = number, listened, number
         self.prepared: dict[str, Statement] = {}
         self._lenient = lenient
         self._serial = 0
         # A count of 0.25 sends one in four runs, and sessions do not all send in the same run.
         self._phase = (0.5 + number * _GOLDEN) % 1
-        self._due: dict[Declared, float] = {}
+        self._due: dict[Declared | Effect, float] = {}
 
     def bind(self, statement: Statement) -> Statement:
         if statement.kind == kinds.EXECUTE:
@@ -34,7 +52,9 @@ class Binder:
         effect = statement.effect
         if effect is None:
             return statement
-        own = statement.notify
+        own, writes = statement.notify, statement.writes
+        if effect.writes is not None:
+            writes = self._times(effect, effect.writes) > 0
         if statement.writes and own:  # the user knows better than we do how many rows it writes
             channels = {each.channel for each in effect.notify}
             own = tuple(each for each in own if each.channel not in channels)
@@ -43,8 +63,8 @@ class Binder:
             foreign=True,
             error=statement.error or effect.error,
             notify=(*own, *(n for each in effect.notify for n in self._make_up(each))),
-            actions=statement.actions + effect.actions,
-            writes=statement.writes if effect.writes is None else effect.writes,
+            actions=(*statement.actions, *self._actions(effect)),
+            writes=writes,
             work=effect.work,
             sleep=statement.sleep + effect.sleep,
         )
@@ -108,16 +128,35 @@ class Binder:
         assumed = "" if effect else call.text
         return call._replace(opaque=True, runs_code=True, effect=effect, assumed=assumed)
 
-    def _make_up(self, declared: Declared) -> list[Notification]:
-        channel, size, payload, times = declared
-        count, part = divmod(times, 1)
+    def _actions(self, effect: Effect) -> Iterator[tuple[str, str]]:
+        for kind, choice in effect.actions:
+            names = choice.split(OR)
+            if (name := names[self._number % len(names)]) or kind == kinds.UNLISTEN_ALL:
+                yield kind, name.replace(OWN_SESSION, str(self._number))
+
+    def _times(self, what: Declared | Effect, mean: float) -> int:
+        """How often it happens in this run."""
+        count, part = divmod(mean, 1)
         if part:
-            more, self._due[declared] = divmod(self._due.get(declared, self._phase) + part, 1)
+            more, self._due[what] = divmod(self._due.get(what, self._phase) + part, 1)
             count += more
+        return int(count)
+
+    def _channels(self, pattern: str, count: int) -> list[str]:
+        if ANY_SESSION not in pattern:
+            return [pattern.replace(OWN_SESSION, str(self._number))] * count
+        form = re.compile(r"\d+".join(map(re.escape, pattern.split(ANY_SESSION))))
+        names = list(filter(form.fullmatch, self._listened())) or [pattern]
+        first, self._turn = self._turn, self._turn + count
+        return [names[turn % len(names)] for turn in range(first, self._turn)]
+
+    def _make_up(self, declared: Declared) -> list[Notification]:
+        _, size, payload, times = declared
+        channels = self._channels(declared.channel, self._times(declared, times))
         if payload is not None or not size:
-            return [Notification.of(channel, payload or "")] * int(count)
-        first, self._serial = self._serial, self._serial + int(count)
-        return [Notification.of(channel, _payload(n, size)) for n in range(first, self._serial)]
+            return [Notification.of(each, payload or "") for each in channels]
+        first, self._serial = self._serial, self._serial + len(channels)
+        return [Notification.of(each, _payload(n, size)) for n, each in enumerate(channels, first)]
 
 
 def _payload(serial: int, size: int) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from sim.sql import statement as kinds
@@ -18,6 +18,7 @@ READ_ONLY = "25006"
 NO_SUCH_SAVEPOINT = "3B001"
 NO_TWO_PHASE = "55000"
 CANCELED = "57014"
+LOCK_NOT_AVAILABLE = "55P03"
 TERMINATED = "57P01"
 #: The errors after which the server closes the connection, with their causes.
 FATAL = {
@@ -86,6 +87,7 @@ class Connection:
         number: int = 0,
         *,
         observed: bool = False,
+        listened: Callable[[], Iterable[str]] = tuple,
     ) -> None:
         self.in_block = False
         self.failed = False
@@ -94,7 +96,7 @@ class Connection:
         #: pg_stat_activity, its own row last, as the transaction first read it and keeps it.
         self.activity: list[Activity] = []
         self._observed = observed
-        self._binder = Binder(number, lenient=observed)
+        self._binder = Binder(number, lenient=observed, listened=listened)
         self._defaults = DEFAULTS | dict(defaults) if defaults else DEFAULTS
         self.settings = _Settings.afresh(self._defaults) if defaults else _USUAL
         self._at_start = self._before_commit = self.settings
@@ -105,6 +107,7 @@ class Connection:
         self._snapshot = False  # FirstSnapshotSet
         self._now = 0
         self._expires: int | None = None  # by transaction_timeout
+        self._commit_limits: tuple[int, int | None] = 0, None  # lock_timeout, and `_expires`
 
     def admit(self, statement: Statement, now: int = 0) -> Statement:
         """The statement as it will run if it starts now, in ns."""
@@ -126,6 +129,17 @@ class Connection:
         ends = [(now + limit, _SQLSTATES[name])] if limit else []
         if self.in_block and self._expires is not None:
             ends.append((self._expires, _SQLSTATES["transaction_timeout"]))
+        return min(ends, default=None)
+
+    def lock_deadline(self, now: int) -> tuple[int, str] | None:
+        """When and how a wait for a lock fails, if the last commit begins it now.
+
+        finish_xact_command has switched statement_timeout off by then.
+        """
+        limit, expires = self._commit_limits
+        ends = [(now + limit, LOCK_NOT_AVAILABLE)] if limit else []
+        if expires is not None:
+            ends.append((expires, _SQLSTATES["transaction_timeout"]))
         return min(ends, default=None)
 
     def execute(
@@ -307,6 +321,7 @@ class Connection:
             wrote, level = self._wrote, self.settings.now["synchronous_commit"]
             waits = wrote and level != "off", wrote and level == "on"
             outcome = None, Commit(tuple(self._notifies), tuple(self._actions), wrote, *waits)
+            self._commit_limits = int(self.settings.now["lock_timeout"]), self._expires
         self._before_commit = self._at_start
         self._finish(self.settings.later)
         return outcome

@@ -99,7 +99,7 @@ class Reader:
         statement = statement._replace(assumed="", unread="")
         if statement.body:
             return statement._replace(body=statement.body._replace(effect=effect, unread=""))
-        writes = statement.writes if effect.writes is None else effect.writes
+        writes = statement.writes if effect.writes is None else bool(effect.writes)
         return statement._replace(effect=effect, writes=writes)
 
     def matching(self, *texts: str) -> list[Effect]:

@@ -20,7 +20,7 @@ COMMIT_LEVELS = dict.fromkeys(("on", "true", "yes", "1", "remote_write", "remote
 COMMIT_LEVELS |= dict.fromkeys(("off", "false", "no", "0"), "off") | {"local": "local"}
 TIMEOUTS = (
     "statement_timeout", "transaction_timeout", "idle_in_transaction_session_timeout",
-    "idle_session_timeout",
+    "idle_session_timeout", "lock_timeout",
 )  # fmt: skip
 _LEVELS = ("serializable", "repeatable read", "read committed", "read uncommitted")
 #: Each transaction takes these from the setting with "default_" in front.
@@ -35,7 +35,7 @@ DEFAULTS: dict[str, bool | int | str] = {
 }
 #: These can end a statement or change what it means, in ways that the model does not follow.
 _IGNORED = (
-    "lock_timeout", "search_path", "schema", "role", "authorization", "session_authorization",
+    "search_path", "schema", "role", "authorization", "session_authorization",
     "session_replication_role", "temp_file_limit", "exit_on_error",
     "client_connection_check_interval", "standard_conforming_strings", "client_encoding", "names",
 )  # fmt: skip

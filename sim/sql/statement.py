@@ -53,6 +53,12 @@ class Notification(NamedTuple):
         return cls(channel, payload, (size + 3) & ~3)
 
 
+#: In an effect's channel: this session's number; and, in turn, that of each that listens so.
+OWN_SESSION, ANY_SESSION = "{session}", "{any}"
+#: Parts the channels of which each session takes one. No identifier can hold it.
+OR = "\0"
+
+
 class Declared(NamedTuple):
     """Notifications that an effect sends each time that its statement runs."""
 
@@ -66,7 +72,7 @@ class Effect(NamedTuple):
     """What the user says that a statement does."""
 
     match: str  # in lower case, with single spaces
-    writes: bool | None = None
+    writes: float | None = None  # in this share of its runs
     notify: tuple[Declared, ...] = ()
     actions: tuple[tuple[str, str], ...] = ()
     work: int | None = None

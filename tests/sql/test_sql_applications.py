@@ -280,7 +280,7 @@ def test_a_terminated_listener_hears_of_it_and_comes_back():
 
 @pytest.mark.parametrize(
     "sql",
-    ["SELECT pg_terminate_backend(1234)", "SELECT pg_cancel_backend(1)", "SET lock_timeout = 5"],
+    ["SELECT pg_terminate_backend(1234)", "SELECT pg_cancel_backend(1)", "SET temp_file_limit = 5"],
 )
 def test_what_is_ignored_is_said(sql):
     assert "The model ignores" in run(sql)["notes"][0]

@@ -45,7 +45,7 @@ class Session:
         self.backend = backend
         if not synchronous_commit:
             defaults = {**(defaults or {}), "synchronous_commit": "off"}
-        self.connection = Connection(defaults, backend.number)
+        self.connection = Connection(defaults, backend.number, listened=self._listened)
         #: The last statement commits a transaction.
         self.committing = False
         #: That transaction wrote data, and its commit waits for the WAL flush.
@@ -144,6 +144,10 @@ class Session:
     def disconnect(self) -> None:
         self.connection.rollback()
         self.machine.disconnect(self.backend)
+
+    def _listened(self) -> Iterable[str]:
+        audience, own = self.machine.monitor.audience, self.backend.database
+        return (channel for (database, channel), who in audience.items() if who and database == own)
 
     def _activity(self, running: Statement | None = None) -> Activity:
         state = "idle in transaction" if self.in_block else "idle"

@@ -7,6 +7,7 @@ which locks it needs and which faults can strike it.
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from sim.engine.kernel import SLEEP, Work
@@ -17,6 +18,7 @@ from sim.notify.machine.steps import GONE, IDLE, SEND_SIGNAL, WAKE
 from sim.notify.timed.sockets import REPLY_BYTES, SEND_BUFFER, Message, Socket
 from sim.notify.timed.step_costs import SHORT_READ, StepCosts
 from sim.sql import Statement
+from sim.sql.connection import FATAL
 
 if TYPE_CHECKING:
     from sim.notify.timed.batches import Withheld
@@ -91,7 +93,8 @@ class TimedBackend(Generic[C]):
         self.error: str | None = None  # for the next reply
         self.doomed = False  # this commit will abort
         self.ending: str | None = None  # the SQLSTATE that ends this session
-        self.deadline: tuple[int, str] | None = None  # a timeout, unless a statement comes first
+        #: When a timeout ends the session, and how; or, with no SQLSTATE, only a wait for a lock.
+        self.deadline: tuple[int, str | None] | None = None
         self.alarm: int | None = None
         self.signal_lock: SpinLock | None = None
         self.process = simulation.kernel.spawn(self._main(), asleep=True)
@@ -117,12 +120,15 @@ class TimedBackend(Generic[C]):
 
     def _ring(self) -> None:
         now = self.simulation.clock.now
-        if self.alarm == now and not self.simulation.winding_down:
-            self.alarm = None
-            if self.deadline and self.deadline[0] <= now:
-                self.end(self.deadline[1])
-            else:
-                self._set_alarm()
+        if self.alarm != now:
+            return
+        self.alarm = None
+        if not self.deadline or self.deadline[0] > now:
+            self._set_alarm()
+        elif self.deadline[1] is None:
+            self.process.wake()
+        elif not self.simulation.winding_down:
+            self.end(self.deadline[1])
 
     def _main(self) -> Work:
         """PostgresMain."""
@@ -250,8 +256,14 @@ class TimedBackend(Generic[C]):
                 yield from self._stall(step)
             fault = self._fault() if simulation.faulty else None
             takes, mode = m.needs(b) if fault is None else locks.Needs()
-            if takes:
-                yield from simulation.locks[takes].acquire(process, queueing)
+            if takes is locks.WRITER:
+                if error := (yield from self._take_writer_lock()):
+                    self.doomed = False
+                    m.abort(b, error)
+                    yield simulation.fixed_cost[steps.ABORT]
+                    continue
+            elif takes:
+                yield from simulation.tail_lock.acquire(process, queueing)
             if fault is None and m.flushes_wal(b):
                 yield from self._before_commit()
             shared = mode is locks.SHARED
@@ -270,6 +282,24 @@ class TimedBackend(Generic[C]):
                 yield cost
             if self.outbox_bytes >= SEND_BUFFER:
                 yield from self._flush()
+
+    def _take_writer_lock(self) -> Generator[int, None, str | None]:
+        """ProcSleep. Returns the SQLSTATE if a timeout or pg_terminate_backend ends the wait."""
+        simulation, process = self.simulation, self.process
+        lock, clock = simulation.writer_lock, simulation.clock
+        deadline = self.session.connection.lock_deadline(clock.now) if lock.holder else None
+
+        def error() -> str | None:
+            if self.ending in FATAL:
+                return self.ending
+            return deadline[1] if deadline and deadline[0] <= clock.now else None
+
+        if deadline:
+            self.deadline = deadline[0], None
+            self._set_alarm()
+        yield from lock.acquire(process, simulation.queueing, error)
+        self.deadline = None
+        return None if lock.holder is process else error()
 
     def _step(self, step: str) -> int:
         cost = self.step_costs.run(step)

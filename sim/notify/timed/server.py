@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 from sim.engine.clock import Clock, stream
 from sim.engine.kernel import SLEEP, Kernel, Process, Work
 from sim.engine.locks import HeavyweightLock, LWLock
-from sim.notify.machine import locks, steps
+from sim.notify.machine import steps
 from sim.notify.timed.costs import ANY_STEP
 from sim.notify.timed.fast_path import FastPath
 from sim.notify.timed.storage import Slru, Wal
@@ -77,10 +77,6 @@ class Server(ABC, Generic[B, C]):
         self.queue_lock = LWLock(clock)
         self.tail_lock = LWLock(clock)
         self.writer_lock = HeavyweightLock(clock)
-        self.locks: dict[str, HeavyweightLock | LWLock] = {
-            locks.WRITER: self.writer_lock,
-            locks.TAIL: self.tail_lock,
-        }
         fsync, standby = scenario.settings.fsync, workload.synchronous_standby
         self.wal = Wal(costs, stream(seed, "wal"), fsync=fsync, standby=standby)
         self.noise = stream(seed, "signals").random

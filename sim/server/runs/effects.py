@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from statistics import fmean, median
 
 from sim.core.run import Values
 from sim.server.runs.observe import Sample
+from sim.server.runs.own_channels import generalize
 from sim.sql import statement as kinds
 
 #: One of a scenario's `effects`, which sim.scenario.effects checks.
 Entry = Values
 
 _MOST_STATEMENTS = 100  # beyond which those that differ only in their values share an entry
+_RARE = 0.025  # of runs; the server's own processes write WAL now and then
 _LEAST_WAIT = 2 * 10**6  # ns; less is the noise of the machine
 
 
-def effects_of(samples: Sequence[Sample]) -> list[Entry]:
+def effects_of(samples: Sequence[Sample], named: Set[str] = frozenset()) -> list[Entry]:
     """One entry a statement. In a script, one more for each step where it did something else."""
     many = len({each.keys[-1] for each in samples}) > _MOST_STATEMENTS
     by_key: dict[str, list[Sample]] = {}
@@ -26,6 +28,7 @@ def effects_of(samples: Sequence[Sample]) -> list[Entry]:
         for key in sample.keys:
             match = " ".join((re.split(r"['0-9]", key)[0] if many else key).split())
             by_key.setdefault(match, []).append(sample)
+    generalize(by_key.values(), named)
     senders = Counter(pair for each in samples for pair in {sent[:2] for sent in each.sent})
     repeats = {sent[:2] for each in samples for sent in each.sent if sent[2]}
     constant = repeats | {pair for pair, count in senders.items() if count > 1}
@@ -57,14 +60,16 @@ def _what(group: list[Sample], every: list[Sample], constant: set[tuple[str, str
         item: Entry = {"channel": channel, "bytes": round(fmean(len(p.encode()) for p in payloads))}
         if fixed and payloads[0]:
             item["payload"] = payloads[0]
-        if fixed or not item["bytes"]:
+        if (fixed or not item["bytes"]) and kinds.ANY_SESSION not in channel:
             count = fmean(any(sent[0] == channel for sent in each.sent) for each in fine)
         else:
             count = fmean(sum(c == channel and not had for c, _, had in each.sent) for each in fine)
         if count != 1:
             item["count"] = int(count) if count.is_integer() else round(count, 4)
         notify.append(item)
-    entry: Entry = {"writes": 2 * sum(each.writes for each in fine) >= len(fine), "notify": notify}
+    share = fmean(each.writes for each in fine)
+    writes = round(share, 2) if _RARE < share < 1 - _RARE else share > _RARE
+    entry: Entry = {"writes": writes, "notify": notify}
     listening: dict[str, bool] = {}
     for kind, channel in fine[-1].actions:
         if kind == kinds.UNLISTEN_ALL:
@@ -73,7 +78,7 @@ def _what(group: list[Sample], every: list[Sample], constant: set[tuple[str, str
             listening[channel] = kind == kinds.LISTEN
     for key, wanted in (("unlisten", False), ("listen", True)):
         if channels := [channel for channel, state in listening.items() if state == wanted]:
-            entry[key] = channels
+            entry[key] = [each.split(kinds.OR) if kinds.OR in each else each for each in channels]
     return entry
 
 

@@ -28,11 +28,16 @@ from sim.sql.connection import FATAL
 from sim.sql.savepoints import Savepoints
 
 if TYPE_CHECKING:
+    from sim.notify.timed.schema import Group
     from sim.scenario import Scenario
 
 ROUNDS = 100  # runs of each of a workload's programs
 _SECONDS = 10  # after which a few rounds have to do
-_CLIENTS = 4  # of each group
+_CLIENTS = 4  # of a group
+#: Or up to so many, if its sessions may differ in ways that their SQL does not show.
+_DISTINCT_CLIENTS = 1000
+#: Bytes of WAL. A commit that has logged nothing else does not wait for a flush.
+_COMMIT_RECORD = 48
 _BEGIN, _COMMIT = Statement(kinds.BEGIN, "BEGIN"), Statement(kinds.COMMIT, "COMMIT")
 _TRACE = re.compile(
     r"^(\d+) DEBUG:  Async_(Notify|Listen|Unlisten|UnlistenAll)\((.*(?:\n\t.*)*)\)$", re.M
@@ -43,7 +48,8 @@ _KINDS = {"Listen": kinds.LISTEN, "Unlisten": kinds.UNLISTEN, "UnlistenAll": kin
 _NOT_ITS_OWN = ("25P02", "25P01", "25001", "25006", "54000", "57014", "55P03", *FATAL)
 #: The schema lacks what the statement names, or the role lacks the right.
 _MISSING = ("42", "3F")
-_WROTE = "SELECT pg_current_wal_insert_lsn() || ' ' || count(pg_current_xact_id_if_assigned())"
+_WAL_POSITION = "SELECT pg_current_wal_insert_lsn() - '0/0'"
+_HAS_XID = "SELECT count(pg_current_xact_id_if_assigned())"
 
 
 @dataclass(eq=False)
@@ -52,7 +58,8 @@ class Sample:
 
     keys: tuple[str, ...]  # how an effect can name it
     step: int | None
-    writes: bool = False
+    pid: int
+    writes: bool = False  # WAL, so that its commit waits for a flush
     work: int = 0  # ns
     wait: int = 0
     error: str | None = None
@@ -76,8 +83,8 @@ class _Session:
     writer: Sample | None = None  # its last write, on which we blame deferred triggers
 
 
-def samples_of(scenario: Scenario, cluster: Cluster) -> tuple[list[Sample], list[str]]:
-    """Run it one statement at a time. Returns the samples, and notes."""
+def samples_of(scenario: Scenario, cluster: Cluster) -> tuple[list[Sample], set[str], list[str]]:
+    """Run it one statement at a time. Returns samples, the channels that its SQL names, notes."""
     channels: dict[tuple[str, str], None] = {}
     for _ in range(2):  # again, if something has committed before we could listen
         sessions = Sessions(
@@ -94,13 +101,19 @@ def samples_of(scenario: Scenario, cluster: Cluster) -> tuple[list[Sample], list
                 watch.script()
         if not watch.missed:
             break
-    return watch.samples, sessions.notes
+    return watch.samples, watch.named, sessions.notes
 
 
 def _most(scenario: Scenario) -> int:
-    groups = scenario.workload.sessions if scenario.workload else ()
+    groups = scenario.workload.sessions.values() if scenario.workload else ()
     names = {step.session for step in scenario.script or ()}
-    return len(names) + _CLIENTS * len(groups) + len(scenario.databases)
+    return len(names) + sum(map(_clients, groups)) + len(scenario.databases)
+
+
+def _clients(keys: Group) -> int:
+    programs = (each for each in (keys.setup, keys.start) if each)
+    hidden = any(each.assumed for program in programs for each in program.statements)
+    return min(keys.count, _DISTINCT_CLIENTS if hidden else _CLIENTS)
 
 
 class _Watch:
@@ -116,6 +129,7 @@ class _Watch:
         self.log = log
         self.channels = channels  # with their databases
         self.samples: list[Sample] = []
+        self.named: set[str] = set()
         self.missed = False
         self.step: int | None = None
         self.where: tuple[str | int, ...] = ()
@@ -144,7 +158,7 @@ class _Watch:
         states = {
             (name, number): (keys.variables_of(number, seed), Random(f"{seed}/{name}/{number}"))
             for name, keys in groups.items()
-            for number in range(min(keys.count, _CLIENTS))
+            for number in range(_clients(keys))
         }
 
         def run(who: tuple[str, int], key: str) -> None:
@@ -161,7 +175,7 @@ class _Watch:
                 for name, keys in groups.items():
                     most = keys.count * keys.transactions if keys.transactions else ROUNDS
                     if keys.count and number < most:
-                        run((name, number % min(keys.count, _CLIENTS)), key)
+                        run((name, number % _clients(keys)), key)
             if number > 1 and time.monotonic() > deadline:
                 break
 
@@ -198,8 +212,11 @@ class _Watch:
         client = session.client
         watched = bool(statement.assumed) and statement.kind == kinds.QUERY
         inside, failed = client.in_block, client.history.failed
-        before = self._ear(client.history.database).ask(_WROTE).split()[:1] if watched else []
+        ear, writer = self._ear(client.history.database), session.writer
+        in_doubt = watched or (statement.kind == kinds.COMMIT and writer and not writer.writes)
+        before = int(ear.ask(_WAL_POSITION)) if in_doubt else 0
         used, idle, trace = self._timed(client, statement)
+        logged = int(ear.ask(_WAL_POSITION)) - before if in_doubt else 0
         error, message = client.error, client.message
         if error and statement.assumed and error.startswith(_MISSING):
             text = " ".join(statement.text.split())[:60]
@@ -210,15 +227,17 @@ class _Watch:
         if watched and error not in _NOT_ITS_OWN:
             executes = written.kind == kinds.EXECUTE and self.step is not None
             keys = (statement.assumed, *[written.text] * executes)
-            sample = Sample(keys, self.step, statement.writes, max(used - self.overhead, 1000))
+            sample = Sample(keys, self.step, client.pid, work=max(used - self.overhead, 1000))
             sample.wait, sample.error = max(0, idle - statement.sleep), error
             if inside and not error:
-                position, _, xids = client.ask(_WROTE).partition(" ")
-                sample.writes |= xids == "1" and [position] != before
+                sample.writes = logged > 0 and client.ask(_HAS_XID) == "1"
+            else:
+                sample.writes = logged > _COMMIT_RECORD
             self.samples.append(sample)
-            session.writer = sample if sample.writes else session.writer
+            session.writer = sample if sample.writes or statement.writes else writer
         elif statement.kind == kinds.COMMIT:
-            sample = session.writer
+            if (sample := writer) and logged > _COMMIT_RECORD:  # by a deferred trigger
+                sample.writes = True
             if sample and error and error not in _NOT_ITS_OWN:
                 sample.error = error
         if not error:
@@ -257,6 +276,9 @@ class _Watch:
         database = session.client.history.database
         called = [name for call, name in trace if call == "Notify"]
         seen = list(statement.notify)
+        self.named.update(each.channel for each in seen)
+        if statement.kind in (kinds.LISTEN, kinds.UNLISTEN):
+            self.named.add(statement.name)
         if sample and statement.writes:  # as in Binder: an effect then speaks for the whole channel
             more = Counter(called) - Counter(each.channel for each in seen)
             seen = [each for each in seen if each.channel not in more]

@@ -144,6 +144,41 @@ def test_a_statement_timeout_fails_the_transaction():
     assert run["duration_s"] == pytest.approx(0.2, rel=0.02)
 
 
+def convoy(setup="", loop=WRITE_AND_NOTIFY, **keys):
+    """40 writers and a flush of 5 ms: each would wait 200 ms for the writer lock."""
+    writers = {"count": 40, "loop": loop} | ({"setup": setup} if setup else {})
+    run = simulate({"w": writers}, duration="2s", costs={"wal_flush": "5ms"}, **keys)
+    assert not run["violations"]
+    return run
+
+
+def test_transaction_timeout_ends_a_wait_for_the_writer_lock():
+    run = convoy("SET transaction_timeout = '100ms'")
+    assert set(run["sqlstates"]) == {"25P04"}
+    assert run["totals"]["reconnects"] >= run["sqlstates"]["25P04"] - 40 > 150
+    assert run["latency"]["commit"]["p99_ms"] < 110
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"setup": "SET lock_timeout = '100ms'"},
+        {"loop": WRITE_AND_NOTIFY.replace("BEGIN;", "BEGIN; SET LOCAL lock_timeout = 100;")},
+        {"settings": {"lock_timeout": "100ms"}},
+    ],
+)
+def test_lock_timeout_ends_that_wait_and_keeps_the_session(keys):
+    run = convoy(**keys)
+    assert (set(run["sqlstates"]), run["totals"]["reconnects"]) == ({"55P03"}, 0)
+    assert run["totals"]["transactions_per_s"] == pytest.approx(200, rel=0.05)
+    assert run["latency"]["commit"]["p99_ms"] < 110
+
+
+@pytest.mark.parametrize("setup", ["SET statement_timeout = 100", "SET lock_timeout = 300"])
+def test_other_timeouts_leave_that_wait_alone(setup):
+    assert not convoy(setup)["sqlstates"]
+
+
 def test_a_timeout_ends_a_session_that_idles_in_a_transaction_and_frees_the_tail():
     sessions = {
         "l": LISTENER | {"start": "BEGIN"},

@@ -77,6 +77,67 @@ def test_import_observes_a_workload(cli, write, bin_dir, tmp_path, monkeypatch):
     assert load(tmp_path / "scenario.yaml").points[0].effects[0].work > 0
 
 
+@pytest.fixture
+def observed(cli, write, bin_dir, tmp_path, monkeypatch):
+    """The effects that `import` finds, and the model's run with them."""
+    monkeypatch.setattr("sim.server.runs.observe.ROUNDS", 12)
+
+    def observe(schema, sessions):
+        keys = {"schema": schema, "sessions": sessions, "protocols": ["pg18"]}
+        ran = cli(
+            "import", write(yaml.dump(keys)), "--server", bin_dir, "--out", tmp_path, "--json"
+        )
+        return ran.json["effects"], cli(tmp_path / "scenario.yaml", "--json").json["runs"][0]
+
+    return observe
+
+
+def test_import_sees_whether_a_commit_flushes(observed):
+    schema = """
+        CREATE UNLOGGED TABLE pending(a int); CREATE UNLOGGED TABLE audited(a int);
+        CREATE TABLE logged(a int); CREATE TABLE one AS SELECT 1 a;
+        CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN INSERT INTO logged VALUES (1); RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER audit AFTER INSERT ON audited INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION audit()"""
+    loops = {
+        "BEGIN; INSERT INTO pending VALUES (1); NOTIFY c; COMMIT": False,
+        "UPDATE logged SET a = 2 WHERE a = 7": False,
+        "INSERT INTO logged VALUES (1)": True,
+        "INSERT INTO audited VALUES (1)": True,
+        "\\set n :n + 1\nUPDATE one SET a = 1 WHERE :n % 4 = 0": 0.25,
+    }
+    each = {"transactions": 40, "variables": {"n": 0}}
+    effects, run = observed(schema, {f"w{n}": {"loop": sql, **each} for n, sql in enumerate(loops)})
+    # The server's own processes may write WAL during one of the twelve runs.
+    assert [each["writes"] + 0 for each in effects] == pytest.approx(
+        [each + 0 for each in loops.values()], abs=0.1
+    )
+    assert run["totals"]["wal_commits"] == pytest.approx(90, abs=8)
+
+
+@pytest.mark.parametrize(
+    ("name", "whom", "deliveries"),
+    [
+        ("pg_backend_pid()", "ORDER BY random() LIMIT 1", 1),
+        ("left(md5(random()::text), 9)", "", 6),
+        ("nextval('s') % 2", "ORDER BY 1 LIMIT 1", 3),
+    ],
+)
+def test_import_keeps_the_channels_of_sessions_apart(observed, name, whom, deliveries):
+    schema = f"""
+        CREATE TABLE inboxes(name text); CREATE SEQUENCE s;
+        CREATE FUNCTION register() RETURNS void LANGUAGE plpgsql AS $$
+        DECLARE own text := 'inbox_' || {name};
+        BEGIN INSERT INTO inboxes VALUES (own); EXECUTE 'LISTEN ' || own; END $$"""
+    loop = f"SELECT pg_notify(name, 'go') FROM (SELECT name FROM inboxes {whom}) chosen"
+    sessions = {
+        "l": {"count": 6, "setup": "SELECT register()"},
+        "n": {"transactions": 30, "loop": loop},
+    }
+    assert observed(schema, sessions)[1]["totals"]["deliveries"] == 30 * deliveries
+
+
 def test_import_needs_a_schema(cli, write, tmp_path):
     ran = cli("import", write("script: [{n: SELECT f()}]"), "--server", tmp_path, "--out", tmp_path)
     assert (ran.status, "needs a `schema`" in ran.err) == (2, True)
