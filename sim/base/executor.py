@@ -213,7 +213,7 @@ def _on_dask(
     try:
         import distributed
     except ImportError:
-        raise NoVerdict("--scheduler needs Dask: pip install 'notifysim[dask]'") from None
+        raise NoVerdict("--scheduler needs Dask: in a clone, pip install '.[dask]'") from None
     from concurrent.futures import CancelledError
     from functools import partial
 

@@ -46,6 +46,15 @@ def test_calibration_is_current():
         assert simulated == saved[figure]["simulated"], stale("calibration")
 
 
+def test_the_studies_fail_when_their_claims_do():
+    rows = list(csv.DictReader(read("wakeups.csv").splitlines()))
+    assert wakeups.as_claimed(rows)
+    assert not wakeups.as_claimed([each | {"wakeups": "1"} for each in rows])
+    figures = json.loads(read("calibration.json"))["figures"]
+    assert calibration.as_claimed(figures)
+    assert not calibration.as_claimed([each | {"error": -0.2} for each in figures])
+
+
 def test_the_race_still_happens_and_looks_as_saved():
     trace = json.loads(read("truncation-race.json"))
     replayed = sim.replay(trace)

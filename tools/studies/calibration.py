@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 from pathlib import Path
 from statistics import median
+from typing import Any
 
-from sim.base.files import write_atomically
+from sim.base.files import read_json, write_atomically
 from sim.base.text import number
 from sim.report.accuracy import Accuracy, Row
 from tools.studies import markdown
@@ -74,7 +75,13 @@ def files() -> dict[str, str | bytes]:
     }
 
 
+def as_claimed(rows: list[dict[str, Any]]) -> bool:
+    """Half of the figures that no fit has seen are within a tenth."""
+    errors = [each["error"] for each in rows if each["use"] == "predict"]
+    return bool(median(abs(each) for each in errors if each is not None) <= 0.1)
+
+
 def run(folder: Path) -> bool:
     for name, content in files().items():
         write_atomically(folder / name, content)
-    return True
+    return as_claimed(read_json(folder / "calibration.json")["figures"])

@@ -133,7 +133,18 @@ def files() -> dict[str, str | bytes]:
     return {"wakeups.csv": text.getvalue(), "wakeups.md": page(rows), "wakeups.png": picture(runs)}
 
 
+def as_claimed(rows: Sequence[Row]) -> bool:
+    """19 wakes idle listeners far less than 18, but still does under overlap; watermark never."""
+    woken = {
+        (each["protocol"], each["notifiers"]): float(each["wakeups"]) / float(each["transactions"])
+        for each in rows
+        if each["idle_listeners"] == str(_TABLED)
+    }
+    pg18, pg19, watermark = (woken[name, "8"] for name in ("pg18", "pg19", "watermark"))
+    return pg18 / 10 > pg19 > watermark == 0
+
+
 def run(folder: Path) -> bool:
     for name, content in files().items():
         write_atomically(folder / name, content)
-    return True
+    return as_claimed(list(csv.DictReader((folder / "wakeups.csv").read_text().splitlines())))

@@ -36,11 +36,29 @@ def test_each_known_fault_is_expected_and_found_in_as_few_steps(fault):
         assert len(found["counterexamples"][name]["steps"]) == row["trace_steps"][name]
 
 
-def test_the_sound_designs_are_expected_to_hold():
-    sound = [f"{name}/steady" for name in ("alt1", "alt2", "hybrid", "pg18", "pg19")]
-    sound += [f"{p}/{s}" for p in ("pg18", "pg19") for s in ("aborts", "joining")]
-    sound += [f"watermark/{name}" for name, each in SITUATIONS.items() if each.exhaustive]
-    assert {key: violated(ROWS[key]) for key in sound} == {key: [] for key in sound}
+SOUND = [f"{name}/steady" for name in ("alt1", "alt2", "hybrid", "pg18", "pg19")]
+SOUND += [f"{p}/{s}" for p in ("pg18", "pg19") for s in ("aborts", "joining")]
+SOUND += [f"watermark/{name}" for name, each in SITUATIONS.items() if each.exhaustive]
+
+
+@pytest.mark.parametrize(
+    "key", long_unless(("pg19/joining", "watermark/pages").__contains__, SOUND)
+)
+def test_a_sound_design_holds_as_the_manifest_expects(key):
+    row, _ = verdicts.measure(ROWS[key], "machine")
+    assert violated(row) == []
+    # The machine also tells states apart by watermark's list of flagged slots.
+    assert row["states"] >= ROWS[key]["states"]
+    assert verdicts.alike(row | {"states": ROWS[key]["states"]}, ROWS[key])
+
+
+def test_a_pass_is_not_empty():
+    def reached(key):
+        return set(explore(manifest.model_of(ROWS[key]))["reached"])
+
+    assert reached("watermark/pages") >= set(RARE) - {"QueueFull"}
+    assert "DirectAdvancement" not in (full := reached("pg18/full-newcomer"))
+    assert "QueueFull" in full
 
 
 def test_the_manifest_covers_every_protocol_in_every_situation():
@@ -51,27 +69,19 @@ def test_the_manifest_covers_every_protocol_in_every_situation():
         assert list(row["properties"]) == list(named(row["model"]).properties)
 
 
-def test_every_property_and_claim_fails_somewhere():
-    failing = {name for row in ROWS.values() for name in violated(row)}
-    assert failing >= {*PROPERTIES, "Refinement", "EventuallyDelivered", "TailCatchesUp"}
-
-
-def test_every_saved_counterexample_shows_its_fault():
+def test_every_saved_counterexample_shows_its_fault_and_each_property_has_one():
+    shown, taken = set(), set()
     for row in ROWS.values():
         for name, length in row["trace_steps"].items():
             trace = manifest.known_trace(row, name)
             assert (trace["property"], len(trace["steps"])) == (name, length)
+            assert trace.get("fault") == row["faults"].get(name)
             assert name in row["claims"] or trace["victim"]
-
-
-def test_passes_are_not_empty():
-    reached = {name for row in ROWS.values() for name in row["reached"]}
+            shown.add(name)
+        taken.update(row["reached"])
+    assert shown >= {*PROPERTIES, "Refinement", "EventuallyDelivered", "TailCatchesUp"}
     for_plugins = {steps.MARK_COMMITTED, steps.PUBLISH_TAIL}  # test_old_bugs.py takes these
-    assert reached >= {*steps.SOURCE, *RARE} - for_plugins
-    for name in ("alt1", "alt2", "hybrid", "pg19", "watermark"):
-        assert set(ROWS[f"{name}/steady"]["reached"]) >= set(RARE) - {"QueueFull"}
-    assert "QueueFull" in ROWS["watermark/full"]["reached"]
-    assert "DirectAdvancement" not in ROWS["pg18/steady"]["reached"]
+    assert taken >= steps.SOURCE.keys() - for_plugins
 
 
 def test_files_made_from_the_manifest_are_current():
