@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import platform
 import time
 from functools import partial
 from pathlib import Path
@@ -58,7 +57,7 @@ def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
         rows,
         "Hunting the known faults",
         f"Seeds {SEEDS[0]} to {SEEDS[-1]}, up to {EXAMPLES:,} schedules. The time is CPU time "
-        f"until the fault is found and shrunk, on {platform.processor() or platform.machine()}.",
+        "until the fault is found and shrunk.",
         markdown.table(
             [*headings, "Slowest (s)", "Longest trace", "TLC's trace"],
             [list(row.values()) for row in rows],
