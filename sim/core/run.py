@@ -112,6 +112,37 @@ class UsedProfile(TypedDict, total=False):
     times: str  # "predicted"
 
 
+class Unheard(TypedDict):
+    """The notifications of one channel that reached no client for one reason."""
+
+    channel: str
+    count: float
+    reason: str
+    # Of the first of them: who and what is at fault, why, and what to change.
+    session: NotRequired[str]
+    statement: NotRequired[str]
+    step: NotRequired[int]
+    sentence: NotRequired[str]
+    advice: NotRequired[str]
+
+
+class CutName(TypedDict):
+    channel: str
+    written: list[str]  # more than one if they collide
+    sentence: str
+
+
+class PoolFigures(TypedDict):
+    mode: str
+    size: int
+    dropped: float  # notifications from a backend that had no client
+    misdelivered: float  # and those passed to a client that had not asked for the channel
+    # At the end.
+    backends: float
+    listening: float  # backends with channels, in a transaction pool
+    waiting: float  # clients
+
+
 class Labels(TypedDict, total=False):
     protocol: str
     spec: str
@@ -130,6 +161,8 @@ class Run(Labels, total=False):
     wakeups_by_cause: dict[str, float]
     notes: list[str]
     assumed: list[str]
+    unheard: list[Unheard]
+    cut_names: list[CutName]
     # Of a script. Each begins with the statement's number.
     errors: list[Pair]
     queue_usage: list[Pair]
@@ -151,6 +184,7 @@ class Run(Labels, total=False):
     cautions: list[str]
     accuracy: str
     profile: UsedProfile
+    pools: dict[str, PoolFigures]  # by group
     # Of a model beside a real server.
     differences: list[Values]
     # Of a real server.

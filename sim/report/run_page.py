@@ -10,7 +10,7 @@ from sim.core import manifest
 from sim.core.check import Check
 from sim.core.mechanism import Column
 from sim.core.run import Run, Simulated
-from sim.report import check_page, measures, outcomes, remarks, summary, unknowns
+from sim.report import check_page, measures, outcomes, remarks, summary, unheard, unknowns
 from sim.report.check_page import link
 from sim.report.markup import (
     Markup,
@@ -44,6 +44,7 @@ def sections(data: Simulated) -> Iterator[Section]:
 
     page = _Page(data)
     yield Section("advice", "What went wrong, and what to do", page.advice())
+    yield unheard.section(data)
     yield Section("outcomes", "What the clients saw", page.at_each_point(page.statements))
     yield Section("comparison", "Comparison", page.comparison())
     yield Section("unknowns", unknowns.HEADING, unknowns.listed(data.get("unknowns", ())))
@@ -153,6 +154,7 @@ class _Page:
                 table(["protocol", "in this run", "known of the design"], rows, "cards"),
                 note("A run tries one schedule; what is known comes from trying them all.", *meant),
                 numbers,
+                unheard.quiet_note(self.data),
                 tag("p", prose(said)) if (said := remarks.assumed(self.runs)) else None,
                 note(*self.safety.key(), *map(prose, remarks.small_print(models, every))),
                 self.at_each_point(self._explained),

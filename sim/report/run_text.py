@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from sim.base.text import WIDTH, grid, plural, printable, some, wrap
 from sim.core import trace_text
 from sim.core.run import Run, Simulated
-from sim.report import markup, measures, outcomes, remarks, summary, unknowns
+from sim.report import markup, measures, outcomes, remarks, summary, unheard, unknowns
 from sim.report.markup import tag
 from sim.report.remarks import Remark, at, names, point
 from sim.report.safety import Safety, Standing, command, entrant
@@ -35,7 +35,8 @@ class Text:
         verdicts = self._verdicts()
         tables = [first + verdicts] if self._fits(first + verdicts) else [verdicts, first]
         drawn = [lines for each in tables + others for lines in self._fitted(each, verdicts)]
-        return _joined([wrap(self.title), *drawn, *self._remarks()])
+        lead, quiet = unheard.lead(self.data), unheard.quiet_line(self.data)
+        return _joined([wrap(self.title), *lead, *drawn, quiet, *self._remarks()])
 
     def html(self) -> str:
         keys = self.runs[0].get("parameters", {}) if self.runs else {}
@@ -44,6 +45,7 @@ class Text:
         columns += [*(each for table in self._tables() for each in table), *self._verdicts()]
         rows = zip(*(cells for _, cells in columns), strict=True)
         table = markup.table([heading for heading, _ in columns], rows)
+        table = unheard.section(self.data).body + table + unheard.quiet_note(self.data)
         return str(tag("p", self.title) + table + tag("pre", _joined([*self._remarks()])))
 
     def _tables(self) -> list[list[Cells]]:

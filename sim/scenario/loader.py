@@ -244,7 +244,7 @@ def _point(
     else:
         workload = _validate(mechanism.schema, own, source, context)
         groups = getattr(workload, "sessions", {})
-        sessions = {name: group.count for name, group in groups.items()}
+        sessions = {name: getattr(group, "backends", group.count) for name, group in groups.items()}
     _check_sessions(source, common, sessions)
 
     return Scenario(

@@ -171,6 +171,7 @@ def commit(m: MonitoredQueue, b: Backend) -> int:
         m.running -= {txn}
     if txn.logged:
         wal.number(m, b, txn)
+    m.on_commit(b, txn)
     m.monitor.committed(b, txn)
     if not txn.logged:
         txn.entries = []

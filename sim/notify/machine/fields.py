@@ -15,7 +15,7 @@ def _named(prefix: str, names: str) -> frozenset[str]:
 
 
 _RULES = "protocol positions signals internals has_latch commit_step per_entry reads_fail own_hooks"
-_DRIVER = "on_interrupt on_deliver on_timer on_half_full on_fatal"
+_DRIVER = "on_interrupt on_deliver on_timer on_half_full on_commit on_fatal"
 ALL = {
     "m": frozenset({*vars(SharedMemory(Geometry())), *_RULES.split(), "monitor"}),
     "slot": frozenset({*Slot.__slots__, *Backend.__slots__}),

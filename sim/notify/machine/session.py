@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from sim.notify.machine.machine import Machine
@@ -24,6 +24,7 @@ class Outcome(NamedTuple):
 
 _FINE = Outcome()
 _NO_STATEMENT = Statement(kinds.QUERY, "")
+_ON_CHANNELS = frozenset((kinds.LISTEN, kinds.UNLISTEN, kinds.UNLISTEN_ALL, kinds.DISCARD_ALL))
 
 
 class Session:
@@ -52,6 +53,8 @@ class Session:
         self.flush = False
         #: It waits for a synchronous standby too, if there is one.
         self.replicates = False
+        #: Hears of each statement that names a channel or drops them all, before it runs.
+        self.on_statement: Callable[[Statement], None] | None = None
         self._statement = _NO_STATEMENT
         self._earlier: list[str] = []  # the texts before it in its message
         self._txn: Transaction | None = None
@@ -159,6 +162,9 @@ class Session:
         return Activity(self.backend.number, self.backend.database, name, state, query)
 
     def _run(self, statement: Statement) -> None:
+        named = statement.notify or statement.actions or statement.kind in _ON_CHANNELS
+        if named and self.on_statement:
+            self.on_statement(statement)
         error, commit = self.connection.execute(statement)
         if error:
             self._outcome = Outcome(error)

@@ -53,6 +53,7 @@ class SharedMemory:
         self.on_deliver: Callable[[Backend, Entry], None] = _ignore
         self.on_timer: Callable[[Backend, int], None] = _ignore
         self.on_half_full: Callable[[Backend], None] = _ignore  # asyncQueueFillWarning
+        self.on_commit: Callable[[Backend, Transaction], None] = _ignore  # nothing is owed yet
         self.on_fatal: Callable[[Backend], None] = _ignore  # a step has closed the connection
 
     def lag(self, pos: int) -> int:

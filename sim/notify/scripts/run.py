@@ -14,6 +14,8 @@ from sim.notify.machine.machine import Machine
 from sim.notify.machine.session import Session
 from sim.notify.machine.state import Geometry
 from sim.notify.machine.steps import IDLE
+from sim.notify.unheard import causes
+from sim.notify.unheard.ledger import Caller, Ledger
 from sim.sql import Sleep, Statement
 from sim.sql.connection import FATAL, TERMINATED
 from sim.sql.lexer import OverLimit
@@ -80,6 +82,7 @@ class _Script:
         #: Of the idle sessions with a timeout: when it ends them, and how.
         self.deadlines: dict[_Client, tuple[int, str]] = {}
         self.stirred: list[Backend] = []  # those that may have a step to run
+        self.ledger = Ledger(machine)
         machine.on_interrupt = self.stirred.append
         machine.on_deliver = self._delivered
         machine.on_fatal = self._lost
@@ -89,7 +92,7 @@ class _Script:
         for client in self.clients.values():
             self._session(client)
         for step, (name, program) in enumerate(self.steps):
-            self.step = step
+            self.step = self.ledger.step = step
             client = self.clients[name]
             for item in program.run(client.variables, client.rng):
                 if isinstance(item, Statement):
@@ -110,6 +113,8 @@ class _Script:
                 self.stirred.append(client.session.backend)
                 self._settle()
         after(len(self.steps))
+        run["unheard"] = list(causes.entries(self.ledger.tallies()))
+        run["cut_names"] = self.ledger.cut_names()
         return run
 
     def _session(self, client: _Client) -> Session:
@@ -122,6 +127,7 @@ class _Script:
             client.backends.append(backend)
             client.session = Session(self.machine, backend, defaults=self.defaults)
             self.owners[backend] = client
+            self.ledger.watch(client.session, Caller(client.name))
             self._rest(client)
         return client.session
 
@@ -193,6 +199,7 @@ class _Script:
 
     def _hang_up(self, client: _Client) -> None:
         if client.session is not None:
+            self.ledger.exits(client.session.backend)
             client.session.disconnect()
         client.session = client.farewell = None
         self.deadlines.pop(client, None)
@@ -223,6 +230,7 @@ class _Script:
 
     def _delivered(self, backend: Backend, entry: Entry) -> None:
         self.owners[backend].received.append([self.step, entry.channel, entry.payload])
+        self.ledger.unread.pop(entry, None)
 
     def _half_full(self, _: Backend) -> None:
         if self.now - self.warned_at < _WARNING_INTERVAL:

@@ -6,7 +6,7 @@ which locks it needs and which faults can strike it.
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from sim.notify.timed.batches import Withheld
     from sim.notify.timed.schema import BackendStall
     from sim.notify.timed.server import Server
+    from sim.notify.unheard.ledger import Caller
 
 #: With more targets than this, a lone notifier is taken never to wait for one's signal lock.
 _MANY_TARGETS = 64
@@ -40,6 +41,8 @@ class _Exit(Exception):
 class Frontend(Protocol):
     """What a backend needs of its client."""
 
+    caller: Caller
+    server: TimedBackend[Any] | None
     database: str
     socket: Socket
     withheld: Withheld | None
@@ -99,6 +102,15 @@ class TimedBackend(Generic[C]):
         self.signal_lock: SpinLock | None = None
         self.process = simulation.kernel.spawn(self._main(), asleep=True)
         simulation.backends[self.backend] = self
+        simulation.ledger.watch(self.session, client.caller)
+
+    def counts(self) -> Counter[str]:
+        """What it adds to its client's group."""
+        b = self.backend
+        return Counter(
+            wakeups=b.wakeups, useful_wakeups=b.useful_wakeups, deliveries=b.deliveries,
+            cpu=self.process.used,
+        )  # fmt: skip
 
     def end(self, sqlstate: str) -> None:
         """Exit at the next chance: when idle, asleep in a statement, or about to send."""
@@ -229,8 +241,7 @@ class TimedBackend(Generic[C]):
         """pq_flush. It blocks while the socket is full."""
         if not self.outbox:
             return
-        socket = self.client.socket
-        while socket.full and not self.ending:
+        while self.client.socket.full and self.client.server is self and not self.ending:
             self.blocked = True
             yield SLEEP
         if self.blocked and self.ending:

@@ -6,7 +6,7 @@ It reads its socket while it waits for a reply or has nothing to do, but not dur
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 from random import Random
@@ -19,9 +19,11 @@ from sim.notify.machine.steps import GONE
 from sim.notify.timed.arrivals import Arrivals
 from sim.notify.timed.backend import HUNG_UP, TimedBackend
 from sim.notify.timed.batches import Withheld
+from sim.notify.timed.pool import Pool
 from sim.notify.timed.server import DEPTH_BITS, Server
-from sim.notify.timed.sockets import Buffer, Message, Socket
+from sim.notify.timed.sockets import Buffer, Message, Socket, entries_of
 from sim.notify.timed.thread import Fiber, Thread
+from sim.notify.unheard.ledger import Caller
 from sim.sql import Disconnect, Program, Sleep, Statement
 from sim.sql import statement as kinds
 
@@ -60,6 +62,9 @@ class ClientGroup:
         self.counts: Counter[str] = Counter()
         self.latency = {kind: Histogram() for kind in ("transaction", "commit", "delivery")}
         self.clients: list[Client] = []
+        self.pools: dict[str, Pool[Client]] = {}  # by database
+        if keys.pool and keys.count:
+            self.pools[self.database] = Pool(simulation, name, keys.pool, logged=False)
 
 
 class Client:
@@ -83,7 +88,18 @@ class Client:
         self.variables = group.keys.variables_of(number, simulation.seed)
         self.connections = 1
         self.socket = Socket(group.buffer)
-        self.server: TimedBackend[Client] | None = TimedBackend(simulation, self, self.name)
+        self.counts = group.counts
+        self.pool = pool = group.pools.get(self.database)
+        self.caller = Caller(self.name, pooled=bool(pool and pool.per_transaction))
+        if pool and pool.per_transaction:  # it hears next to nothing while connected, either
+            self.comes_back = False
+        #: None between connections, and while its pool has given it no backend.
+        self.server: TimedBackend[Client] | None = None
+        if not pool:
+            self.server = TimedBackend(simulation, self, self.name)
+        self._unsent: list[Statement] = []  # until it has a backend
+        self._reply: tuple[str | None, bool] = None, False  # the SQLSTATE; whether it committed
+        self._setup_due = False
         #: With a `batcher`, its notifications go there.
         self.withheld = Withheld() if simulation.workload.batcher else None
         self.stalled = False
@@ -130,6 +146,18 @@ class Client:
             else ()
         )
 
+    def set_up(self) -> Iterable[object]:
+        """Its `setup`, unless that has to wait for a backend until the clock runs."""
+        if not self.pool:
+            return self.setup()
+        if not self.pool.is_full():
+            return self.pool.before_the_clock(self, self.setup())
+        self._setup_due = bool(self.group.keys.setup)
+        for item in self.setup():
+            if isinstance(item, Statement):
+                self.simulation.ledger.waits(self.name, self.database, item)
+        return ()
+
     def late_runs(self) -> int:
         """Runs of an open loop that are due and not finished."""
         now, arrivals = self.simulation.clock.now, self.group.arrivals
@@ -147,11 +175,24 @@ class Client:
 
     def arrive(self, sender: TimedBackend[Client], messages: list[Message], size: int) -> int:
         """The backend has written to the socket. Returns what the wakeup costs it."""
-        if sender is not self.server:
-            self.group.counts["missed"] += sum(each is not None for each in messages)
+        pool, own = self.pool, sender is self.server
+        if own and messages[-1] is None:  # a pool may give the backend away before this is read
+            self._reply, sender.error = (sender.error, sender.session.committing), None
+        if pool and pool.per_transaction:
+            if not (messages := pool.pass_on(self, sender, messages)):
+                return 0
+        elif not own:
+            self._miss(messages)
+            if pool and messages[-1] is None:
+                pool.release(sender)
             return 0
         self.socket.send(messages, size)
         return 0 if self.stalled else self.process.wake()
+
+    def _miss(self, messages: Collection[Message]) -> None:
+        ledger = self.simulation.ledger
+        self.counts["missed"] += sum(each is not None for each in messages)
+        ledger.lost(entries_of(messages), ledger.disconnected(self.name))
 
     def begin(self) -> None:
         """The clock starts."""
@@ -162,7 +203,7 @@ class Client:
         if keys.reconnect.every:
             # Staggered, as clients that connected at different times would be.
             self._reconnect_after(keys.reconnect.every * (self.number + 1) // keys.count)
-        if keys.start or keys.loop:
+        if keys.start or keys.loop or self._setup_due:
             self.process.wake()
 
     def _stall(self) -> None:
@@ -196,6 +237,8 @@ class Client:
         arrivals = self.group.arrivals.of(self.number) if self.group.arrivals else None
         begun = False
         alarm = -1
+        if self._setup_due and keys.setup:
+            yield from self._run(keys.setup)
         while True:
             if self.stalled:
                 yield SLEEP
@@ -275,10 +318,9 @@ class Client:
 
     def _send(self, statement: Statement) -> Generator[int, None, str | None]:
         """Send a statement and wait for the reply. Returns its SQLSTATE, if it failed."""
-        simulation, keys, server = self.simulation, self.group.keys, self.server
-        assert server
+        simulation, keys = self.simulation, self.group.keys
         if statement.pipelined:
-            server.inbox.append(statement)
+            (self.server.inbox if self.server else self._unsent).append(statement)
             return None
         while self.stalled:
             yield SLEEP
@@ -286,6 +328,13 @@ class Client:
         self.sent_at = sent_at = simulation.clock.now
         if keys.round_trip:
             yield from self.process.kernel.sleep(self.process, keys.round_trip)
+        if not self.server and self.pool:
+            yield from self.pool.acquire(self)
+        server = self.server
+        assert server
+        if self._unsent:
+            server.inbox += self._unsent
+            self._unsent.clear()
         server.inbox.append(statement)
         yield server.process.wake()
         socket = self.socket
@@ -298,13 +347,13 @@ class Client:
             elif socket:
                 yield from self._read()
             elif self._was_ended():
-                server.error, server.ending = server.ending, HUNG_UP
+                self._reply, server.ending = (server.ending, False), HUNG_UP
                 break
             else:
                 yield SLEEP
         self.sent_at = None
-        error, server.error = server.error, None
-        if server.session.committing and not error and not simulation.stopped:
+        error, committed = self._reply
+        if committed and not error and not simulation.stopped:
             self.group.latency["commit"].add(simulation.clock.now - sent_at)
         return error
 
@@ -323,7 +372,9 @@ class Client:
         cost = round(costs.client_entry + (0 if self.socket.received else costs.client_read))
         message = self._take()
         assert message
-        tag = message[0]
+        tag, _, entry = message
+        if entry:
+            simulation.ledger.unread.pop(entry, None)
         group.counts["received"] += 1
         if not simulation.stopped:
             simulation.last_activity = simulation.clock.now
@@ -340,22 +391,27 @@ class Client:
         return self.server is not None and self.server.backend.pc is GONE
 
     def _hang_up(self) -> None:
-        assert self.server
         server, self.server = self.server, None
-        if server.ending and server.ending != HUNG_UP:  # and no statement has failed with it
+        if server and server.ending and server.ending != HUNG_UP:  # and no statement failed with it
             self.simulation.errors[server.ending] += 1
-        self.group.counts["missed"] += sum(each is not None for each in self.socket)
+        self._miss(self.socket)
         self.socket = Socket(self.group.buffer)
         self.connections += 1
         self.reconnect_due = False
-        server.end(HUNG_UP)
+        if self.caller.asked:
+            self.caller.asked.clear()
+        if server and self.pool and self.pool.resets(server):
+            self.simulation.leaves(self, server.backend)
+        elif server:
+            server.end(HUNG_UP)
 
     def _reconnect(self) -> Work:
         simulation, keys = self.simulation, self.group.keys
         self._hang_up()
         yield from simulation.sleep(self.process, keys.reconnect.gap)
-        self.server = TimedBackend(simulation, self, f"{self.name}#{self.connections}")
-        self.server.process.debt = round(simulation.costs.connect)
+        if not self.pool:
+            self.server = TimedBackend(simulation, self, f"{self.name}#{self.connections}")
+            self.server.process.debt = round(simulation.costs.connect)
         self.group.counts["reconnects"] += 1
         if keys.setup:
             yield from self._run(keys.setup)

@@ -7,20 +7,25 @@ wait for it. Nothing else waits for another connection.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import count
 from typing import TYPE_CHECKING
 
 from sim.engine.kernel import Kernel
 from sim.notify.timed.client import ClientGroup, ClientServer
+from sim.notify.timed.pool import Pool
 from sim.notify.timed.replayed import Job, Replayed
 from sim.notify.timed.traffic import events
 from sim.notify.timed.traffic.events import UNKNOWN_CHANNEL, Details, Event
-from sim.notify.timed.traffic.keys import GROUPS
+from sim.notify.timed.traffic.keys import GROUPS, NOWHERE, TRAFFIC
+from sim.notify.unheard.ledger import ON_EXIT
 from sim.scenario.fields import MAX_SESSIONS
 from sim.scenario.settings import DEFAULT_DATABASE
 from sim.sql import statement as kinds
+from sim.sql.names import quoted
 from sim.sql.statement import Notification, Statement
 
 if TYPE_CHECKING:
@@ -30,10 +35,14 @@ if TYPE_CHECKING:
 _CLIENT_CORES = 64
 _END_OF_LAP, _LEAVES = "end of lap", "leaves"
 _LONGEST_PIPELINE = 100
-#: Stands for a channel or a database that the log does not name.
-_NOWHERE = "not in the log"
 #: For each database and channel, the last unfinished job of each client.
 Unfinished = dict[tuple[str, str], dict[Replayed, Job]]
+
+
+@lru_cache(maxsize=4096)
+def _statement(kind: str, channel: str) -> Statement:
+    """The file keeps no SQL, so this is what the logged statement amounted to."""
+    return Statement(kind, f"{kind} {quoted(channel)}" if channel else kind, channel)
 
 
 class Replay:
@@ -41,6 +50,8 @@ class Replay:
         self.simulation = simulation
         self.keys = keys
         self.groups = [ClientGroup(simulation, name, keys) for name in GROUPS]
+        self.pools = self.groups[0].pools = self.groups[1].pools
+        self._in_database: Counter[str] = Counter()  # open connections
         hardware = replace(simulation.profile.hardware(), cores=_CLIENT_CORES, slow_cores=0)
         self.host = Kernel(simulation.clock, hardware)
         self._length = keys.file.header().microseconds
@@ -52,7 +63,7 @@ class Replay:
         self._notifying: Unfinished = {}
         self._changing: Unfinished = {}
         self._unfinished = 0
-        self._listened = _NOWHERE  # the latest channel
+        self._listened = NOWHERE  # the latest channel
         while (event := self._next) and event.at == 0 and event.verb == events.CONNECT:
             if event.details.new:
                 break
@@ -113,8 +124,8 @@ class Replay:
         elif verb == events.DISCONNECT:
             self._close(key)
         elif verb == _LEAVES:
-            statements, changes = self._actions(client, [(kinds.UNLISTEN_ALL, "")])
-            self._give(Job(client, now, verb, statements if changes else (), changes=changes))
+            changes = self._actions(client, [(kinds.UNLISTEN_ALL, "")])[1]
+            self._give(Job(client, now, verb, [ON_EXIT] if changes else (), changes=changes))
         elif verb == events.COMMIT:
             client.unsynced.append(details)
             waits = details.unsynced and not self.keys.assume.synced
@@ -132,7 +143,8 @@ class Replay:
             raise simulation.scenario.error(cause, "traffic")
         database = details.database or self.keys.database or DEFAULT_DATABASE
         if not (details.database or self.keys.assume.one_database):
-            database = f"{_NOWHERE} {GROUPS[details.listens]}"
+            database = f"{NOWHERE} {GROUPS[details.listens]}"
+        self._admit(database)
         group = self.groups[details.listens]
         client = self._clients[event.connection] = Replayed(
             self, group, next(self._numbers), database
@@ -145,11 +157,26 @@ class Replay:
             client.server.process.wake()
         return client
 
+    def _admit(self, database: str) -> None:
+        """A session pool with room for all changes nothing. Without, the log could not be."""
+        self._in_database[database] += 1
+        if not (pool := self.keys.pool):
+            return
+        if pool.mode == "transaction" and database not in self.pools:
+            self.pools[database] = Pool(self.simulation, TRAFFIC, pool, logged=True)
+        elif pool.mode == "session" and self._in_database[database] > pool.size:
+            cause = (
+                f"the log has more than {pool.size:,} connections to one database at once, and a "
+                "session pool would keep the others waiting; raise `size`"
+            )
+            raise self.simulation.scenario.error(cause, "traffic", "pool")
+
     def _close(self, key: int) -> None:
         """With `repeat`, a connection that lasts for most of a lap is one that stays."""
         client, now = self._clients[key], self.simulation.clock.now
         if not (self.keys.repeat and 2 * (now - client.opened) >= self._length * self._scale):
             del self._clients[key]
+            self._in_database[client.database] -= 1
             self._give(Job(client, now, events.DISCONNECT, changes=list(client.channels)))
 
     def _listens(self, client: Replayed, details: Details) -> Iterator[tuple[str, str]]:
@@ -168,7 +195,7 @@ class Replay:
         statements, channels = [], client.channels
         changes: list[str] = []
         for kind, channel in actions:
-            statements.append(Statement(kind, kind, channel))
+            statements.append(_statement(kind, channel))
             if kind == kinds.LISTEN:
                 self._listened = channel
             if kind == kinds.UNLISTEN_ALL:
@@ -186,7 +213,7 @@ class Replay:
         if assume.doubtful:
             yield from details.maybe
         elif details.some:
-            yield _NOWHERE, None, 1
+            yield NOWHERE, None, 1
         if details.hidden and assume.hidden:  # perhaps to a channel that has listeners
             yield next(iter(assume.channels), self._listened), None, details.hidden * assume.hidden
 
@@ -218,6 +245,8 @@ class Replay:
 
     def _give(self, job: Job) -> None:
         client = job.client
+        # Behind a transaction pool it would wait with a backend that the other may need.
+        waits = not client.pool
         for channels, own, opposed in (
             (job.notifies, self._notifying, self._changing),
             (job.changes, self._changing, self._notifying),
@@ -225,7 +254,7 @@ class Replay:
             for channel in channels:
                 key = client.database, channel
                 for other in opposed.get(key, {}).values():
-                    if other.client is not client:
+                    if waits and other.client is not client:
                         other.waiting.append(job)
                         job.awaited += 1
                 own.setdefault(key, {})[client] = job

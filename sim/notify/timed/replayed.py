@@ -10,6 +10,7 @@ from typing import Protocol
 from sim.engine.kernel import SLEEP, Kernel, Work
 from sim.notify.timed.client import Client, ClientGroup, ClientServer
 from sim.notify.timed.traffic import events
+from sim.notify.unheard.ledger import ON_EXIT
 from sim.sql import statement as kinds
 from sim.sql.statement import Statement
 
@@ -18,7 +19,6 @@ _COMMIT = Statement(kinds.COMMIT, "COMMIT")
 _ROLLBACK = Statement(kinds.ROLLBACK, "ROLLBACK")
 _QUERY = Statement(kinds.QUERY, "")
 _ON_TABLES = Statement(kinds.QUERY, "", opaque=True)
-_UNLISTEN_ALL = Statement(kinds.UNLISTEN_ALL, "UNLISTEN *")
 
 
 @dataclass(slots=True, eq=False)
@@ -55,6 +55,7 @@ class Replayed(Client):
     def __init__(self, replay: Dispatcher, group: ClientGroup, number: int, database: str) -> None:
         self.replay = replay
         self.agenda: deque[Job] = deque()
+        self.connected = True
         self.late = 0  # commits on the agenda
         self.opened = replay.simulation.clock.now
         self.channels: dict[str, None] = {}  # once the agenda is done
@@ -77,13 +78,13 @@ class Replayed(Client):
 
     def _main(self) -> Work:
         simulation, agenda = self.simulation, self.agenda
-        while self.server:
+        while self.connected:
             for _ in range(len(self.socket)):
                 yield from self._read()
-            if simulation.stopped and self.server.session.in_block:
+            if simulation.stopped and self._in_block():
                 yield from self._send(_ROLLBACK)
             elif agenda and not agenda[0].awaited and not simulation.stopped:
-                if self.server.ending:  # the modelled server ended it
+                if self.server and self.server.ending:  # the modelled server ended it
                     yield from self._reconnect()
                 yield from self._do(agenda[0])
                 job = agenda.popleft()
@@ -97,11 +98,13 @@ class Replayed(Client):
         while True:
             yield SLEEP
 
+    def _in_block(self) -> bool:
+        return bool(self.server and self.server.session.in_block)
+
     def _do(self, job: Job) -> Work:
         simulation, group = self.simulation, self.group
-        assert self.server
         error = None
-        for message in _messages(job, self.server.session.in_block):
+        for message in _messages(job, self._in_block()):
             for statement in message[:-1]:
                 yield from self._send(statement._replace(pipelined=True))
             error = (yield from self._send(message[-1])) or error
@@ -109,6 +112,7 @@ class Replayed(Client):
             simulation.errors[error] += 1
         if job.verb == events.DISCONNECT:
             self._hang_up()
+            self.connected = False
         elif job.verb == events.COMMIT or job.error:
             simulation.loop_runs += 1
             group.counts["failed_transactions" if error else "transactions"] += 1
@@ -121,7 +125,7 @@ def _messages(job: Job, in_block: bool) -> Iterator[Sequence[Statement]]:
     if job.verb == events.DISCONNECT:
         # As Async_UnlistenOnExit does; and before the reply it reads what it was signalled for.
         if job.changes and not in_block:
-            yield [_UNLISTEN_ALL]
+            yield [ON_EXIT]
         return
     if job.verb == events.FAIL:
         return

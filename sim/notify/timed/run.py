@@ -10,7 +10,7 @@ from sim.core.run import Run, Violated
 from sim.engine.stats import Histogram, Series, average, interval
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
-from sim.notify.timed import caveats
+from sim.notify.timed import caveats, hearing
 from sim.notify.timed.bottleneck import bottleneck
 from sim.notify.timed.measure import Measurement
 from sim.notify.timed.simulation import Simulation
@@ -51,6 +51,7 @@ def drive(scenario: Scenario, machine: Machine, *, seed: int | None = None) -> M
     while step > _FIRST_INTERVAL:
         step = -(-step // 2)
     measurement = Measurement(simulation, step)
+    hearing.begin(simulation)
     measurement.sample()
     ran_out = False
     while not ran_out and clock.now != end:
@@ -83,6 +84,8 @@ class _Guard:
 
     def check(self) -> None:
         simulation = self.simulation
+        if not self.end:
+            hearing.refuse_endless_wait(simulation)
         work = (
             simulation.machine.moves
             - simulation.setup_moves
@@ -127,11 +130,13 @@ def _replicate(scenario: Scenario, protocol: Protocol, traces: bool) -> tuple[Ru
     latency: dict[str, dict[str, Histogram]] = defaultdict(dict)
     violations: dict[str, Violated] = {}
     first: Run = {}
+    heard = hearing.Summary()
     growing: dict[str, None] = {}
     for seed in range(scenario.seed, scenario.seed + workload.replications):
         machine = Machine(protocol, geometry)
         measured = drive(scenario, machine, seed=seed)
         numbers.append(measured.numbers())
+        heard.add(measured.simulation, numbers[-1])
         first = first or {"queue": measured.queue, "series": measured.series.columns()}
         growing |= dict.fromkeys(measured.growing)
         for group in measured.simulation.groups:
@@ -149,6 +154,7 @@ def _replicate(scenario: Scenario, protocol: Protocol, traces: bool) -> tuple[Ru
         "violations": list(violations.values()),
         **mean,
         **first,
+        **heard.fields(),
         "growing": list(growing),
         "profile": {"name": profile.name, "cores": profile.cores, "times": "predicted"},
         "replications": workload.replications,

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     PlainValidator,
     PrivateAttr,
@@ -41,6 +42,10 @@ from sim.scenario.fields import (
 MAX_TRANSACTIONS = 10**9
 
 PROGRAMS = ("setup", "start", "loop", "on_notify")
+WAITS_FOR_EVER = (
+    "the workload never ends, as some clients wait for a backend that others keep; give it "
+    "`duration`, or the pool a larger `size`"
+)
 
 
 def _period(ns: int) -> int:
@@ -92,6 +97,19 @@ class Reconnect(Strict):
     gap: Duration = 0
 
 
+class Pooling(Strict):
+    """A connection pooler. `size` is the most backends, with PgBouncer's default."""
+
+    mode: Literal["session", "transaction"]
+    size: Annotated[Count, Field(ge=1, le=MAX_SESSIONS)] = 20
+
+
+def _pool(value: object) -> object:
+    if isinstance(value, str) and value != "none":
+        raise ValueError("expected `none`, or a pool such as {mode: transaction, size: 10}")
+    return None if value == "none" else value
+
+
 class Group(Strict):
     """Clients that behave alike, each with its own connection."""
 
@@ -117,6 +135,7 @@ class Group(Strict):
     socket_buffer: Annotated[Size, Field(ge=1)] | None = None
     stall: Stall | None = None
     reconnect: Reconnect = Reconnect()
+    pool: Annotated[Pooling | None, BeforeValidator(_pool)] = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -140,6 +159,18 @@ class Group(Strict):
                     raise InputError(unknown("variable", name, sorted(known)), program.file, line)
         return self
 
+    @property
+    def backends(self) -> int:
+        """The most at one time."""
+        return min(self.count, self.pool.size) if self.pool else self.count
+
+    def outlasts_its_pool(self) -> bool:
+        """Some clients would wait for ever, as those of a session pool never leave."""
+        programs = (program for key in PROGRAMS if (program := getattr(self, key)))
+        leaves = self.reconnect.every or any(each.disconnects for each in programs)
+        keeps = self.pool and self.pool.mode == "session" and not leaves
+        return bool(keeps and self.backends < self.count)
+
     def client_name(self, group: str, client_id: int) -> str:
         return group if self.count == 1 else f"{group}[{client_id}]"
 
@@ -157,6 +188,7 @@ class Traffic(LogKeys, Group):
     @model_validator(mode="after")
     def _only_the_network(self) -> Self:
         network = {"client_delay", "read_time", "round_trip", "connection", "socket_buffer"}
+        network.add("pool")
         for key in sorted(self.model_fields_set - network - LogKeys.model_fields.keys()):
             raise At(f"the log says what its clients do, so `{key}` belongs in `sessions`", key)
         return self
@@ -232,6 +264,8 @@ class Workload(Strict):
                 if group.loop and group.transactions is None:
                     cause = "the workload never ends; give it `duration`, or this loop"
                     raise At(f"{cause} `transactions`", "sessions", name, "loop")
+                if group.outlasts_its_pool():
+                    raise At(WAITS_FOR_EVER, "sessions", name, "pool")
                 if group.stall and not group.stall.length and (group.loop or group.start):
                     cause = "the workload never ends; give it `duration`, or this stall `for`"
                     raise At(cause, "sessions", name, "stall")

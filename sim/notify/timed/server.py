@@ -17,6 +17,7 @@ from sim.notify.machine import steps
 from sim.notify.timed.costs import ANY_STEP
 from sim.notify.timed.fast_path import FastPath
 from sim.notify.timed.storage import Slru, Wal
+from sim.notify.unheard.ledger import Ledger
 
 if TYPE_CHECKING:
     from sim.notify.machine.machine import Machine
@@ -56,6 +57,7 @@ class Server(ABC, Generic[B, C]):
         self.workload = workload
         self.machine = machine
         self.seed = seed
+        self.ledger = Ledger(machine)
         self.faults = workload.faults
         self.profile = workload.machine()
         self.costs = costs = self.profile.costs
@@ -159,6 +161,10 @@ class Server(ABC, Generic[B, C]):
     @abstractmethod
     def disconnect(self, timed: B) -> None:
         """The backend exits."""
+
+    @abstractmethod
+    def leaves(self, client: C, backend: Backend) -> None:
+        """It is `away` from that backend's channels until it has `returned`."""
 
     @abstractmethod
     def count_missed(self, database: str, txn: Transaction) -> None:

@@ -18,6 +18,7 @@ from sim.notify.timed.client import Client, ClientGroup, tag_of
 from sim.notify.timed.replay import Replay
 from sim.notify.timed.schema import Group
 from sim.notify.timed.server import Server
+from sim.notify.timed.sockets import entries_of
 from sim.notify.timed.thread import Thread
 from sim.sql.connection import TERMINATED
 from sim.sql.statement import Notification, Statement
@@ -66,11 +67,11 @@ class Simulation(Server[TimedBackend[Client], Client]):
         """Run every `setup`, outside time, and only then start to listen to the machine."""
         m = self.machine
         for client in self.clients:
-            assert client.server
-            session, backend = client.server.session, client.server.backend
-            for item in client.setup():
+            for item in client.set_up():
                 if not isinstance(item, Statement):
                     continue
+                assert client.server
+                session, backend = client.server.session, client.server.backend
                 session.execute(item)
                 outcome = None
                 while outcome is None:
@@ -122,7 +123,7 @@ class Simulation(Server[TimedBackend[Client], Client]):
 
     def _deliver(self, backend: Backend, entry: Entry) -> None:
         timed, size = self.backends[backend], message_size(entry)
-        timed.outbox.append((tag_of(entry), size))
+        timed.outbox.append((tag_of(entry), size, entry))
         timed.outbox_bytes += size
         timed.step_costs.sent += 1
         timed.step_costs.sent_bytes += size
@@ -167,22 +168,25 @@ class Simulation(Server[TimedBackend[Client], Client]):
         backend, client = timed.backend, timed.client
         counts = client.group.counts
         counts["missed"] += len(backend.owed) + sum(each is not None for each in timed.outbox)
-        counts["wakeups"] += backend.wakeups
-        counts["useful_wakeups"] += backend.useful_wakeups
-        counts["deliveries"] += backend.deliveries
-        counts["cpu"] += timed.process.used
-        for channel in backend.channels if client.comes_back else ():
-            key = backend.database, channel
-            self._left.setdefault(client, []).append(key)
-            self.away.setdefault(key, {})[client] = None
+        counts.update(timed.counts())
+        self.ledger.exits(backend, entries_of(timed.outbox))
+        self.leaves(client, backend)
         self.flagged[:] = [each for each in self.flagged if each is not backend]
         if backend.pc is not GONE:
             timed.session.disconnect()
         del self.backends[backend]
         timed.outbox.clear()
+        if client.pool:
+            client.pool.gone(timed)
         if client.server is timed:  # it was the server's doing
             client.reconnect_due = True
             client.process.wake()
+
+    def leaves(self, client: Client, backend: Backend) -> None:
+        for channel in backend.channels if client.comes_back else ():
+            key = backend.database, channel
+            self._left.setdefault(client, []).append(key)
+            self.away.setdefault(key, {})[client] = None
 
     def count_missed(self, database: str, txn: Transaction) -> None:
         for notification in txn.notify:

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-#: A notification's tag and bytes, or None for the reply to a statement.
-Message = tuple[int, int] | None
+from sim.notify.machine.state import Entry
+
+#: A notification's tag, bytes and entry, or None for the reply to a statement. One that has come
+#: to the wrong client has no entry.
+Message = tuple[int, int, Entry | None] | None
 SEND_BUFFER = 8192  # PQ_SEND_BUFFER_SIZE, and so the most that one send() carries
 REPLY_BYTES = 20
 _RECEIVE_BUFFER = 16_384  # libpq's
 
 # Linux on x86-64: a page, the head that every sk_buff has, and what it keeps beside its data.
 _PAGE, _SK_BUFF, _SHARED_INFO = 4096, 256, 320
+
+
+def entries_of(messages: Iterable[Message]) -> Iterator[Entry]:
+    return (each[2] for each in messages if each and each[2])
 
 
 def truesize(size: int) -> int:

@@ -14,6 +14,9 @@ from sim.sql.statement import MAX_PAYLOAD
 
 #: In a result: the connections that never listen, and those that do.
 GROUPS = ("logged_clients", "logged_listeners")
+TRAFFIC = "traffic"  # both, where they share a pool
+#: Stands for a channel or a database that the log does not name.
+NOWHERE = "not in the log"
 ASSUMED_PAYLOAD = 32
 
 

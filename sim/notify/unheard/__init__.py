@@ -1,0 +1,1 @@
+"""Notifications that reach nobody: why each did, and what to change."""
