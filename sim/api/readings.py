@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from sim.core.findings import Ranges
+from sim.core.run import Run
 from sim.scenario import Scenario
 from sim.scenario.loader import reading
 from sim.scenario.unknowns import End, overrides
@@ -20,7 +21,7 @@ def other_readings(point: Scenario) -> list[Scenario]:
     return [reading(point, changes) for changes in every if changes]
 
 
-def figure_ranges(runs: Sequence[Mapping[str, object]], point: Scenario) -> Ranges:
+def figure_ranges(runs: Sequence[Run], point: Scenario) -> Ranges:
     """By a key of `totals`, or else by a dotted path into the run."""
     figures = [dict(each for key in _FIGURES for each in _numbers(run, key)) for run in runs]
     unbounded = any(each.unbounded for each in point.unknowns.values())
@@ -35,6 +36,12 @@ def figure_ranges(runs: Sequence[Mapping[str, object]], point: Scenario) -> Rang
             found[path.removeprefix("totals.")] = [min(values), None]
         elif min(values) != max(values):
             found[path.removeprefix("totals.")] = [min(values), max(values)]
+    unheard = [sum(each["count"] for each in run.get("unheard", ())) for run in runs]
+    if uncounted and max(unheard):  # an unseen listener may have heard them all
+        unseen = "notifications" in point.unknowns
+        found["unheard"] = [0, None if unseen else max(unheard)]
+    elif min(unheard) != max(unheard):
+        found["unheard"] = [min(unheard), max(unheard)]
     return found
 
 

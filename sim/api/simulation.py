@@ -20,6 +20,7 @@ from sim.core import registry
 from sim.core.mechanism import named
 from sim.core.run import Inputs, Run, Simulated
 from sim.notify.protocols.tuning import tuned
+from sim.notify.timed.traffic import pooled
 from sim.scenario import Plan, Scenario, load, remarks, unknowns
 from sim.scenario.may_write import may_write
 from sim.scenario.repeat import Invocation
@@ -90,7 +91,10 @@ def simulate(
     plan = load(scenario, overrides=overrides, protocols=protocols)
     _check(plan, server)
     if server is None:  # beside one, the comparison shows what a function does
-        points = [replace(each, unknowns=each.unknowns | may_write(each)) for each in plan.points]
+        points = [
+            replace(each, unknowns=each.unknowns | may_write(each) | pooled.may_be_pooled(each))
+            for each in plan.points
+        ]
         plan = replace(plan, points=points)
 
     tasks = [task for point in plan.points for task in _tasks(point, server is not None)]
@@ -178,6 +182,8 @@ def _run_task(task: Task) -> Run:
     if scenario.unknowns:
         readings = [run, *(mechanism.simulate(each, protocol) for each in others)]
         run["ranges"] = figure_ranges(readings, scenario)
+    if pooled.NAME in scenario.unknowns:
+        run["ranges"] = pooled.widened(run["ranges"], run)
     notes = remarks.notes(scenario)
     if ignored := [each for each in scenario.settings.not_modelled() if each not in heeded]:
         notes.append(f"Only a real server heeds {', '.join(ignored)}; the model does not.")

@@ -8,6 +8,7 @@ from sim.base.text import plural, some
 from sim.logs.ranges import STATEMENTS, TRACE
 from sim.logs.tally import Tally
 from sim.logs.window import MAX_NAMED, Window
+from sim.sql import names
 
 
 def nothing_found(tally: Tally) -> str:
@@ -58,6 +59,11 @@ def skipped(tally: Tally) -> Iterator[str]:
 
 def remarks(tally: Tally, window: Window) -> Iterator[str]:
     counts, coverage = window.counts, tally.coverage
+    cut = tally.names.cut()
+    if cut and window.aliases:
+        yield f"The names of {plural(len(cut), 'channel')} are cut to 63 bytes, and may collide."
+    else:
+        yield from (names.sentence(*each) for each in list(cut.items())[:5])
     if coverage.still_tracing:
         yield (
             f"The trace goes on after its reset, in process {some(coverage.still_tracing)}. An "

@@ -29,6 +29,7 @@ protocols: [pg18, pg19]
 traffic:
   file: {traffic}
 {database}\
+  # pool: none               # or {{mode: transaction, size: 20}}; no log shows a pooler
   assume:                    # where the log is silent; giving one of these settles it
     listeners: true          # replay those that only wakeup lines show
     # channels: [jobs]       # what those listen on

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from sim.logs.coverage import Coverage
 from sim.logs.inference import Commits
+from sim.sql.names import LongNames
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Tally:
     #: What its time stamps resolve, in microseconds.
     tick: int = 1000
     coverage: Coverage = field(default_factory=Coverage)
+    names: LongNames = field(default_factory=LongNames)
 
     def met(self, what: str, place: str) -> None:
         self.counts[what] += 1

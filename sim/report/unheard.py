@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sim.base.text import number, plural, printable, some, wrap
 from sim.core.run import PoolFigures, Run, Simulated, Unheard
-from sim.notify.unheard.causes import NO_LISTENER, REASONS
+from sim.notify.unheard.causes import NO_LISTENER, POOLER, REASONS
 from sim.report.markup import Markup, Section, join, note, prose, tag
 from sim.report.remarks import modelled, names, point
 from sim.report.summary import grouped
@@ -87,6 +87,10 @@ def _others(data: Simulated) -> list[str]:
     pools = [pair for run in runs for pair in run.get("pools", {}).items()]
     for (group, _), same in grouped(pools, lambda pair: (pair[0], pair[1]["mode"])).items():
         said += _pool(group, [each for _, each in same])
+    # Where others heard what the pool lost, no reason has given the advice.
+    lost = any(each["dropped"] or each["misdelivered"] for _, each in pools)
+    if lost and POOLER not in _found(data)[1]:
+        said[-1] += " To hear them, connect directly or through a pool in session mode."
     return said
 
 
@@ -95,7 +99,7 @@ def _pool(group: str, runs: list[PoolFigures]) -> Iterator[str]:
     if any(values := [each["dropped"] for each in runs]):
         facts.append(f"dropped {_amount(values, 'notification')}")
     if any(values := [each["misdelivered"] for each in runs]):
-        facts.append(f"passed {_amount(values)} to clients that had not asked for them")
+        facts.append(f"passed {_amount(values, 'notification')} to the wrong client")
     if any(values := [each["listening"] for each in runs]):
         facts.append(f"left {_amount(values, 'backend')} listening with no client")
     if any(values := [each["waiting"] for each in runs]):

@@ -247,3 +247,32 @@ def test_write_tla_keeps_edits(cli, tmp_path):
     module.write_text("mine")
     assert "earlier" in cli(*command).err
     assert (tmp_path / "earlier/1" / module.name).read_text() == "mine" != module.read_text()
+
+
+def test_what_is_sent_between_two_connections_is_unheard(case):
+    run = replay(case("reconnect-gap"))
+    [unheard] = run["unheard"]
+    assert (unheard["channel"], unheard["count"], unheard["reason"]) == ("jobs", 4, "disconnected")
+    assert (run["totals"]["missed"], run["totals"]["deliveries"]) == (4, 6)
+
+
+def test_no_log_shows_a_pooler_so_deliveries_are_a_range(case):
+    imported = case("pooler")
+    assert replay(imported)["ranges"]["deliveries"][0] == 0
+    assert says(sim.run(imported.scenario, jobs=1), "give `traffic.pool`")
+    direct = replay(imported, traffic__pool="none", unknowns={})
+    assert direct["totals"]["deliveries"] == 100 and "ranges" not in direct
+    pooled = replay(imported, traffic__pool={"mode": "transaction", "size": 10})
+    assert pooled["totals"]["deliveries"] == 0
+    assert [(each["reason"], each["count"]) for each in pooled["unheard"]] == [("pooler", 100)]
+    assert pooled["totals"]["wakeups"] == direct["totals"]["wakeups"]
+    assert totals(imported, traffic__pool={"mode": "session"})["deliveries"] == 100
+    with pytest.raises(sim.InputError, match="raise `size`"):
+        replay(imported, traffic__pool={"mode": "session", "size": 1})
+
+
+def test_an_import_names_channels_that_collide(write, tmp_path):
+    line = "2026-01-01 00:00:0{0}.000 UTC [{0}] LOG:  statement: LISTEN " + "c" * 63 + "{0}\n"
+    log = write(line.format(1) + line.format(2), "long.log")
+    assert says(sim.import_logs(log, tmp_path / "out"), "Names collide")
+    assert not says(sim.import_logs(log, tmp_path / "other", anonymize=True), "ccc")

@@ -15,6 +15,7 @@ from sim.core.run import PoolFigures
 from sim.engine.kernel import SLEEP, Process, Work
 from sim.notify.timed.backend import Frontend, TimedBackend
 from sim.notify.timed.sockets import Message
+from sim.notify.unheard.ledger import Caller
 from sim.sql import statement as kinds
 from sim.sql.statement import Statement
 
@@ -110,6 +111,8 @@ class Pool(Generic[C]):
         """Its client has left. One in a transaction is closed; call `release` after the reply."""
         if timed.ending or timed.session.in_block:
             return False
+        # The client may be at work on another backend before this one is done.
+        self.simulation.ledger.callers[timed.backend] = Caller(timed.client.caller.name)
         timed.inbox.append(_RESET)
         timed.process.wake()
         return True

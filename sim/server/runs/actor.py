@@ -61,7 +61,7 @@ class Traffic:
         self._timers: list[tuple[int, int, Actor]] = []
 
     def connect(self, actor: Actor) -> Client:
-        client = self.sessions.connect(actor.name, actor.database)
+        client = self.sessions.connect(actor.name, actor.database, actor.pooler)
         self._selector.register(client.socket, selectors.EVENT_READ, actor)
         actor.muted = False
         return client
@@ -105,6 +105,8 @@ class Actor:
         self.name = keys.client_name(group, number)
         self.database = traffic.scenario.database(group)
         self.withheld = Withheld() if traffic.scenario.workload.batcher else None
+        self.pooler = traffic.sessions.poolers.get(group)
+        self.setup_due = False  # its pool had no backend for it before the clock started
         self.told = False  # of the end of its session, by a statement that failed
         self.seed = traffic.scenario.seed
         self.variables = keys.variables_of(number, self.seed)
@@ -128,6 +130,9 @@ class Actor:
     def set_up(self) -> None:
         """Connect and run `setup`, before the clock starts."""
         client, setup = self._connect(), self.keys.setup
+        if setup and self.pooler and self.pooler.is_full():
+            self.setup_due = True
+            return
         rng = stream(self.seed, self.name, "setup")
         items = setup.run(self.variables, rng) if setup else ()
         for message in _messages(item for item in items if isinstance(item, Statement)):
@@ -156,6 +161,8 @@ class Actor:
             traffic.arrivals[self.group].of(self.number) if keys.rate else repeat(keys.begin_at)
         )
         due = traffic.began + next(arrivals) if self.runs_left else NEVER
+        if self.setup_due and keys.setup and not traffic.stopped:
+            yield from self._run(keys.setup)
         while not traffic.stopped:
             now = monotonic_ns()
             if now >= leaves or (self.client and self.client.ended):

@@ -41,9 +41,18 @@ class Client(Connection):
         settings: Mapping[str, str] | None = None,
         as_written: bool = False,
         number: int = 0,
+        pooler: str | None = None,
     ) -> None:
-        """`as_written` if the database has the user's schema. `number` is the model's."""
-        super().__init__(cluster.connect(database, settings=settings), name)
+        """`as_written` if the database has the user's schema. `number` is the model's.
+
+        With `pooler`, a connection string, it goes through that, and its `pid` is made up.
+        """
+        if pooler:
+            super().__init__(cluster.connect_to(pooler), name)
+        else:
+            super().__init__(cluster.connect(database, settings=settings), name)
+        self.pooled = bool(pooler)
+        self.has_sent = False
         self._cluster = cluster
         self._ticks = ticks
         self._as_written = as_written
@@ -73,7 +82,7 @@ class Client(Connection):
 
     def send(self, statements: Sequence[Statement]) -> None:
         """`listen` takes the reply. Each message is one round trip."""
-        self.error = self.ended
+        self.error, self.has_sent = self.ended, True
         self._unsent = [] if self.ended else list(statements)
         self._send_next()
 
@@ -121,14 +130,20 @@ class Client(Connection):
         """`finish`, but cancel a long pg_sleep."""
         deadline = time.monotonic() + PATIENCE
         # Again and again, as a backend that has yet to read the query ignores a cancel.
-        while self.patience() > PATIENCE + 0.1 and time.monotonic() < deadline:
-            try:
-                self.connection.cancel()
-            except self._failure as error:
-                self._lose(str(error))
+        while time.monotonic() < deadline and self.cancel_sleep():
             time.sleep(0.002)
             self.listen()
         self.finish()
+
+    def cancel_sleep(self) -> bool:
+        """False unless a long pg_sleep is under way."""
+        if self.patience() <= PATIENCE + 0.1:
+            return False
+        try:
+            self.connection.cancel()
+        except self._failure as error:
+            self._lose(str(error))
+        return True
 
     def patience(self) -> float:
         """Seconds that what is under way may take."""
@@ -167,7 +182,8 @@ class Client(Connection):
 
     def _end(self) -> None:
         """The connection is lost: by a timeout or pg_terminate_backend, or else by a crash."""
-        pattern = rf"(?m)^{self.pid} FATAL:  terminating connection due to (.*)"
+        pid = r"\d+" if self.pooled else self.pid
+        pattern = rf"(?m)^{pid} FATAL:  terminating connection due to (.*)"
         causes = re.findall(pattern, self._cluster.log())
         self.ended = _FATAL_SQLSTATES.get(causes[-1]) if causes else None
         if not self.ended:

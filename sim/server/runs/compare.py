@@ -145,6 +145,9 @@ def _workload_rows(server: Run, model: Run) -> Iterator[Row]:
     for name, ours in server["sessions"].items():
         keys = ("transactions_per_s", "deliveries_per_s", "wakeups")
         yield from rows(f"{name}: ", keys, ours, model["sessions"].get(name, {}))
+    for name, pool in server.get("pools", {}).items():
+        figures = ("backends", "listening", "dropped", "misdelivered", "waiting")
+        yield from rows(f"{name}'s pool: ", figures, pool, model.get("pools", {}).get(name, {}))
 
 
 def _mark(script: bool, server: Any, model: Any) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import select
 import selectors
 from heapq import heappop
-from time import monotonic_ns
+from time import monotonic, monotonic_ns, sleep
 from typing import TYPE_CHECKING
 
 from sim.base.errors import NoVerdict
@@ -13,6 +13,8 @@ from sim.notify.timed.batches import BATCHER
 from sim.notify.timed.schema import Group
 from sim.server.history import NEVER
 from sim.server.runs.actor import REPLY, Actor, Batcher, Traffic
+from sim.server.runs.client import PATIENCE, ROLLBACK
+from sim.server.runs.pools import Pooler
 from sim.server.runs.sessions import Sessions
 
 if TYPE_CHECKING:
@@ -49,7 +51,7 @@ class Loop(Traffic):
         for actor in self.actors:
             actor.taken = actor.client.deliveries if actor.client else 0
             keys = actor.keys
-            if keys.start or keys.loop or keys.reconnect.every:
+            if keys.start or keys.loop or keys.reconnect.every or actor.setup_due:
                 self.rouse(actor, self.began)
 
     def run(self, end: int, *, may_run_out: bool) -> bool:
@@ -77,12 +79,39 @@ class Loop(Traffic):
     def stop(self) -> None:
         """End the traffic. Programs under way run to their end, without their sleeps."""
         self.stopped = True
+        for pooler in self.sessions.poolers.values():
+            self._stop_pooled(pooler)
         for actor in self.actors:
-            while not actor.idle:
+            while not (actor.idle or actor.pooler):
                 if actor.client:
                     actor.client.hurry()
                 if next(actor.life, None) is None:
                     break
+
+    def _stop_pooled(self, pooler: Pooler) -> None:
+        """By turns, as one may be waiting for another's backend. Some may never get one."""
+        own = [each for each in self.actors if each.pooler is pooler]
+        busy, deadline = {each for each in own if not each.idle}, monotonic() + PATIENCE
+        while busy:
+            for actor in own:
+                if (client := actor.client) and client.under_way:
+                    client.cancel_sleep()
+                    client.listen()
+                elif actor in busy:
+                    if next(actor.life, None) is None or actor.idle:
+                        busy.remove(actor)
+                elif client and client.history.in_transaction:
+                    client.execute(ROLLBACK)
+            waiting = [each for each in busy if each.client and each.client.under_way]
+            if pooler.keys.mode == "session" and len(waiting) == len(busy) and pooler.is_full():
+                break
+            if monotonic() > deadline:
+                raise NoVerdict(f"{own[0].group} got no reply from its pool in {PATIENCE} s")
+            sleep(0.0005)
+        pooler.left_waiting = len(busy)
+        for actor in busy:
+            self.disconnect(actor)
+            actor.client = None
 
     def _attend(self, actor: Actor, now: int, *, readable: bool = False) -> None:
         """Do what the actor can do now. A needless call is harmless."""
@@ -148,5 +177,6 @@ class Loop(Traffic):
         silence = (now - self.last_activity) / _SECOND
         for actor in self.busy:
             client = None if actor.keys.stall else actor.client
-            if client and client.under_way and silence > client.patience():
+            waits = actor.pooler and self.scenario.workload.duration  # perhaps for a backend
+            if client and client.under_way and silence > client.patience() and not waits:
                 raise NoVerdict(f"{actor.name} got no reply from the server in {silence:.0f} s")

@@ -13,9 +13,10 @@ from sim.scenario.harmless import harmless
 from sim.scenario.settings import DEFAULT_DATABASE
 from sim.server.backends import Spinning, settle, wait_for_exit
 from sim.server.cluster import Cluster
-from sim.server.history import LAST_TICK
+from sim.server.history import LAST_TICK, History
 from sim.server.oracle import OBSERVABLE, Oracle, first_of_each
 from sim.server.runs.client import ROLLBACK, Client
+from sim.server.runs.pools import Pooler
 from sim.server.runs.schema import load_schema
 from sim.server.runs.standins import is_replaced
 from sim.sql import statement as kinds
@@ -40,6 +41,7 @@ class Sessions:
         self.ticks = count(1)
         self.all: list[Client] = []
         self.connected: dict[Client, None] = {}
+        self.poolers: dict[str, Pooler] = {}  # by group
         _allow_files(most + 100)
         asked = harmless(scenario.settings.for_server())
         room = max(scenario.settings.max_connections or 80, most) + _SPARE_CONNECTIONS
@@ -67,11 +69,14 @@ class Sessions:
         """Some statement may have notified without our knowing."""
         return any(client.history.unseen for client in self.all)
 
-    def connect(self, name: str, database: str) -> Client:
+    def connect(self, name: str, database: str, pooler: Pooler | None = None) -> Client:
         client = Client(
             self.cluster, name, database, self.ticks, settings=self.scenario.settings.session,
             as_written=self.as_written, number=len(self.all),
+            pooler=pooler.conninfo if pooler else None,
         )  # fmt: skip
+        if pooler:
+            pooler.clients.append(client)
         self.all.append(client)
         self.connected[client] = None
         return client
@@ -83,11 +88,16 @@ class Sessions:
             wait_for_exit(client.pid)
 
     def settle(self, clients: list[Client] | None = None) -> None:
+        clients = list(self.connected) if clients is None else clients
         try:
-            settle(list(self.connected) if clients is None else clients)
+            settle([each for each in clients if not each.pooled])
         except Spinning:
             self.cluster.stop(signal.SIGQUIT)
             raise
+        # No process is known to be a pooled client's, but a reply comes after what it is owed.
+        for pooler in self.poolers.values():
+            for client in set(pooler.holders()).intersection(clients):
+                client.ping()
 
     def end_transactions(self) -> None:
         """What a listener in a transaction is owed comes only after that."""
@@ -103,12 +113,20 @@ class Sessions:
         client.close()
         return float(client.value or 0)
 
+    def _checkable(self) -> list[History]:
+        """Through a pooler, a notification does not tell which client has sent it."""
+        direct = [client.history for client in self.all if not client.pooled]
+        pids = {history.pid for history in direct}
+        for history in direct if self.poolers else ():
+            history.received = [each for each in history.received if each.pid in pids]
+        return direct
+
     def conclude(self, programs: list[Program]) -> Run:
         """What every run on a server has. Call it last: it ends transactions and may notify."""
         build = self.cluster.build
         self.end_transactions()
         whole = next(self.ticks) <= LAST_TICK
-        oracle = Oracle([client.history for client in self.all], whole=whole)
+        oracle = Oracle(self._checkable(), whole=whole)
         if oracle.missing:
             self.queue_usage()  # or a full queue would refuse the probes
         probes = {(history.database, key[1]) for history, key, _ in oracle.missing}
@@ -129,6 +147,8 @@ class Sessions:
                 f"The server's clients could not check what {', '.join(names[:5])} sent or "
                 "received, as they cannot tell what that should have been."
             )
+        if self.poolers:
+            notes.append(f"No property is checked through the pool of {', '.join(self.poolers)}.")
         if not whole:
             notes.append(
                 f"Only the first {LAST_TICK:,} messages were checked, and so not NoStranded."

@@ -21,6 +21,7 @@ from sim.server.backends import TRACING, look, traced_wakeups
 from sim.server.cluster import Cluster
 from sim.server.history import NEVER
 from sim.server.runs.loop import Loop
+from sim.server.runs.pools import poolers
 from sim.server.runs.sessions import Sessions
 from sim.sql import statement as kinds
 
@@ -55,7 +56,11 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> Run:
     sessions = Sessions(cluster, scenario, clients, TRACING if _traced(scenario) else {})
     finite = any(keys.loop and keys.count for keys in groups)
 
-    with selectors.DefaultSelector() as selector, _no_collections():
+    with (
+        selectors.DefaultSelector() as selector,
+        poolers(scenario, cluster) as sessions.poolers,
+        _no_collections(),
+    ):
         loop = Loop(scenario, sessions, selector)
         for actor in loop.actors:
             actor.set_up()
@@ -69,6 +74,8 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> Run:
                 raise scenario.error("on the server every loop ends during the warm-up", "warmup")
             loop.sqlstates.clear()
             before, start = _counts(loop), monotonic_ns()
+        for pooler in sessions.poolers.values() if workload.warmup else ():
+            pooler.begin()
         cpu = process_time_ns()
         end = start + workload.duration if workload.duration else NEVER
         ran_out = loop.run(end, may_run_out=finite or not workload.duration)
@@ -78,6 +85,7 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> Run:
         loop.stop()
         sessions.end_transactions()
         drained = _since(before, _counts(loop))
+        pools = {name: each.figures() for name, each in sessions.poolers.items()}
         run = sessions.conclude([program for keys in groups for program in _programs(keys)])
 
     end = max(loop.last_activity, loop.loops_end or 0) if ran_out else stopped
@@ -95,6 +103,8 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> Run:
     totals = {key: round(sum(each[key] for each in results.values()), 3) for key in observed}
     if not sessions.unseen:
         totals["notifications"] = sum(each["notifications"] for each in drained.values())
+    if pools:
+        run["pools"] = pools
     run["notes"] += _notes(workload, results, busy)
     return run | {
         "duration_s": seconds,
@@ -142,12 +152,22 @@ def _counts(loop: Loop) -> Counts:
         for client in actor.clients:
             own["deliveries"] += client.deliveries
             own["notifications"] += client.history.notifications
-            own["traced"] += traced[client.pid]
-        if actor.client and (seen := look(actor.client.pid)):
-            own["sleeps"] += seen.sleeps
-        else:
-            own["unseen"] += 1
+        if not actor.pooler:
+            _count_wakeups(own, traced, [each.pid for each in actor.clients])
+            own["unseen"] += not actor.client
+    for name, pooler in loop.sessions.poolers.items():
+        for pid in pooler.pids():
+            _count_wakeups(counts[name], traced, [pid])
     return counts
+
+
+def _count_wakeups(own: Counter[str], traced: Counter[int], pids: list[int]) -> None:
+    """Only the last of these processes may still be there."""
+    own["traced"] += sum(traced[pid] for pid in pids)
+    if pids and (seen := look(pids[-1])):
+        own["sleeps"] += seen.sleeps
+    else:
+        own["unseen"] += 1
 
 
 def _since(before: Counts, now: Counts) -> Counts:
@@ -171,7 +191,8 @@ def _wakeups(scenario: Scenario, keys: Group, counts: Counter[str]) -> dict[str,
         return {}  # inside a transaction a signal ends a sleep too, and is no wakeup
     else:
         wakeups = counts["sleeps"]
-    return {"wakeups": wakeups} | ({} if counts["deliveries"] else {"needless_wakeups": wakeups})
+    useful = counts["deliveries"] or (keys.pool and wakeups)  # a pooler may drop what they sent
+    return {"wakeups": wakeups} | ({} if useful else {"needless_wakeups": wakeups})
 
 
 def _blocks(keys: Group) -> bool:
