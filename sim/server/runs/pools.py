@@ -58,7 +58,7 @@ class Pooler:
 
     def figures(self) -> PoolFigures:
         """Once no client is in a transaction. It asks each idle backend for its channels."""
-        backends, listening, late = len(self.pids()), 0, []
+        backends, listening, late = len(self.pids()), 0, list[object]()
         probes = []
         for _ in range(backends if self.keys.mode == "transaction" else 0):
             probes.append(probe := self.cluster.connect_to(self.conninfo))
