@@ -79,22 +79,19 @@ def _quiet(data: Simulated) -> str:
 
 
 def _others(data: Simulated) -> list[str]:
-    runs = modelled(data["runs"])
+    runs, by_reason, _ = _found(data)
     cut = list({each["sentence"]: 0 for run in runs for each in run.get("cut_names", ())})
     said = cut[:_MOST_OF_A_KIND]
     if more := len(cut) - len(said):
         said.append(f"Names are cut on {plural(more, 'more channel')}; --json has them.")
     pools = [pair for run in runs for pair in run.get("pools", {}).items()]
     for (group, _), same in grouped(pools, lambda pair: (pair[0], pair[1]["mode"])).items():
-        said += _pool(group, [each for _, each in same])
-    # Where others heard what the pool lost, no reason has given the advice.
-    lost = any(each["dropped"] or each["misdelivered"] for _, each in pools)
-    if lost and POOLER not in _found(data)[1]:
-        said[-1] += " To hear them, connect directly or through a pool in session mode."
+        said += _pool(group, [each for _, each in same], advised=POOLER in by_reason)
     return said
 
 
-def _pool(group: str, runs: list[PoolFigures]) -> Iterator[str]:
+def _pool(group: str, runs: list[PoolFigures], *, advised: bool) -> Iterator[str]:
+    """Where others heard what the pool lost, no reason has `advised` what to change."""
     facts = []
     if any(values := [each["dropped"] for each in runs]):
         facts.append(f"dropped {_amount(values, 'notification')}")
@@ -106,7 +103,9 @@ def _pool(group: str, runs: list[PoolFigures]) -> Iterator[str]:
         facts.append(f"had {_amount(values, 'client')} waiting for a backend at the end")
     if facts:
         listed = " and ".join(filter(None, (", ".join(facts[:-1]), facts[-1])))
-        yield f"The {runs[0]['mode']} pool of {group} {listed}."
+        lost = not advised and any(each["dropped"] or each["misdelivered"] for each in runs)
+        advice = " To hear them, connect directly or through a pool in session mode." * lost
+        yield f"The {runs[0]['mode']} pool of {group} {listed}.{advice}"
 
 
 def lead(data: Simulated) -> Iterator[list[str]]:
