@@ -164,7 +164,10 @@ def _doubts(
                 f"{some(missed[side], 20)}."
             )
     for case in found.undecided():
-        yield f"The patched build {hunt.not_repeated(case)}."
+        if any(missed.values()):
+            yield f"A race violates {case.kind.property}, which may or may not be a known fault."
+        else:
+            yield f"The patched build {hunt.not_repeated(case)}."
     if failure:
         yield f"The benchmark is unfinished, as {failure}."
 
@@ -177,7 +180,7 @@ def _notes(
     fail_fast: bool,
 ) -> Iterator[str]:
     tally = found.tallies[PATCHED]
-    share = f"{sum(tally.tried[part] for part in counts) / sum(counts.values()):.0%}"
+    share = f"{sum(tally.tried[part] for part in counts) / sum(counts.values()):.1%}"
     if fail_fast and found.own(PATCHED):
         yield "--fail-fast ended the search at the first new fault, and left out the benchmark."
     elif tally.timed_out:

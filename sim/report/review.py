@@ -87,7 +87,8 @@ def changed_steps(review: Review) -> str:
         if names := [each["step"] for each in rows if each["change"] == change]:
             said.append(f"{change.title()}: {', '.join(names)}.")
     said += [
-        f"{each['step']}'s lock was {locks(each, BASE)}, and is now {locks(each, PATCHED)}."
+        f"{each['step']}'s lock was {locks(each, BASE) or 'none'}, "
+        f"and is now {locks(each, PATCHED) or 'none'}."
         for each in rows
         if each["change"] == "lock mode"
     ]

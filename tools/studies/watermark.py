@@ -53,8 +53,8 @@ def run(folder: Path) -> bool:
     page = markdown.page(
         "Watermark beside PostgreSQL 19",
         "python -m tools.studies results watermark",
-        "[The design](../docs/findings/watermark.md) exists as a model only, so every figure is a "
-        "prediction. [calibration.md](calibration.md) compares the model with real servers.",
+        "[The design](../docs/findings/watermark.md) in the model, so every figure is a "
+        "prediction. [watermark-built.md](watermark-built.md) has measurements.",
         "## Notifiers that overlap or abort",
         "100 uninterested listeners for 100 ms, with payloads of 1,000 bytes. "
         + _method(names[0], overlap),

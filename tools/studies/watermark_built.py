@@ -33,7 +33,7 @@ def main(argv: list[str]) -> int:
         [
             c["workload"],
             c["measure"],
-            *(" ".join(words.figure(c, s)) for s in SIDES),
+            *(" ".join(words.figure(c, s)).strip() for s in SIDES),
             words.change(c),
         ]
         for c in measured.costs

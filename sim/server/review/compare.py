@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import zip_longest
 
 from sim.base.errors import NoVerdict
@@ -17,7 +17,9 @@ from sim.server.review.result import BASE, PATCHED, SIDES, Side, other
 from sim.server.scripts import traces as script_traces
 from sim.server.scripts.script import Script
 from sim.server.scripts.traces import difference
+from sim.server.stepping import reach
 from sim.server.stepping.reference import positions
+from sim.server.stepping.schedule import Schedule
 from sim.server.template import Server
 from sim.server.trials import (
     EVERY_STEP,
@@ -41,7 +43,8 @@ class Comparison:
     #: They fail on a fresh server of that build, and not on one of the other.
     only: dict[Side, Cases] = field(default_factory=lambda: {s: {} for s in SIDES})
     both: Cases = field(default_factory=dict)
-    #: The patched build alone has failed these, but not again on a fresh server.
+    #: The patched build alone has failed these, but not again on a fresh server, or where
+    #: the search is too blind to tell them from a known fault.
     doubtful: Cases = field(default_factory=dict)
     #: Why a build's backends cannot be paused.
     blind: dict[Side, str] = field(default_factory=dict)
@@ -136,10 +139,17 @@ class _Pair:
             return
         if kind.property != SAME_AS_BASE and (theirs := self._on(other(side), case)):
             return keep(found.both, theirs if side == BASE else case)
-        if confirmed := self.confirmed(side, case):
+        unclear = isinstance(case.test, Schedule) and kind.property in known.PROPERTIES
+        if not (unclear and self._hides_causes) and (confirmed := self.confirmed(side, case)):
             keep(found.only[side], confirmed)
         elif side == PATCHED:
             keep(found.doubtful, case)
+
+    @cached_property
+    def _hides_causes(self) -> bool:
+        """Without these steps, a race of a known fault would be taken for a new one."""
+        tours = (trials.run(Item(EVERY_STEP, 0)).reached for trials in self.trials.values())
+        return any({*reach.unreached(each)} & known.STEPS for each in tours)
 
     def _on(self, side: Side, case: Case) -> Case | None:
         """That build's own case of the same fault."""

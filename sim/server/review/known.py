@@ -32,6 +32,10 @@ _LISTEN = Step(backend="l", step=steps.PRE_COMMIT, listen=["a"])
 _FAILED_READ = (_notify("l"), "l Wake", "l ReadError")
 _OVERFLOW = "SELECT pg_notify('a', repeat('x', 7990) || i) FROM generate_series(1, 66) i"
 
+#: What the known faults violate, and the steps by which their causes are recognised.
+PROPERTIES = ("NoLost", "NoStranded", "NoTailPin", "QueueRecovers")
+STEPS = {steps.REGISTER, steps.APPEND_PAGE, steps.CHOOSE_TARGETS}
+
 TESTS: dict[str, Test] = {
     faults.FIRST_LISTEN: _schedule(
         _notify("n"),

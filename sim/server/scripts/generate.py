@@ -218,7 +218,7 @@ def _small_queue(w: _Writer) -> None:
     w.max_pages = SMALLEST_QUEUE
     w.add("l1", "LISTEN a")
     w.add("l2", "LISTEN b")
-    if w.chance(0.5):
+    if w.chance(0.35):
         channels = random.choice(("a", "c", "ac"))
         for _ in range(SMALLEST_QUEUE + 16):
             w.add("n", w.notify(random.choice(channels), MAX_PAYLOAD))
@@ -228,7 +228,12 @@ def _small_queue(w: _Writer) -> None:
     w.add("l2", "BEGIN", "LISTEN a", "LISTEN b", w.pages("a", 5), "COMMIT", CHANNELS)
     w.add("n", USAGE, *[FREEZE] * w.chance(0.5))
     w.add("l1", "COMMIT")
-    w.add("n", *[USAGE] * w.chance(0.5), w.notify("a"), w.notify("b"))
+    if cured := w.chance(0.6):  # or the known fault would end the script, and hide what follows
+        w.add("l1", "UNLISTEN *")
+        w.add("l2", QUIT)
+        w.add("n", USAGE, w.pages("a", SMALLEST_QUEUE + 2), USAGE)
+        w.add("l1", "LISTEN a")
+    w.add("n", *[USAGE] * (not cured and w.chance(0.5)), w.notify("a"), w.notify("b"))
 
 
 def _freezing(w: _Writer) -> None:

@@ -293,6 +293,8 @@ class _Run:
         if not 0 <= float(row.value) <= 1:
             return Finding(AS_DOCUMENTED, f"The usage is {row.value}", self.played.sign("value"))
         # In a queue that has filled, aborted entries may hold a listener back: the known fault.
+        # With nobody listening, asking for the usage is the cure for that.
+        self._has_filled &= busy or any(each.channels for each in self._histories)
         if busy or self._has_filled:
             return None
         while (pages := round(float(row.value) * self.script.max_pages)) >= REAL.segment_pages:

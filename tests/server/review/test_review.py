@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from dataclasses import replace
 from html import unescape
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -13,7 +14,7 @@ from sim.server import hunt
 from sim.server.review import compare, costs, known, steps
 from sim.server.review.result import BASE, PATCHED
 from sim.server.scripts.script import PREPARE, Line, Script
-from sim.server.stepping import binary
+from sim.server.stepping import binary, tracer
 from sim.server.trials import KNOWN, RACES, RANDOM, SCRIPTS, Item, Search, Trials
 from tests.server.stepping.helpers import schedule
 
@@ -113,6 +114,24 @@ def test_a_blind_search_has_no_verdict(cli, bin_dir, monkeypatch, no_benchmark):
     assert str(sim.Result(ran.json)).startswith("No verdict")
     ran = cli("hunt", "--server", bin_dir, "--situation", "steady", "--examples", "2", "--json")
     assert ran.status == 3 and "ChooseTargets" in ran.json["checks"][0]["unreached"]
+
+
+def test_a_known_fault_is_not_new_where_its_cause_cannot_be_seen(sound, broken, monkeypatch):
+    patched, init = broken("pg_listening_channels"), tracer.Tracee.__init__
+
+    def attach(tracee, pid, postmaster):
+        moved = str(Path(f"/proc/{pid}/exe").readlink().parent) == patched.bin_dir
+        monkeypatch.setattr(binary, "QUEUE_LOCK", (26 if moved else 27) * 128)
+        init(tracee, pid, postmaster)
+
+    monkeypatch.setattr(tracer.Tracee, "__init__", attach)
+    text = (
+        "n NOTIFY a; n TakeWriterLock; m Begin; m QueueUsage; m AdvanceTail; j LISTEN a; j Commit"
+    )
+    monkeypatch.setattr("sim.server.trials.races", lambda: [schedule(text, listening="")])
+    found = compared(sound, patched, Item(RACES, 0))
+    assert not found.own(PATCHED)
+    assert [each.kind for each in found.undecided()] == [("NoLost", None)]
 
 
 def test_steps_that_vanish_appear_or_change_their_lock():
