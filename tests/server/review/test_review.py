@@ -47,6 +47,7 @@ def test_a_fault_that_needs_no_race(cli, bin_dir, broken, tmp_path, monkeypatch)
     lines = ("LISTEN a", "LISTEN b", "BEGIN", "SAVEPOINT s", "NOTIFY a", "ROLLBACK TO s", "COMMIT")
     script = Script(tuple(Line("n", each) for each in lines))
     monkeypatch.setattr("sim.server.trials.generated", lambda *_, **__: script)
+    monkeypatch.setattr(known, "TESTS", {})
     patched = broken("AtSubAbort_Notify").bin_dir
     ran = cli("review", bin_dir, patched, "--fail-fast", "--jobs", "1", "--out", tmp_path)
     assert ran.status == 1 and ran.out.startswith("New fault: ")
@@ -106,7 +107,8 @@ def test_a_failure_that_does_not_repeat_is_no_fault(sound, broken, monkeypatch):
 
 
 def test_a_blind_search_has_no_verdict(cli, bin_dir, monkeypatch, no_benchmark):
-    monkeypatch.setattr(binary, "QUEUE_LOCK", binary.QUEUE_LOCK - 128)  # as if a patch had moved it
+    monkeypatch.setattr(known, "TESTS", {})
+    monkeypatch.setattr(binary, "QUEUE_LOCK", 0)  # no lock is there, as if a patch had moved it
     ran = cli(
         "review", bin_dir, bin_dir, *BRIEFLY[:2], "--time-limit", "1", "--jobs", "1", "--json"
     )
@@ -117,11 +119,15 @@ def test_a_blind_search_has_no_verdict(cli, bin_dir, monkeypatch, no_benchmark):
 
 
 def test_a_known_fault_is_not_new_where_its_cause_cannot_be_seen(sound, broken, monkeypatch):
-    patched, init = broken("pg_listening_channels"), tracer.Tracee.__init__
+    patched, init, usual = (
+        broken("pg_listening_channels"),
+        tracer.Tracee.__init__,
+        binary.QUEUE_LOCK,
+    )
 
     def attach(tracee, pid, postmaster):
         moved = str(Path(f"/proc/{pid}/exe").readlink().parent) == patched.bin_dir
-        monkeypatch.setattr(binary, "QUEUE_LOCK", (26 if moved else 27) * 128)
+        monkeypatch.setattr(binary, "QUEUE_LOCK", 0 if moved else usual)
         init(tracee, pid, postmaster)
 
     monkeypatch.setattr(tracer.Tracee, "__init__", attach)
