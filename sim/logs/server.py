@@ -170,7 +170,7 @@ class Server:
         else:
             statements = self._short(text) if len(text) < _SHORT else self.reader.message(text)
         message.statements, coverage = statements, self.coverage
-        for each in statements if len(text) > kinds.MAX_CHANNEL else ():
+        for each in statements if len(text) >= _SHORT else ():
             self.tally.names.read(each)
         if took is None:
             coverage.statement_lines += 1

@@ -29,6 +29,8 @@ class LongNames:
         self._written: dict[str, dict[str, None]] = {}  # by the channel that they become
 
     def read(self, statement: Statement) -> None:
+        if len(statement.text) <= MAX_CHANNEL and statement.text.isascii():
+            return
         if statement.notify and statement.kind == kinds.QUERY and not statement.actions:
             channels = [statement.notify[0].channel, statement.notify[-1].channel]
         else:

@@ -1,6 +1,9 @@
+from random import Random
+
 import pytest
 
 import sim
+from sim.notify.timed.client import Client
 from sim.notify.unheard import ledger
 
 LONG = "warehouse_inventory_reservation_events_for_regional_customer_no"
@@ -100,14 +103,51 @@ def test_a_pool_s_reset():
     assert reasons(later) == {"unlistened": 50}
 
 
+LOOPS = (
+    "SELECT 1",
+    "BEGIN; SELECT pg_sleep(0.001); COMMIT",
+    "UNLISTEN c; LISTEN c",
+    "BEGIN;\n\\q\nSELECT 1",
+    "DISCARD ALL; BEGIN; LISTEN c; SELECT pg_sleep(0.001); COMMIT",
+)
+HABITS = {
+    "reconnect": {"every": "3ms", "gap": "1ms"},
+    "stall": {"at": "2ms", "for": "5ms"},
+    "socket_buffer": "100B",
+    "read_time": "200us",
+}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_every_notification_is_read_or_has_one_reason(seed, monkeypatch):
+    rng, read, take = Random(seed), set(), Client._take
+
+    def noting(client):
+        if (message := take(client)) and message[2]:
+            read.add(message[2])
+        return message
+
+    def group(**keys):
+        pool = {"mode": rng.choice(["session", "transaction"]), "size": rng.randint(1, 3)}
+        habits = dict(rng.sample(list(HABITS.items()), rng.randint(0, 3)))
+        return keys | habits | {"rate": "2000/s", "pool": rng.choice(["none", pool, pool])}
+
+    monkeypatch.setattr(Client, "_take", noting)
+    sessions = {
+        "l": group(count=rng.randint(1, 4), setup="LISTEN c", loop=rng.choice(LOOPS)),
+        "n": group(count=2, loop="NOTIFY c"),
+    }
+    data = {"duration": "20ms", "sensitivity": False, "sessions": sessions}
+    [run] = sim.run(data, protocols=[rng.choice(["pg18", "pg19"])], jobs=1).runs
+    unheard = sum(each["count"] for each in run["unheard"])
+    assert len(read) + unheard == run["totals"]["notifications"] > 0
+
+
 @pytest.mark.parametrize("pool", ["none", {"mode": "session", "size": 1}])
-def test_every_notification_is_delivered_or_has_a_reason(pool):
-    listener = {"setup": "LISTEN c", "reconnect": {"every": "30ms", "gap": "10ms"}, "pool": pool}
-    for run in workload({"l": listener, "n": SENDER | {"rate": "3000/s"}}, duration="600ms").runs:
-        [unheard], totals = run["unheard"], run["totals"]
-        assert unheard["reason"] == "disconnected" and unheard["count"] > 300
-        read = round(totals["deliveries_per_s"] * run["duration_s"])
-        assert abs(totals["notifications"] - read - unheard["count"]) <= 1  # one is read late
+def test_a_gap_between_connections(pool):
+    listener = {"setup": "LISTEN c", "reconnect": {"every": "410ms", "gap": "200ms"}, "pool": pool}
+    result = workload({"l": listener, "n": SENDER})
+    assert reasons(result) == {"disconnected": 10} and result.runs[0]["totals"]["missed"] == 10
 
 
 def test_a_transaction_pool():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from sim.core.run import CutName
@@ -121,13 +121,13 @@ class Ledger:
         self._names.read(statement)
         if statement.kind == kinds.QUERY and not statement.actions:
             return
-        caller = self.callers[session.backend]
-        said = Said(caller.name, statement.text, self.step)
-        if not (session.in_block or statement.joined):
+        caller, in_block = self.callers[session.backend], session.connection.in_block
+        said = _said(caller.name, statement.text, self.step)
+        if not (in_block or statement.joined):
             caller.said.clear()
-        for verb, channel in _actions(statement):
-            caller.said[verb, channel] = said
-            if verb == kinds.LISTEN and session.in_block:
+        for action in _actions(statement):
+            caller.said[action], (verb, channel) = said, action
+            if in_block and verb == kinds.LISTEN:
                 self._remember((session.backend.database, channel), Cause(causes.UNCOMMITTED, said))
             if caller.asked is None:
                 continue
@@ -156,16 +156,16 @@ class Ledger:
 
     def _change(self, backend: Backend, txn: Transaction) -> None:
         caller = self.callers[backend]
-        unsaid = Said(caller.name, "", self.step)
-        for channel in txn.listen - txn.unlisten:
+        unsaid = _said(caller.name, "", self.step)
+        for channel in txn.listen - txn.unlisten if txn.unlisten else txn.listen:
             key, said = (backend.database, channel), caller.said.get((kinds.LISTEN, channel))
             self._listens.setdefault(channel.lower(), {})[key] = said or unsaid
             self._gone.pop(key, None)
-        leaving = {}
-        for channel in txn.unlisten:
-            said = caller.said.get((kinds.UNLISTEN, channel)) or caller.said.get(_ALL) or unsaid
-            leaving[channel] = Cause(causes.UNLISTENED if said.text else causes.DISCONNECTED, said)
-        self._leave(backend, leaving)
+        if txn.unlisten:
+            leaving, of_all = {}, caller.said.get(_ALL, unsaid)
+            for channel in txn.unlisten:
+                leaving[channel] = _left(caller.said.get((kinds.UNLISTEN, channel), of_all))
+            self._leave(backend, leaving)
         caller.said.clear()
 
     def _leave(self, backend: Backend, channels: dict[str, Cause]) -> None:
@@ -177,10 +177,10 @@ class Ledger:
             listeners = self._audience.get(key, ())
             if len(listeners) == 1 and backend in listeners:
                 self._remember(key, channels[channel])
-                alike = self._listens.get(channel.lower(), {})
+                alike = self._listens.get(folded := channel.lower(), {})
                 alike.pop(key, None)
                 if not alike:
-                    self._listens.pop(channel.lower(), None)
+                    self._listens.pop(folded, None)
             elif not listeners and backend.txn and channel in backend.txn.listen:
                 self._remember(key, channels[channel])
 
@@ -217,6 +217,15 @@ class Ledger:
         for key, count in counts.items():
             self._tallies[key] = Tally(self._tallies[key].total + count, self._tallies[key].first)
         self._sweep_at = 2 * len(unread) + len(m.listeners) + _FIRST_SWEEP
+
+
+# A loop repeats its statements, and to find a tuple is quicker than to make one.
+_said = lru_cache(maxsize=1024)(Said)
+
+
+@lru_cache(maxsize=1024)
+def _left(said: Said) -> Cause:
+    return Cause(causes.UNLISTENED if said.text else causes.DISCONNECTED, said)
 
 
 def _actions(statement: Statement) -> Iterable[tuple[str, str]]:
