@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import replace
+from itertools import chain, groupby
 
 from sim.base.errors import InputError
 from sim.base.text import some
@@ -17,6 +19,7 @@ from sim.server.stepping.saved import check_types
 from sim.server.stepping.schedule import REAL, SMALLEST_QUEUE
 from sim.server.template import Copy, Server
 
+_LONGEST_REPEAT = 5
 _SHOWN = {
     QUIT: "",
     CHANNELS: "SELECT pg_listening_channels()",
@@ -51,12 +54,27 @@ def trace_of(played: Played, cluster: Copy) -> Trace:
         "backends": [{"name": each, "database": script.database(each)} for each in script.sessions],
         "steps": [_step(row, message) for row in played.rows],
     }
+    _leave_out_repeats(trace["steps"], played.rows, message)
     if finding:
         trace["sign"] = finding.sign
         trace["steps"][-1]["cause"] = "it shows here"
         if finding.fault:
             trace["fault"] = trace["known"] = finding.fault
     return trace
+
+
+def _leave_out_repeats(steps: list[Step], rows: list[Row], message: str) -> None:
+    """Of many statements in a row that differ only in their numbers, the first and last show."""
+
+    def shape(pair: tuple[Step, Row]) -> tuple[str, str]:
+        return pair[1].line.session, re.sub(r"\d+", "", pair[1].line.sql)
+
+    for _, group in groupby(zip(steps, rows, strict=True), shape):
+        alike = list(group)
+        for step, row in alike[1:-1] if len(alike) > _LONGEST_REPEAT else ():
+            notes = chain(row.committed, *row.heard.values())
+            if not (row.error or any(described(*each) in message for each in notes)):
+                del step["note"]
 
 
 def _step(row: Row, message: str) -> Step:

@@ -88,6 +88,13 @@ def test_a_notification_that_the_message_names_is_shown(broken):
     assert "'77'" in trace["message"] and "'77'" in trace["steps"][-1]["note"]
 
 
+def test_a_long_row_of_like_statements_is_shown_short_and_replays_whole(runner):
+    many = script(*(f"l: LISTEN c{number}" for number in range(20)))
+    trace = traces.trace_of(runner.play(many), runner.cluster)
+    assert sum("note" in each for each in trace["steps"]) == 2
+    assert traces.script_of(trace) == many
+
+
 @pytest.mark.parametrize(
     ("sql", "cause"),
     [
