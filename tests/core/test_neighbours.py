@@ -226,7 +226,7 @@ def test_bad_arguments(cli, arguments, cause):
 def test_list_shows_the_protocols(cli):
     found = cli("list", "--json").json
     for section in ("situations", "properties"):
-        assert {each["model"] for each in found[section]} == {"notify", "aio", "csn"}
+        assert {each["model"] for each in found[section]} == {"notify", "aio", "csn", "worker"}
     listed = {each["name"]: each["model"] for each in found["protocols"]}
     for name, mechanism in mechanisms().items():
         assert {listed[design.name] for design in mechanism.designs} == {name}
