@@ -17,7 +17,7 @@ from tests.paths import ROOT
 from tools.studies import wrong_rules
 
 ROWS = {row["name"]: row for row in read_json(ROOT / "results" / "wrong-rules.json")["rows"]}
-QUICK = ("throttles-readers", "no-self-signal", "mark-outlives-error", "unlisten-beats-listen")
+QUICK = ("no-self-signal", "mark-outlives-error", "unlisten-beats-listen")
 #: Names that the machine has on other objects than `m`.
 RENAMED = {
     "own_readers": "laggards",
