@@ -5,19 +5,19 @@ cores: 2
 slow_cores: 0
 socket_buffer: 212992B
 tcp_buffer: 4100000B
-error: {figures: 19, median: 0.06, worst: 2.4}
+error: {figures: 19, median: 0.06, worst: 2.5}
 fitted:
-  context_switch: 2.08us
-  cache_refill: 4.17us
-  memory_refill: 20.8us
-  wake_call: 2.08us
-  idle_exit: 16.1us
-  signal: 2.08us
-  signal_handler: 2.08us
-  client: 16.1us
-  Wake: 3.13us
-  TakeSnapshot: 417ns
-  ReadPage: 417ns
+  context_switch: 2.11us
+  cache_refill: 4.22us
+  memory_refill: 21.1us
+  wake_call: 2.11us
+  idle_exit: 15.5us
+  signal: 2.11us
+  signal_handler: 2.11us
+  client: 15.5us
+  Wake: 3.16us
+  TakeSnapshot: 422ns
+  ReadPage: 422ns
 assumed:
   switch_lock: 0ns
   deep_idle_exit: 0ns
@@ -36,7 +36,7 @@ assumed:
   wal_write: 10us
   wal_flush: 200us
   wal_read: 20us
-  lock_queue: 1us
+  lock_queue: 6us
   notification: 200ns
   entry: 30ns
   delivery: 100ns
@@ -54,7 +54,7 @@ assumed:
   Abort: 5us
   MarkAborted: 200ns
   LogPayloads: 500ns
-  Commit: 700ns
+  Commit: 3us
   ReleaseWriterLock: 300ns
   ApplyListens: 100ns
   AppendCommitted: 200ns

@@ -182,6 +182,8 @@ def _run_task(task: Task) -> Run:
     if scenario.unknowns:
         readings = [run, *(mechanism.simulate(each, protocol) for each in others)]
         run["ranges"] = figure_ranges(readings, scenario)
+        if "exposed_to" in run:
+            run["exposed_to"] = sorted({f for each in readings for f in each.get("exposed_to", ())})
     if pooled.NAME in scenario.unknowns:
         run["ranges"] = pooled.widened(run["ranges"], run)
     notes = remarks.notes(scenario)

@@ -182,6 +182,7 @@ class Run(Labels, total=False):
     bottleneck: Bottleneck
     sensitivity: Sensitivity
     cautions: list[str]
+    exposed_to: list[str]  # known faults; only for traffic from a log or a running server
     accuracy: str
     profile: UsedProfile
     pools: dict[str, PoolFigures]  # by group

@@ -55,8 +55,11 @@ class Hardware:
     #: On top of that, once the process has slept so long that its core has powered down.
     deep_idle_exit: int = 0
     timeslice: int = 3_000_000
-    #: The share of turns on a core that no wakeup cuts short, as under Linux's RUN_TO_PARITY.
+    #: The share of turns on a core that no wakeup cuts short.
     protected: float = 0.5
+    #: And that only the wakeup of a long sleeper does. Linux's RUN_TO_PARITY lets a process run on
+    #: against those that have had about as much CPU.
+    protected_from_peers: float = 0.5
 
     def switch_costs(self) -> list[int]:
         """By the number of switches since the process last ran."""
@@ -143,8 +146,9 @@ class Kernel:
         else:
             heappush(self.ready, (vruntime, self.clock.tie(), process))
         core = self._cores[self.switches % len(self._cores)]  # as good as a random one
-        if core.preemptible and vruntime < core.process.vruntime:
-            core.turn_ends, core.preemptible = -1, False
+        protected = self.hardware.protected if rested else self.hardware.protected_from_peers
+        if core.exposure > protected and vruntime < core.process.vruntime:
+            core.turn_ends, core.exposure = -1, 0.0
         return self._wake_call
 
     def runnable(self) -> int:
@@ -177,7 +181,8 @@ class Core:
         self.number = number
         #: How many times longer work takes here.
         self.pace = hardware.slowdown if number >= hardware.cores - hardware.slow_cores else 1
-        self.preemptible = False
+        #: Drawn for each turn, from 0 to 1. Above its protection, a wakeup can cut it short.
+        self.exposure = 0.0
         #: From then on the process gives way to one that has had less CPU.
         self.turn_ends = 0
         self.idle_since = self.clock.now
@@ -185,7 +190,6 @@ class Core:
         self._timeslice = hardware.timeslice
         self._piece = hardware.timeslice // _PIECES
         self._switch_lock = hardware.switch_lock
-        self._protected = hardware.protected
         self._event, self._callbacks = self.clock.event(), [self._run]
         self._due = 0
 
@@ -277,7 +281,7 @@ class Core:
         process.used += cost
         process.vruntime += cost
         self.process = process
-        self.preemptible = self.clock.tie() > self._protected
+        self.exposure = self.clock.tie()
         now += cost
         self.turn_ends = now + self._timeslice
         return now

@@ -79,7 +79,9 @@ class _Notify(Mechanism):
 
 
 def _simulate(scenario: Scenario, protocol: Protocol) -> Run:
-    return (run_workload if scenario.script is None else run_advised)(scenario, protocol)
+    if scenario.script is None:
+        return run_workload(scenario, protocol, more_seeds=True)
+    return run_advised(scenario, protocol)
 
 
 NOTIFY = _Notify(

@@ -4,11 +4,13 @@ import csv
 import json
 import re
 from dataclasses import fields
+from statistics import fmean
 
 import sim
+from sim.base.text import number
 from sim.notify.timed import figures
 from tests.paths import ROOT
-from tools.studies import calibration, race, wakeups
+from tools.studies import calibration, overlap, race, wakeups
 from tools.studies import results as command
 
 RESULTS = ROOT / "results"
@@ -77,3 +79,11 @@ def test_the_command_goes_on_after_a_failure_and_reports_it(monkeypatch, tmp_pat
     assert command.main(["race", "hybrid-cases", "--results", str(tmp_path)]) == 3
     said = capsys.readouterr().out
     assert "race: FAILED" in said and "hybrid-cases: FAILED" in said
+
+
+def test_overlap_is_current_and_near_a_build_that_no_fit_has_seen():
+    point = overlap.Point("direct", "no flush", 1000, 8)
+    real = [each.wakeups for at, each in overlap.read(RESULTS / "overlap.csv") if at == point]
+    simulated = overlap.simulate(point).wakeups
+    assert overlap.close(simulated, fmean(real)) and not overlap.close(simulated / 3, fmean(real))
+    assert f"{max(real):.1f}) / {number(round(simulated, 1))} " in read("overlap.md"), "stale"

@@ -111,7 +111,10 @@ def linux_2core() -> Profile:
         description="A small Linux virtual machine, with the slow client of its ping-pong figures",
         cores=2,
         # Rounded from `notifysim calibrate` on a like machine, as two rows cannot decide them.
-        costs=Costs().changed({"statement": 10_000, "query": 10_000, "wal_flush": 200_000}),
+        costs=Costs()
+        .changed({"statement": 10_000, "query": 10_000, "wal_flush": 200_000})
+        # And from how NOTIFY slows with more clients, in results/overlap.md.
+        .changed({"lock_queue": 6_000, "Commit": 3_000}),
     )
     wakeup = ("signal", *WAKEUP, "context_switch", "wake_call", "cache_refill", "memory_refill")
     return _fit(start, [("client", "idle_exit"), wakeup], rounds=3)

@@ -33,7 +33,8 @@ def simulate(protocols: Sequence[str], idle: int, notifiers: int) -> list[Run]:
     point = {"sessions.notifiers.count": notifiers, "sessions.idle.count": idle}
 
     def runs(names: Sequence[str], commits: int) -> dict[str, Run]:
-        each = {"sessions.notifiers.transactions": commits // notifiers, "sensitivity": False}
+        each = {"sessions.notifiers.transactions": commits // notifiers}
+        each |= {"sensitivity": False, "replications": 1}
         made = (
             simulation.run(SCENARIO, protocols=names, overrides=point | each).runs if names else []
         )
@@ -87,7 +88,7 @@ def page(rows: Sequence[Row]) -> str:
         "a channel of its own, so every wakeup is needless. "
         f"A run has {COMMITS} commits, or {MORE_COMMITS:,} where wakeups are rare. "
         f"The scenario is `{SCENARIO}`, with seed {rows[0]['seed']}. How far notifiers overlap is "
-        f"predicted from the cost profile `{rows[0]['profile']}`; [calibration.md](calibration.md) "
+        f"predicted from the cost profile `{rows[0]['profile']}`; [overlap.md](overlap.md) "
         "compares such counts with real servers'. [wakeups.csv](wakeups.csv) has every run.",
         "![Wakeups per commit against the number of idle listeners](wakeups.png)",
         f"## Wakeups per listener per 1,000 commits, with {_TABLED} listeners",

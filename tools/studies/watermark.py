@@ -42,7 +42,9 @@ def _swept(runs: list[Run], axes: Mapping[str, str], measures: Mapping[str, Meas
 
 def _method(scenario: str, runs: list[Run]) -> str:
     profile, seed = runs[0]["profile"]["name"], runs[0]["seed"]
-    return f"From `python -m sim {scenario}`, predicted for the profile `{profile}`, seed {seed}."
+    return (
+        f"From `python -m sim {scenario}`, predicted for the profile `{profile}`, from seed {seed}."
+    )
 
 
 def run(folder: Path) -> bool:

@@ -54,8 +54,10 @@ def measure(bin_dirs: list[Path]) -> list[Row]:
 
 def _predict(loop: str, writers: int, **options: Any) -> dict[str, float]:
     # Each writer's share of a fixed number of commits, as the rates differ a hundredfold.
-    length = {"warmup": 0, "duration": None, "sessions.writers.transactions": 640 // writers}
-    changes = _point(loop, writers) | length | options.pop("changes", {})
+    # Without a flush a convoy on the lock takes a while to form, and a short run flatters many.
+    each = 640 // writers if "INSERT" in loop else max(200, 1600 // writers)
+    length = {"warmup": 0, "duration": None, "sessions.writers.transactions": each}
+    changes = _point(loop, writers) | length | {"replications": 1} | options.pop("changes", {})
     runs = simulation.run(SCENARIO, overrides=changes, jobs=1, **options).runs
     return {one["protocol"]: one["totals"]["transactions_per_s"] for one in runs}
 

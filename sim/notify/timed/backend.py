@@ -153,7 +153,7 @@ class TimedBackend(Generic[C]):
                     yield from self._steps()
                     yield from self._flush()
                 elif simulation.machine.next_step(b):
-                    if shortcuts and simulation.uncontended and not simulation.writing:
+                    if shortcuts and simulation.reads_at_once(b):
                         yield self.step_costs.short_read()
                     else:
                         yield from self._read(simulation.handler)

@@ -43,10 +43,13 @@ def cautions(run: Run, measured: Measurement) -> list[str]:
         said.append(f"Fewer than {FEW_EVENTS} transactions or deliveries are simulated")
     remedy = "too short a run for its rates; raise `duration` or `transactions`."
     said = [f"{each}, {remedy}" for each in said]
-    if items[steps.REGISTER] > _CHURN * items["statement"] > 0:
+    if (
+        measured.simulation.profile.macos
+        and items[steps.REGISTER] > _CHURN * items["statement"] > 0
+    ):
         said.append(
             "Sessions start and stop listening often. The model has been nearly twice too fast "
-            "for such churn, so take its rate as an upper bound."
+            "for such churn on macOS, so take its rate as an upper bound."
         )
     return said
 
@@ -162,7 +165,7 @@ def _shortened(workload: Workload, run: Run, measured: Measurement) -> Workload 
     share = max(
         budget / max(1, work), FEW_EVENTS / max(1, totals["transactions"] or totals["deliveries"])
     )
-    if share > 1 / 2 and workload.replications == 1:
+    if share > 1 / 2 and run["replications"] == 1:
         return workload
     share = min(1, share)
     duration, warmup = round(run["duration_s"] * 1e9 * share), round(workload.warmup * share)

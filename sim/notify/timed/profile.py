@@ -25,6 +25,8 @@ from sim.scenario.fields import At, Cores, Count, Size, Strict, explain
 DEFAULT = "linux-2core"
 
 _MACOS_BUFFER = 8192
+#: Linux's `Hardware.protected_from_peers`, from the fitted half of results/overlap.md.
+_RUN_TO_PARITY = 0.88
 _LONGEST = 60 * 10**9
 #: Time has to pass in these, or a closed loop would never end.
 _LEAST = {"client": 1, "statement": 1, "timeslice": 10_000}
@@ -58,11 +60,16 @@ class Profile:
     fitted: tuple[str, ...] = ()
     error: Error | None = None
 
+    @property
+    def macos(self) -> bool:
+        """It is known by its small socket buffer."""
+        return self.socket_buffer == _MACOS_BUFFER
+
     def buffer(self, connection: str) -> Buffer:
-        """Linux pads each send on a Unix socket. macOS, known by its small buffer, does not."""
+        """Linux pads each send on a Unix socket. macOS does not."""
         if connection == "tcp":
             return Buffer(self.tcp_buffer, low_water=2 / 3)
-        if self.socket_buffer == _MACOS_BUFFER:
+        if self.macos:
             return Buffer(self.socket_buffer)
         return Buffer(self.socket_buffer, low_water=1 / 4, padded=True)
 
@@ -79,6 +86,7 @@ class Profile:
             idle_exit=round(costs.idle_exit),
             deep_idle_exit=round(costs.deep_idle_exit),
             timeslice=round(costs.timeslice),
+            protected_from_peers=Hardware.protected if self.macos else _RUN_TO_PARITY,
         )
 
     def text(self) -> str:

@@ -12,6 +12,7 @@ from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
 from sim.notify.timed import caveats, hearing
 from sim.notify.timed.bottleneck import bottleneck
+from sim.notify.timed.exposure import exposure
 from sim.notify.timed.measure import Measurement
 from sim.notify.timed.simulation import Simulation
 from sim.notify.traces.record import explain
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 MAX_WORK = 10**10
 _SAMPLE_OF_WORK = 300_000  # enough to tell how much the whole will be
 _FIRST_INTERVAL = 100_000
+_SEEDS, _FEWEST_SEEDS = 5, 3
+_SHORT_RUN = 50_000  # steps
+_MANY_WAKEUPS = 300  # of each listener; one seed is then within a few percent of the others
 _WITH_INTERVALS = ("transactions_per_s", "deliveries_per_s", "wakeups", "needless_wakeups")
 
 
@@ -106,9 +110,17 @@ class _Guard:
             )
 
 
-def run_workload(scenario: Scenario, protocol: Protocol, *, traces: bool = True) -> Run:
-    """One entry of a result's `runs`."""
-    run, last = _replicate(scenario, protocol, traces)
+def run_workload(
+    scenario: Scenario, protocol: Protocol, *, traces: bool = True, more_seeds: bool = False
+) -> Run:
+    """One entry of a result's `runs`.
+
+    With `more_seeds`, the first run decides the `replications` of a scenario that gives none.
+    """
+    more_seeds &= "replications" not in scenario.workload.model_fields_set
+    run, last = _replicate(scenario, protocol, traces, more_seeds)
+    if scenario.workload.traffic or scenario.workload.measured:
+        run["exposed_to"] = exposure(last.simulation, run)
     run["bottleneck"] = bottleneck(run, scenario.workload)
     run["cautions"] = caveats.cautions(run, last)
     run["accuracy"] = caveats.accuracy(last.simulation.profile)
@@ -121,7 +133,19 @@ def run_workload(scenario: Scenario, protocol: Protocol, *, traces: bool = True)
     return run
 
 
-def _replicate(scenario: Scenario, protocol: Protocol, traces: bool) -> tuple[Run, Measurement]:
+def _seeds_needed(simulation: Simulation, first: Run) -> int:
+    """Idle listeners are woken all together, so it is the wakeups of each that make the sample."""
+    m = simulation.machine
+    if not (simulation.overlapped and m.listeners):
+        return 1
+    if m.moves - simulation.setup_moves < _SHORT_RUN:
+        return _SEEDS
+    return 1 if first["totals"]["wakeups"] > _MANY_WAKEUPS * len(m.listeners) else _FEWEST_SEEDS
+
+
+def _replicate(
+    scenario: Scenario, protocol: Protocol, traces: bool, more_seeds: bool = False
+) -> tuple[Run, Measurement]:
     """The mean over consecutive seeds, and the last seed's measurement."""
     workload = scenario.workload
     assert workload
@@ -132,11 +156,15 @@ def _replicate(scenario: Scenario, protocol: Protocol, traces: bool) -> tuple[Ru
     first: Run = {}
     heard = hearing.Summary()
     growing: dict[str, None] = {}
-    for seed in range(scenario.seed, scenario.seed + workload.replications):
+    replications = workload.replications
+    while len(numbers) < replications:
+        seed = scenario.seed + len(numbers)
         machine = Machine(protocol, geometry)
         measured = drive(scenario, machine, seed=seed)
         numbers.append(measured.numbers())
         heard.add(measured.simulation, numbers[-1])
+        if more_seeds and not first:
+            replications = _seeds_needed(measured.simulation, numbers[0])
         first = first or {"queue": measured.queue, "series": measured.series.columns()}
         growing |= dict.fromkeys(measured.growing)
         for group in measured.simulation.groups:
@@ -157,7 +185,7 @@ def _replicate(scenario: Scenario, protocol: Protocol, traces: bool) -> tuple[Ru
         **heard.fields(),
         "growing": list(growing),
         "profile": {"name": profile.name, "cores": profile.cores, "times": "predicted"},
-        "replications": workload.replications,
+        "replications": replications,
     }
     overall: dict[str, Histogram] = {}
     for name, kinds in latency.items():

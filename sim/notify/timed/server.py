@@ -34,6 +34,8 @@ SPARE_DEPTH = 100
 MAX_BACKLOG = 100_000
 #: Shortcuts are taken once so many notifiers in a row have had the server to themselves.
 _UNCONTENDED_AFTER = 3
+#: Among more listeners than this, the course of one needless read hardly matters.
+_MANY_LISTENERS = 32
 #: Cores run fast paths ahead of their time for at most one in so many of a notifier's targets.
 _FEW_FAST_PATHS = 50
 
@@ -89,6 +91,12 @@ class Server(ABC, Generic[B, C]):
         self.winding_down = False  # no more stalls or reconnects
         self.writing = 0  # backends under way to a step that does not commute with reads
         self.uncontended = False  # notifiers come one at a time, so that shortcuts change nothing
+        self._broadcasts = (
+            workload.shortcuts
+            and fast_path.applies
+            and machine.protocol.targets.kind == "broadcast"
+            and not costs.switch_lock  # whose pile-ups hang on the time of each wakeup
+        )
         self._lone = 0
         self.flagged: list[Backend] = []  # got an interrupt, and have yet to be woken for it
         self.backends: dict[Backend, B] = {}
@@ -101,6 +109,10 @@ class Server(ABC, Generic[B, C]):
         self.readers: dict[C, None] = {}  # have been sent something, and may not have read it
         self.signal_time = self.flush_under_lock = self.loop_runs = self.backlog = 0
         self.last_activity = 0
+        self.overlapped = False  # notifiers have, so the order of their signals was up to chance
+        #: The databases in which a session became the only listener, and in which one notified.
+        self.lone_listens: set[str] = set()
+        self.notified: set[str] = set()
         self.on_loops_end: Callable[[], None] = lambda: None
         self.clients: list[C] = []
         self.loops_left = self.starts_left = 0
@@ -123,6 +135,13 @@ class Server(ABC, Generic[B, C]):
         self.kernel.fast_paths = (
             self.uncontended * targets // (_FEW_FAST_PATHS * self.profile.cores)
         )
+
+    def reads_at_once(self, backend: Backend) -> bool:
+        """May the first steps of its next read share one event?"""
+        if self.uncontended and not self.writing:
+            return True
+        lock, many = self.queue_lock, len(self.machine.listeners) > _MANY_LISTENERS
+        return self._broadcasts and many and not (backend.owed or lock.holder or lock.waiting)
 
     def crowding(self) -> int:
         """What the other busy cores add to sending or taking a signal."""

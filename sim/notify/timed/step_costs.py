@@ -47,6 +47,13 @@ class StepCosts:
         if step in _SCANS:
             simulation.items["slot_visit"] += work
             extra = work * costs.slot_visit
+            if step is steps.CHOOSE_TARGETS:
+                simulation.notified.add(b.database)
+                simulation.overlapped |= m.writer_lock is not None or bool(m.running)
+            elif step is steps.REGISTER and not any(
+                each is not b and each.database == b.database for each in m.listeners
+            ):
+                simulation.lone_listens.add(b.database)
             if txn and step is steps.CHOOSE_TARGETS and b.reason == "channel":
                 extra += len(txn.notify) * costs.hash_lookup
         elif m.head != head:
@@ -63,7 +70,7 @@ class StepCosts:
         return simulation.fixed_cost[step] + int(extra)
 
     def short_read(self) -> int:
-        """A shortcut, while no commit is under way: a read's first steps at once, and their cost.
+        """A shortcut, where `reads_at_once` allows: a read's first steps at once, and their cost.
 
         Reads take NotifyQueueLock shared and commute with each other, so none of them can tell.
         This is the hot path of a run with many idle listeners.

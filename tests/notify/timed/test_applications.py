@@ -227,9 +227,10 @@ def test_a_result_names_the_assumed_cost_that_it_rests_on():
 
 
 def test_short_runs_and_churn_are_flagged():
-    def cautions(loop, duration):
-        return " ".join(simulate({"w": TICKS | {"loop": loop}}, duration=duration)["cautions"])
+    def cautions(loop, duration, **keys):
+        run = simulate({"w": TICKS | {"loop": loop}}, duration=duration, **keys)
+        return " ".join(run["cautions"])
 
     assert cautions("LISTEN a; NOTIFY c", "200ms") == ""
     assert "too short" in cautions("NOTIFY c", "5ms")
-    assert "churn" in cautions("LISTEN a; UNLISTEN a", "200ms")
+    assert "churn" in cautions("LISTEN a; UNLISTEN a", "200ms", profile="m3-max")

@@ -23,7 +23,8 @@ def beside(idle, **writers):
 
 WORKLOADS = {
     "one notifier": {"sessions": beside(400, transactions=25)},
-    "four notifiers": {"sessions": beside(200, count=4, transactions=10)},
+    # With overlap the two paths meet different schedules, so it takes more to average those out.
+    "four notifiers": {"sessions": beside(70, count=4, transactions=100), "replications": 2},
     "many cores": {"sessions": beside(100, count=8, transactions=8), "profile": "m3-max"},
     "open loop": {
         "sessions": beside(200, count=4, transactions=8, rate="300/s", loop=WRITE_AND_NOTIFY)
@@ -65,6 +66,11 @@ def test_the_key_turns_every_shortcut_off(taken):
     assert not +taken
     simulate(beside(200, transactions=6))
     assert len(+taken) == 3
+
+
+def test_needless_reads_share_an_event_even_when_notifiers_overlap(taken):
+    totals = simulate(beside(40, count=8, transactions=10))["totals"]
+    assert taken["short_read"] > totals["wakeups"] / 2
 
 
 def test_tlc_accepts_a_run_with_shortcuts(taken, monkeypatch):
