@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-long lint results
 
-run: .venv/.base  ## Set up, and compare five protocols on scenario.yaml
+run: .venv/.base  ## Set up, and compare three protocols on scenario.yaml
 	$(BIN)/python -m sim scenario.yaml
 
 test: .venv/.dev  ## Set up, and run the tests

@@ -2,9 +2,10 @@
 # every key, and `--set sessions.idle.count=1000` changes one without editing the file.
 description: Who is woken for nothing when 8 notifiers overlap beside 100 idle listeners?
 
-protocols: [pg18, alt1, alt2, hybrid, pg19]  # `python -m sim list` shows them all
-profile: m3-max                              # the machine whose costs set the clock
+protocols: [pg18, hybrid, pg19]  # `python -m sim list` shows them all
+profile: linux-2core             # the machine whose costs set the clock
 seed: 1
+sensitivity: false               # true also tries the assumed cost that matters most
 
 sessions:
   idle:                    # each waits on a channel of its own, which nobody notifies
@@ -15,7 +16,7 @@ sessions:
     setup: LISTEN jobs_:client_id
   writers:
     count: 8
-    transactions: 75       # per client, as pgbench -t
+    transactions: 250      # per client, as pgbench -t
     loop: |
       \set n random(0, 3)
       SELECT pg_notify('jobs_:n', repeat('x', 200));

@@ -76,6 +76,8 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_readme_s_table_is_today_s(cli):
-    table = cli(ROOT / "scenario.yaml", "--jobs", 1).out.split("\n\n")[1]
+    out = cli(ROOT / "scenario.yaml", "--jobs", 1).out
+    assert len(out.splitlines()) <= 40 and "Warnings" not in out
+    table = out.split("\n\n")[2]
     assert "pg19" in table
     assert table in PAGES[0].read_text()

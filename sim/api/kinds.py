@@ -46,10 +46,9 @@ class Kind(Generic[Data]):
     files: Callable[[Data], Mapping[str, str]] = lambda _: {}
 
 
-def _scenario_page(data: Any, sections: Any) -> str:
-    inputs = data.get("inputs", {})
-    title, lead = inputs.get("name") or "A simulation", inputs.get("description", "")
-    return frame(title, lead, sections, data.get("version"))
+def _simulation_page(data: Simulated) -> str:
+    lead = data.get("inputs", {}).get("description", "")
+    return frame(run_page.title(data), lead, run_page.sections(data), data.get("version"))
 
 
 def _run_status(runs: Sequence[Any]) -> int:
@@ -95,7 +94,7 @@ KINDS: dict[str, Kind[Any]] = {
     "simulation": Kind[Simulated](
         shape=Simulated,
         text=lambda data: str(run_text.Text(data, Invocation.from_json(data.get("inputs", {})))),
-        page=lambda data: _scenario_page(data, run_page.sections(data)),
+        page=_simulation_page,
         exit_status=lambda data: _run_status(data["runs"]),
         entries=lambda data: data["runs"],
         traces=_run_traces,

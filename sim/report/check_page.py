@@ -30,9 +30,10 @@ def sections(data: CheckResult, reproducers: Reproducers) -> Iterator[Section]:
     checks, cases = data["checks"], Cases(reproducers)
     links = {
         (check["protocol"], check["situation"], name): cases.add(case(check, name, trace))
+        for counts in (True, False)  # first those that the baseline does not share
         for check in checks
         for name, trace in traces_of(check).items()
-        if name in summary.counted(check)
+        if (name in summary.counted(check)) == counts
     }
     body: list[Markup | None] = [tag("p", each) for each in summary.notes(checks)]
     if summary.baseline(checks):
@@ -75,7 +76,7 @@ def link(said: str, address: str | None, **attributes: object) -> Markup:
 
 def _link(said: str, check: Check, name: str, links: Links) -> Markup:
     address = links.get((check["protocol"], check["situation"], name))
-    return link(said, address, title=f"{name}: {summary.statement(check, name)}")
+    return link(said, address, title=f"{name} promises: {summary.statement(check, name)}")
 
 
 def _protocols(checks: Sequence[Check], links: Links) -> Markup:
@@ -105,7 +106,7 @@ def _changes(checks: Sequence[Check], links: Links) -> Markup:
             tag("div", phrase, " ", join((_link(n, check, n, links) for n in names), ", "))
             for phrase, names in found
         ]
-        meant = (f"{name}: {summary.statement(check, name)}" for name in summary.counted(check))
+        meant = (f"{n} promises: {summary.statement(check, n)}" for n in summary.counted(check))
         return tag("td", *lines, note(*meant, name="div"), class_=_CLASSES.get(found[0][0]))
 
     rows = [[subject(each), each["situation"], cell(each)] for each in checks]
@@ -117,7 +118,10 @@ def verdicts(checks: Sequence[Check], links: Links) -> Markup:
     if len(checks) <= _FEW:
         headings = [join([subject(each), tag("div", each["situation"])]) for each in checks]
         rows = [
-            [join([name, note(said, name="div")]), *(_cell(c, name, links) for c in checks)]
+            [
+                join([name, note(said and f"Promises: {said}", name="div")]),
+                *(_cell(c, name, links) for c in checks),
+            ]
             for name, said in _statements(checks).items()
         ]
         return table(["property", *headings], rows)

@@ -16,6 +16,15 @@ from sim.scenario.repeat import spell
 NOISE = 0.03  # a smaller difference could be the seed's
 
 
+#: What a user's traffic does to meet each known fault, and where to read on.
+_EXPOSURES = {
+    "first-listen": "A session is at times the only listener of its database, and can miss a "
+    "notification as it starts to listen. A second, permanent listener prevents that",
+    "full-queue": "The queue fills, and can then stay full after its cause is gone. "
+    "`SELECT pg_notification_queue_usage()` frees what no listener holds",
+}
+
+
 class Remark(NamedTuple):
     heading: str
     items: Sequence[str]
@@ -41,6 +50,34 @@ def names(runs: Iterable[Run]) -> str:
 
 def modelled(runs: Iterable[Run]) -> list[Run]:
     return [run for run in runs if run.get("source") != "server"]
+
+
+def own_traffic(runs: Iterable[Run]) -> bool:
+    """From a log or a running server. Its owner chooses among releases, and judges no design."""
+    return any("exposed_to" in run for run in runs)
+
+
+def exposure(runs: list[Run], safety: Safety) -> Remark:
+    """The known faults that this traffic can set off, under the protocols that have them."""
+    found = [
+        (fault, run)
+        for run in runs
+        for fault in run.get("exposed_to", ())
+        if fault in _EXPOSURES and safety.standings[entrant(run)].may_have(fault)
+    ]
+    items = [
+        f"{names(run for _, run in pairs)}: {_EXPOSURES[fault]}; see docs/findings/{fault}.md."
+        for fault, pairs in grouped(found, lambda pair: pair[0]).items()
+    ]
+    if items:
+        return Remark("This traffic is exposed to a known fault of PostgreSQL:", items)
+    if any(run.get("exposed_to") for run in runs):
+        return Remark("These versions lack the known faults that this traffic could set off.", ())
+    return Remark(
+        "Two known faults of PostgreSQL need a lone listener or a full queue. This replay has "
+        "neither.",
+        (),
+    )
 
 
 def sayings(runs: Iterable[Run], said: Callable[[Run], Iterable[Any]]) -> dict[str, list[Run]]:
@@ -115,7 +152,7 @@ def trend(data: Simulated) -> Remark | None:
     return None
 
 
-def limits(runs: list[Run]) -> list[Remark]:
+def limits(runs: list[Run], everything: bool = True) -> list[Remark]:
     """What limits a workload at one point, and what its figures rest on."""
 
     def remark(heading: str, said: Callable[[Run], Iterable[Any]]) -> Remark:
@@ -127,9 +164,20 @@ def limits(runs: list[Run]) -> list[Remark]:
             yield f"The queue is 50% full after {number(max(0, when))} s."
         yield from run.get("cautions", ())
 
+    def limit(run: Run) -> list[object]:
+        found = run.get("bottleneck")
+        # A job queue whose workers have time to spare is limited by nothing.
+        return (
+            [] if found and found["resource"] == "latency" and "jobs" in run["totals"] else [found]
+        )
+
+    def cost(run: Run) -> list[object]:
+        found = run.get("sensitivity")
+        return [found] if found and (everything or "halved" in found) else []
+
     made = [
-        remark("What limits it:", lambda run: [run.get("bottleneck")]),
-        remark("The assumed cost that matters most:", lambda run: [run.get("sensitivity")]),
+        remark("What limits it:", limit),
+        remark("The assumed cost that matters most:", cost),
         remark("Warnings:", warnings),
     ]
     return [each for each in made if each.items]
@@ -149,7 +197,9 @@ def small_print(runs: list[Run], columns: Iterable[Column]) -> list[str]:
         count = f" with {plural(only, 'core')}" if len(cores) == 1 and (only := cores.pop()) else ""
         said.append(f"Times are predicted from the profile {', '.join(profiles)}{count}.")
     if any("intervals" in run for run in runs):
-        said.append("Intervals are 95%, and cover the seeds' noise only, not the model's error.")
+        seeds = " or ".join(map(str, sorted({r.get("replications", 1) for r in runs} - {1})))
+        over = f", over {seeds} seeds," * bool(seeds)
+        said.append(f"Intervals are 95%{over} and leave out the model's error.")
     return said + list(sayings(runs, lambda run: [run.get("accuracy"), *run.get("notes", ())]))[:8]
 
 

@@ -39,6 +39,18 @@ _MOST_STATEMENTS = 300
 _LONGEST_INPUT = 100_000
 
 
+def title(data: Simulated) -> str:
+    runs, name = data["runs"], data.get("inputs", {}).get("name")
+    under = some(dict.fromkeys(map(entrant, runs)), 5)
+    if remarks.own_traffic(runs):
+        return f"Your traffic, replayed under {under}"
+    return (
+        f"Simulation of {name} under {under}"
+        if name and name != "scenario"
+        else f"Simulation of {under}"
+    )
+
+
 def sections(data: Simulated) -> Iterator[Section]:
     from sim.report.charts import figures
 
@@ -65,6 +77,9 @@ class _Page:
         self.safety = Safety(self.runs, data.get("model"))
         self.invocation = Invocation.from_json(data.get("inputs", {}))
         self.cases = Cases()
+        self.own_traffic = remarks.own_traffic(self.runs)
+        #: Verdicts on designs say nothing about the user's own application or traffic.
+        self.judges = not (self.own_traffic or data.get("model") == "worker")
         #: The addresses of the runs' own counterexamples, and of those on record.
         self.own: dict[tuple[int, str], str] = {}
         self.recorded: dict[tuple[str, str, str], str] = {}
@@ -140,19 +155,12 @@ class _Page:
         numbers = join(map(self._numbers, groups))
         if len(self.runs) > _MOST_ROWS_OPEN:
             numbers = folded(f"All {len(self.runs):,} runs", numbers)
-        rows = [
-            [check_page.named(each.run, name), self._seen(name), self._known(each)]
-            for name, each in self.safety.standings.items()
-        ]
-        shared = {name: 0 for each in self.safety.standings.values() for name in each.shared}
-        meant = [f"{name}: {summary.statement(self.data, name)}" for name in shared]
         return join(
             [
                 self._answer(models)
                 if len(self.points) == 1
                 else _listed(remarks.trend(self.data)),
-                table(["protocol", "in this run", "known of the design"], rows, "cards"),
-                note("A run tries one schedule; what is known comes from trying them all.", *meant),
+                self._standings(),
                 numbers,
                 unheard.quiet_note(self.data),
                 tag("p", prose(said)) if (said := remarks.assumed(self.runs)) else None,
@@ -160,6 +168,26 @@ class _Page:
                 self.at_each_point(self._explained),
             ]
         )
+
+    def _standings(self) -> Markup:
+        standings = self.safety.standings
+        rows = [[check_page.named(each.run, n), self._seen(n)] for n, each in standings.items()]
+        if not self.judges:
+            exposure = remarks.exposure(self.runs, self.safety) if self.own_traffic else None
+            return join([table(["protocol", "in this run"], rows, "cards"), _listed(exposure)])
+        for row, each in zip(rows, standings.values(), strict=True):
+            row.append(self._known(each))
+        broken = {name: 0 for each in standings.values() for name in (*each.found, *each.shared)}
+        return join(
+            [
+                table(["protocol", "in this run", "known of the design"], rows, "cards"),
+                note("A run tries a few schedules; what is known comes from trying them all."),
+                *(note(self._promise(name), name="div") for name in broken),
+            ]
+        )
+
+    def _promise(self, name: str) -> str:
+        return f"{name} promises: {summary.statement(self.data, name)}"
 
     def _seen(self, name: str) -> Markup:
         runs = [run for run in self.runs if entrant(run) == name]
@@ -182,7 +210,7 @@ class _Page:
         for name, checks in standing.found.items():
             where = some((each["situation"] for each in checks), 2)
             said = self._fault(name, checks[0]), f" fails in {where}"
-            parts.append(tag("div", *said, note(summary.statement(self.data, name), name="div")))
+            parts.append(tag("div", *said))
         if standing.shared:
             intro = f"It shares with {self.safety.baseline}: " if standing.found else ": "
             parts.append(join([intro, self._shared(standing.shared)]))
@@ -202,7 +230,7 @@ class _Page:
             assert trace, "the manifest has a trace for each of its violations"
             case = check_page.case(check | {"command": command(check)}, name, trace)
             self.recorded[key] = self.cases.add(case)
-        return link(name, self.recorded[key], title=summary.statement(self.data, name))
+        return link(name, self.recorded[key], title=self._promise(name))
 
     def _numbers(self, columns: Sequence[Column]) -> Markup:
         keys = list(self.runs[0].get("parameters", {}))
@@ -237,8 +265,12 @@ class _Page:
 
     def known(self) -> Markup:
         """After `comparison`, which collects the counterexamples."""
-        if not (checks := [c for each in self.safety.standings.values() for c in each.checks]):
+        checks = [c for each in self.safety.standings.values() for c in each.checks]
+        if not (checks and self.judges):
             return Markup()
+        for check in checks:  # so that every cross below has its counterexample
+            for name in summary.having(check, summary.FAILS):
+                self._fault(name, check)
         said = (
             "A check has tried every schedule of each design, in these situations and within small "
             f"bounds. A design is unsafe if it breaks a property where {self.safety.baseline}, "
@@ -274,7 +306,7 @@ class _Page:
 
 def _listed(remark: remarks.Remark | None) -> Markup | None:
     items = [tag("li", prose(each)) for each in remark.items] if remark else []
-    return remark and tag("p", remark.heading) + tag("ul", *items)
+    return remark and join([tag("p", remark.heading), tag("ul", *items) if items else None])
 
 
 def _number(said: str) -> Markup:

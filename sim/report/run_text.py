@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from sim.base.text import WIDTH, grid, plural, printable, some, wrap
 from sim.core import trace_text
 from sim.core.run import Run, Simulated
-from sim.report import markup, measures, outcomes, remarks, summary, unheard, unknowns
+from sim.report import markup, measures, outcomes, remarks, unheard, unknowns
 from sim.report.markup import tag
 from sim.report.remarks import Remark, at, names, point
 from sim.report.safety import Safety, Standing, command, entrant
@@ -28,15 +28,19 @@ class Text:
         self.safety = Safety(data["runs"], data.get("model"))
         self.columns = measures.tables({**data, "runs": self.runs})
         inputs = data.get("inputs", {})
-        self.title = ": ".join(filter(None, (inputs.get("name"), inputs.get("description"))))
+        self.title = inputs.get("description") or inputs.get("name") or ""
+        self.points = list(grouped(self.runs, point).values())
+        #: The user's own application or traffic, about which verdicts on designs say nothing.
+        self.own = remarks.own_traffic(self.runs) or self.safety.baseline == "worker"
 
     def __str__(self) -> str:
         first, *others = self._tables() or [[]]
         verdicts = self._verdicts()
         tables = [first + verdicts] if self._fits(first + verdicts) else [verdicts, first]
+        tables = list(filter(None, tables))
         drawn = [lines for each in tables + others for lines in self._fitted(each, verdicts)]
         lead, quiet = unheard.lead(self.data), unheard.quiet_line(self.data)
-        return _joined([wrap(self.title), *lead, *drawn, quiet, *self._remarks()])
+        return _joined([wrap(self.title), *lead, self._lead(), *drawn, quiet, *self._remarks()])
 
     def html(self) -> str:
         keys = self.runs[0].get("parameters", {}) if self.runs else {}
@@ -46,7 +50,9 @@ class Text:
         rows = zip(*(cells for _, cells in columns), strict=True)
         table = markup.table([heading for heading, _ in columns], rows)
         table = unheard.section(self.data).body + table + unheard.quiet_note(self.data)
-        return str(tag("p", self.title) + table + tag("pre", _joined([*self._remarks()])))
+        return str(
+            tag("p", self.title) + table + tag("pre", _joined([self._lead(), *self._remarks()]))
+        )
 
     def _tables(self) -> list[list[Cells]]:
         return [
@@ -59,6 +65,9 @@ class Text:
             found = [each["property"] for each in run["violations"]]
             return found[0] + f" +{len(found) - 1}" * bool(found[1:]) if found else "clean"
 
+        if self.own:
+            failed = any(run["violations"] for run in self.runs)
+            return [("this\nrun", [*map(seen, self.runs)])] * failed
         known = [self.safety.standings[entrant(run)].verdict for run in self.runs]
         return [("this\nrun", [*map(seen, self.runs)]), ("the\ndesign", known)]
 
@@ -94,7 +103,7 @@ class Text:
             yield _lines(Remark(f"{name} fails under {names(runs)}:", items))
             yield [f"  {printable(each)}" for each in commands]
         yield _lines(trend) if (trend := remarks.trend(self.data)) else []
-        points = list(grouped(self.runs, point).values())
+        points = self.points
         shown = points[: _MOST_POINTS - 1] + points[_MOST_POINTS - 1 :][-1:]
         for said, same in grouped(shown, self._explained).items():
             where = "; ".join(point(runs[0]) for runs in same)
@@ -104,43 +113,55 @@ class Text:
         if points[_MOST_POINTS:]:
             more = plural(len(points) - _MOST_POINTS, "more point")
             yield [f"The report of --out explains {more}."]
-        yield self._designs()
+        if remarks.own_traffic(self.runs):
+            yield _lines(remarks.exposure(self.runs, self.safety))
+        elif not self.own:
+            yield self._designs()
         small = remarks.small_print(self.runs, (each for table in self.columns for each in table))
-        yield wrap(" ".join([*small, *remarks.evidence(self.runs)]))
+        yield wrap(" ".join([*small, *([] if self.own else remarks.evidence(self.runs))]))
         yield from self._violations()
         for where, table in remarks.against_server(self.data["runs"]):
             yield [*wrap(where), table]
+        yield self._next()
+
+    def _next(self) -> list[str]:
+        """One command, unless the result has already given some."""
+        if self.own or any(run["violations"] for run in self.runs):
+            return []
+        faulty = (each for each in self.safety.standings.values() if each.found or each.shared)
+        standing = max(faulty, key=lambda each: bool(each.found), default=None)
+        if standing is None:
+            return []
+        name, checks = next(iter((standing.found or standing.shared).items()))
+        return [*wrap(f"To see {entrant(standing.run)} break {name}:"), f"  {command(checks[0])}"]
+
+    def _answer(self, runs: list[Run]) -> list[str]:
+        return [line for e in remarks.answer(runs, self.safety) for line in wrap(e, "", "  ")]
+
+    def _lead(self) -> list[str]:
+        """The answer, unless a sweep has many."""
+        return self._answer(self.runs) if len(self.points) == 1 else []
 
     def _explained(self, runs: list[Run]) -> str:
-        answer = [line for e in remarks.answer(runs, self.safety) for line in wrap(e, "", "  ")]
-        return _joined([answer, *map(_lines, remarks.limits(runs))])
+        answer = self._answer(runs) if self.points[1:] else []
+        return _joined([answer, *map(_lines, remarks.limits(runs, everything=False))])
 
     def _designs(self) -> list[str]:
         def faults(standing: Standing) -> str:
-            found = standing.found or standing.shared
             return "; ".join(
                 f"{name} in {some((each['situation'] for each in checks), 2)}"
-                for name, checks in found.items()
+                for name, checks in standing.found.items()
             )
 
-        safety = self.safety
-        unsafe = [each for each in safety.standings.values() if each.found]
+        unsafe = (each for each in self.safety.standings.values() if each.found)
         items = [
-            f"{names(e.run for e in g)}: unsafe; {s}." for s, g in grouped(unsafe, faults).items()
+            f"{names(e.run for e in g)} breaks {s}." for s, g in grouped(unsafe, faults).items()
         ]
-        if any(each.shared for each in safety.standings.values()):
-            items.append(f"{safety.baseline}, in use today, has faults: {faults(safety.today)}.")
-            unsafe.append(safety.today)
-        meant = {name: 0 for each in unsafe for name in each.found or each.shared}
-        items += [f"{name}: {summary.statement(self.data, name)}" for name in meant]
-        if items:
-            first = next(iter((unsafe[0].found or unsafe[0].shared).values()))[0]
-            items.append(f"To see one: {command(first)}")
         heading = (
-            'This run tried one schedule, and is "clean" if that broke no property. The verdict '
-            "on a design comes from `check`, which tries them all within small bounds."
+            '"clean" means that no property broke here. The verdict on a design comes from '
+            "`check`, which tries every schedule within small bounds."
         )
-        return _lines(Remark(heading, items))
+        return _lines(Remark(heading, items if items[1:] else ()))  # `_next` names a lone one
 
     def _violations(self) -> Iterator[list[str]]:
         """The steps that led to each property's first violation, and commands that repeat them."""

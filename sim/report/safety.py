@@ -36,6 +36,10 @@ class Standing:
     def unsafe(self) -> bool:
         return bool(self.seen or self.found)
 
+    def may_have(self, fault: str) -> bool:
+        """Unless it has been checked, and that fault was not found."""
+        return not self.checks or any(fault in c.get("faults", {}).values() for c in self.checks)
+
     @property
     def mark(self) -> str:
         return UNSAFE if self.unsafe else UNCHECKED if self.unchecked else ""

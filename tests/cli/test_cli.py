@@ -59,10 +59,10 @@ def test_the_first_scenario(cli):
     status, out, _ = cli(ROOT / "scenario.yaml", "--set", "sessions.writers.transactions=20")
     rows = [line.split() for line in out.splitlines() if "  clean  " in line]
     assert status == 0
-    assert [row[0] for row in rows] == ["pg18", "alt1", "alt2", "hybrid", "pg19"]
-    assert {row[4] for row in rows} == {"160"}
-    assert [row[0] for row in rows if row[-1] == "unsafe"] == ["alt1", "alt2", "hybrid"]
-    assert "To see one: python -m sim check alt1 --situation" in out
+    assert [row[0] for row in rows] == ["pg18", "hybrid", "pg19"]
+    assert all("160" in row for row in rows)
+    assert [row[0] for row in rows if row[-1] == "unsafe"] == ["hybrid"]
+    assert out.splitlines()[-1].startswith("  python -m sim check hybrid --situation")
     assert "Fewest wakeups:" in out
     assert "predicted" in out
     assert max(map(len, out.splitlines())) <= 80

@@ -141,12 +141,17 @@ def test_predictions_are_rounded_and_say_what_they_rest_on(sweep):
     run["totals"]["transactions_per_s"] = 3668.4
     run["intervals"] = {"transactions_per_s": {"low": 3667, "high": 3669}}
     run["assumed"] = [f"SELECT\n  f{n}()" for n in range(5)]
-    run |= {"sensitivity": {"sentence": "Flushes matter."}, "cautions": ["It is short."]}
+    run |= {
+        "sensitivity": {"sentence": "Flushes matter.", "halved": 7000.0},
+        "cautions": ["It is short."],
+    }
     result = sim.Result({"runs": [run]})
     for said in (" ".join(str(result).split()), html(result.data).replace("±", "+-")):
         assert "3,670 +-1%" in said
         assert "Assumed to notify nothing: SELECT f0(); SELECT f1(); SELECT f2() and 2 more" in said
-        assert all(each in said for each in ("Flushes matter.", "It is short.", "noise only"))
+        assert all(
+            each in said for each in ("Flushes matter.", "It is short.", "Intervals are 95%")
+        )
 
 
 def test_swept_rates_lie_on_a_numeric_axis_unless_their_units_differ():
@@ -274,7 +279,8 @@ def test_against_a_baseline_only_what_changed_is_shown_and_counts():
     assert (result.exit_status, forms(same)[0].exit_status) == (1, 0)
     assert re.search(r"full .* no regression\nsteady .* BREAKS NoLost; fixes NoTailPin", text)
     assert text.count("One entry per page") == 1
-    assert page.count('class="case"') == 1
+    # The page also has the shared fault's, second, for its cross to link to.
+    assert re.findall(r'class="case".*?<b>.*?: (\w+)</b>', page) == ["NoLost", "QueueRecovers"]
     assert "No regression against pg18 found" in forms(same)[1][0]
 
 
