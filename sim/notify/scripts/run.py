@@ -57,7 +57,7 @@ class _Client:
         self.session: Session | None = None
         self.backends: list[Backend] = []
         self.received: list[list[Any]] = []
-        self.farewell: str | None = None  # the SQLSTATE with which the server has ended it
+        self.fatal: str | None = None  # the SQLSTATE with which the server has ended it
         self.dropping = False  # the rest of a message that found the connection gone
 
 
@@ -132,9 +132,9 @@ class _Script:
         return client.session
 
     def _send(self, client: _Client, statement: Statement) -> None:
-        if client.farewell:  # as in psql, it fails, and the next message has a new connection
-            self.errors.append([self.step, client.farewell])
-            client.farewell, client.dropping = None, True
+        if client.fatal:  # as in psql, it fails, and the next message has a new connection
+            self.errors.append([self.step, client.fatal])
+            client.fatal, client.dropping = None, True
         if not client.dropping:
             self._execute(client, statement)
         client.dropping &= statement.more
@@ -170,7 +170,7 @@ class _Script:
             self.errors.append([self.step, outcome.error])
         if outcome.error in FATAL:
             self._end(client, outcome.error)
-            client.farewell, client.dropping = None, True
+            client.fatal, client.dropping = None, True
         else:
             self.stirred.append(session.backend)
             self._rest(client)
@@ -188,7 +188,7 @@ class _Script:
 
     def _end(self, client: _Client, sqlstate: str) -> None:
         self._hang_up(client)
-        client.farewell = sqlstate
+        client.fatal = sqlstate
         self.ended.append([self.step, client.name, sqlstate])
         self.warnings.append([self.step, f"{FATAL[sqlstate]} ends {client.name}'s connection"])
 
@@ -201,7 +201,7 @@ class _Script:
         if client.session is not None:
             self.ledger.exits(client.session.backend)
             client.session.disconnect()
-        client.session = client.farewell = None
+        client.session = client.fatal = None
         self.deadlines.pop(client, None)
 
     def _settle(self) -> None:
