@@ -6,6 +6,7 @@ classes, closures and defaults, in the plugin and in whatever it calls.
 
 from __future__ import annotations
 
+import gc
 import sys
 from array import array
 from collections import deque
@@ -69,11 +70,16 @@ class Outside:
             self._copies = [_shallow(each) for each in self._live]
             self._values = [read() for _, read in self._readers]
         selves, earlier = [each.copy() for each in part_fields], sys.getprofile()
+        # A collection runs other code's finalizers and callbacks, which would pass for the hook's.
+        collecting = gc.isenabled()
+        gc.disable()
         sys.setprofile(self._profile)
         try:
             result = call()
         finally:
             sys.setprofile(earlier if callable(earlier) else None)
+            if collecting:
+                gc.enable()
         if self._chance:
             (name, frame, line), self._chance = self._chance, None
             cause = f"{hook} calls {name}, whose result a search cannot repeat"

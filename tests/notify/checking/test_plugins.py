@@ -1,8 +1,10 @@
 """No way of spelling a rule gets it a verdict that is not its own."""
 
+import gc
 import sys
 import textwrap
-from dataclasses import replace
+import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -250,3 +252,18 @@ def test_a_changed_protocol_does_not_pass_for_its_base():
         "watermark+changed",
         "watermark with staging=none.",
     )
+
+
+def test_the_garbage_collector_s_callbacks_are_not_the_hook_s():
+    @dataclass(frozen=True)
+    class Litters(sim.IsAdvancing):
+        def start(self, m, backend):
+            assert [[] for _ in range(2 * gc.get_threshold()[0])]
+            return super().start(m, backend)
+
+    mine = replace(sim.protocol("pg19"), name="mine", positions=Litters())
+    gc.callbacks.append(lambda *_: time.perf_counter())
+    try:
+        assert sim.hunt(mine, situations="steady", examples=2, jobs=1).exit_status == 0
+    finally:
+        gc.callbacks.pop()
