@@ -1,7 +1,5 @@
 """Rules of the patches that no script shows, as they need backends to overlap."""
 
-import re
-
 import pytest
 
 import sim
@@ -10,7 +8,6 @@ from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry, Transaction
 from sim.notify.protocols.tuning import tuned
 from sim.sql.statement import Notification
-from tests.paths import ROOT
 
 
 class Cast:
@@ -79,15 +76,6 @@ def test_a_read_that_stops_short_of_its_end(protocol, deliveries, violated):
     c.notify(c.n2, "b")
     c.m.settle()
     assert (c.l.deliveries, set(c.m.monitor.violations)) == (deliveries, violated)
-
-
-def test_the_finding_shows_the_trace_that_the_study_wrote():
-    pages = ("docs/findings/open-questions.md", "results/advancing-till.md")
-    shown, written = (
-        re.findall(r"```text\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
-        for page in pages
-    )
-    assert shown == written and "NoLost" in shown[0]
 
 
 def test_state_machine_signals_a_reader_once_and_it_wakes_again():

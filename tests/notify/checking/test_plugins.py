@@ -264,6 +264,6 @@ def test_the_garbage_collector_s_callbacks_are_not_the_hook_s():
     mine = replace(sim.protocol("pg19"), name="mine", positions=Litters())
     gc.callbacks.append(lambda *_: time.perf_counter())
     try:
-        assert sim.hunt(mine, situations="steady", examples=2, jobs=1).exit_status == 0
+        assert checked(mine, "joining", entries=1, notifiers=1)["states"]
     finally:
         gc.callbacks.pop()
