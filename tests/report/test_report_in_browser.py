@@ -204,7 +204,8 @@ def test_an_unsafe_design_is_called_so_and_linked_to_its_counterexample(show):
     cells = page.locator("#comparison tbody tr").nth(1).locator("td")
     assert cells.nth(1).inner_text() == "no violation"
     assert cells.nth(2).inner_text().startswith("unsafe")
-    assert NOTIFY.properties["NoTruncatedRead"] in cells.nth(2).inner_text()
+    assert "NoTruncatedRead fails in pages" in cells.nth(2).inner_text()
+    assert NOTIFY.properties["NoTruncatedRead"] not in cells.nth(2).inner_text()
     assert sim.protocol("direct").rule in cells.first.inner_text()
     cells.get_by_role("link", name="NoTruncatedRead").first.click()
     page.wait_for_selector(".case[open] .step.current")

@@ -199,10 +199,10 @@ class Outside:
             self._read(name, value.tobytes)
         elif _is_users(kind.__module__) or kind.__module__ in _HOLDERS:
             yield name, kind
-            yield f"{name}.", getattr(value, "__dict__", None)
+            yield f"{name}.", _stored(value, "__dict__")
             for slot in (each for cls in kind.__mro__ for each in vars(cls).get("__slots__", ())):
-                self._read(f"{name}.{slot}", partial(getattr, value, slot, None))
-                yield f"{name}.{slot}", getattr(value, slot, None)
+                self._read(f"{name}.{slot}", partial(_stored, value, slot))
+                yield f"{name}.{slot}", _stored(value, slot)
 
 
 _watchers: dict[tuple[int, ...], tuple[Outside, tuple[object, ...]]] = {}
@@ -227,6 +227,14 @@ def _user_frame(frame: FrameType | None) -> tuple[FrameType | None, bool]:
         user = user or (frame if _is_users(module) else None)
         frame = frame.f_back
     return user, False
+
+
+def _stored(value: object, name: str) -> Any:
+    """Past `__getattr__`, with which a library's stand-in objects run code, or raise."""
+    try:
+        return object.__getattribute__(value, name)
+    except AttributeError:
+        return None
 
 
 def _shallow(container: Any) -> Any:

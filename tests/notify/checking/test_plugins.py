@@ -167,6 +167,11 @@ def test_a_value_that_cannot_be_restored_is_refused(plugin, statement, named):
         checked(plugin(STORES.format(prelude="", statement=statement)))
 
 
+def test_a_plugin_may_import_a_library_whose_objects_raise_when_read(plugin):
+    mine = plugin(STORES.format(prelude="from pydantic import BaseModel", statement="pass"))
+    assert violated(checked(mine, entries=1)) == []
+
+
 def test_logging_and_constants_are_no_state(plugin):
     prelude = "import logging, re; LOG = logging.getLogger('x'); TABLE = {'a': [re.compile('a')]}"
     mine = plugin(STORES.format(prelude=prelude, statement="LOG.error('%s', TABLE['a'][0])"))
