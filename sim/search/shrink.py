@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations, product
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sim.core.machine import Machine, Move
 from sim.core.mechanism import Model
@@ -20,9 +20,11 @@ def descend(
     case: Case,
     simpler: Callable[[Case], Iterable[Change]],
     attempt: Callable[[Case, Change], Case | None],
+    size: Callable[[Case], tuple[Any, ...]],
 ) -> Case:
-    """Take simpler cases that still fail, until `attempt` finds none.
+    """Take smaller cases that still fail, until `attempt` finds none.
 
+    What a change comes to is known only once it has been played, so `size` judges the outcome.
     Each round goes on from the last change that helped: those before it have just failed to.
     """
     start = 0
@@ -30,8 +32,9 @@ def descend(
         changes = list(simpler(case))
         for turn in range(start, start + len(changes)):
             start = turn % len(changes)
-            if (better := attempt(case, changes[start])) is not None:
-                case = better
+            found = attempt(case, changes[start])
+            if found is not None and size(found) < size(case):
+                case = found
                 break
         else:
             return case
@@ -45,6 +48,19 @@ def without_work(
     end = next((i for i in own[1:] if starts(moves[i])), len(moves))
     dropped = {i for i in own if i < end}
     return [move for i, move in enumerate(moves) if i not in dropped]
+
+
+def without_each(items: Sequence[Item]) -> Iterator[list[Item]]:
+    return with_lighter(items, lambda _: [None])
+
+
+def with_lighter(
+    items: Sequence[Item], lighter: Callable[[Item], Iterable[Item | None]]
+) -> Iterator[list[Item]]:
+    """With one item at a time in each of its lighter forms. None leaves it out."""
+    for index, item in enumerate(items):
+        for form in lighter(item):
+            yield [*items[:index], *([] if form is None else [form]), *items[index + 1 :]]
 
 
 def without_slices(items: Sequence[Item]) -> Iterator[list[Item]]:
@@ -78,18 +94,18 @@ def attempt(model: Model, wanted: Iterable[Move], name: str) -> list[Move] | Non
 def shrink(model: Model, made: list[Move], name: str) -> Failing:
     machine = model.machine()
 
-    def size(moves: list[Move]) -> tuple[int, int]:
-        return len(moves), sum(1 for move in moves for _ in machine.lighter(move))
+    def size(case: Failing) -> tuple[int, int]:
+        return len(case[1]), sum(1 for move in case[1] for _ in machine.lighter(move))
 
     def simpler(case: Failing) -> Iterator[tuple[Model, Sequence[Move]]]:
         current, best = case
         return product(current.mechanism.smaller(current), _shorter(machine, best))
 
-    def fails(case: Failing, change: tuple[Model, Sequence[Move]]) -> Failing | None:
+    def fails(_: Failing, change: tuple[Model, Sequence[Move]]) -> Failing | None:
         found = attempt(*change, name)
-        return (change[0], found) if found and size(found) < size(case[1]) else None
+        return (change[0], found) if found else None
 
-    return descend((model, attempt(model, made, name) or made), simpler, fails)
+    return descend((model, attempt(model, made, name) or made), simpler, fails, size)
 
 
 def _shorter(machine: Machine, made: Sequence[Move]) -> Iterator[Sequence[Move]]:
@@ -103,10 +119,7 @@ def _shorter(machine: Machine, made: Sequence[Move]) -> Iterator[Sequence[Move]]
     for i, move in enumerate(made):
         yield without(made, i)
         yield [*made[:i], *(each for each in made[i:] if each.backend != move.backend)]
-    for i, move in enumerate(made):
-        for lighter in machine.lighter(move):
-            yield [*made[:i], lighter, *made[i + 1 :]]
-        yield [*made[:i], *made[i + 1 :]]
+    yield from with_lighter(made, lambda move: [*machine.lighter(move), None])
     # Dropping one transaction shifts the later pages, and with them the cleanups. Two may not.
     for first, second in combinations((i for i, each in enumerate(made) if starts(each)), 2):
         if made[first].step == made[second].step:

@@ -28,7 +28,7 @@ _STATUS = re.compile(
 )
 
 
-class Client(Protocol):
+class Connected(Protocol):
     name: str
     pid: int
 
@@ -78,7 +78,7 @@ def traced_wakeups(cluster: Cluster) -> Counter[int]:
     return Counter(map(int, _WAKEUP.findall(cluster.log())))
 
 
-def settle(clients: Sequence[Client]) -> None:
+def settle(clients: Sequence[Connected]) -> None:
     """Return when no backend has anything left to do, and all that they sent has been read.
 
     No client may have a statement under way. A notifier signals before it replies, so every
@@ -86,7 +86,7 @@ def settle(clients: Sequence[Client]) -> None:
     """
     deadline = time.monotonic() + PATIENCE
     before = None
-    busy: dict[Client, tuple[int, int]] = {}  # its sleeps and CPU time when last seen to get on
+    busy: dict[Connected, tuple[int, int]] = {}  # its sleeps and CPU time when last seen to get on
     while time.monotonic() < deadline:
         clients = [client for client in clients if not client.ended]
         looks = [look(client.pid) for client in clients]
@@ -115,7 +115,7 @@ def settle(clients: Sequence[Client]) -> None:
     raise NoVerdict(f"the server's backends were still busy after {PATIENCE} s")
 
 
-def _refuse_spinning(client: Client, seen: Look, busy: dict[Client, tuple[int, int]]) -> None:
+def _refuse_spinning(client: Connected, seen: Look, busy: dict[Connected, tuple[int, int]]) -> None:
     used, _ = cpu_times(client.pid)
     if client not in busy or busy[client][0] != seen.sleeps:
         busy[client] = seen.sleeps, used
@@ -127,7 +127,7 @@ def _refuse_spinning(client: Client, seen: Look, busy: dict[Client, tuple[int, i
 
 
 @contextmanager
-def held(clients: Iterable[Client]) -> Iterator[None]:
+def held(clients: Iterable[Connected]) -> Iterator[None]:
     """Keep settled backends, which hold no lock that NOTIFY needs, off the CPU."""
     pids = [client.pid for client in clients]
     try:

@@ -184,10 +184,9 @@ class Trials:
         def fails(best: Case, test: Test) -> Case | None:
             if self.spent > budget or self.search.late:
                 return None
-            found = (counts or self.again)(best, test)
-            return found if found and found.order() < best.order() else None
+            return (counts or self.again)(best, test)
 
-        return descend(case, _simpler, fails)
+        return descend(case, _simpler, fails, Case.order)
 
     def lines(self) -> coverage.Lines:
         """Call it last."""

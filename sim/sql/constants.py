@@ -10,7 +10,7 @@ from postgast import pg_query_pb2 as pg
 from sim.sql.expression import Expressions, Typed, Unknown
 from sim.sql.lexer import OverLimit, SqlError
 from sim.sql.relations import name_of
-from sim.sql.run import Run
+from sim.sql.run import Execution
 from sim.sql.select import Query
 from sim.sql.tree import kind_of, parse
 from sim.sql.values import Failure, Value
@@ -35,7 +35,7 @@ def values_of(source: str) -> list[Value]:
 def constant(node: pg.Node) -> Typed | Unknown:
     """An expression on its own. Raises Failure."""
     try:
-        expression = Expressions(Run()).pure(node)
+        expression = Expressions(Execution()).pure(node)
         return Typed(expression.type, expression.value())
     except (SqlError, ArithmeticError) as error:
         return Unknown(getattr(error, "cause", "a number is out of range"))

@@ -16,7 +16,7 @@ from postgast import pg_query_pb2 as pg
 from sim.sql.functions import SETS, STRICT, VARIADIC
 from sim.sql.lexer import SqlError
 from sim.sql.operators import ARITHMETIC, common_type, resolve
-from sim.sql.run import ABOUT_SESSION, VOLATILE, Run
+from sim.sql.run import ABOUT_SESSION, VOLATILE, Execution
 from sim.sql.terms import CONSTANT, PER_ROW, PER_RUN, Cell, Expression, derived, doubtful, fixed
 from sim.sql.tree import dotted, kind_of, literal
 from sim.sql.values import INTEGERS, NUMBERS, TYPES, Failure, Value, convert, fits, number, rounded
@@ -41,7 +41,7 @@ class Typed(NamedTuple):
 class Expressions:
     """Compiles the expressions of one statement."""
 
-    def __init__(self, run: Run, types: Sequence[str] | None = None) -> None:
+    def __init__(self, run: Execution, types: Sequence[str] | None = None) -> None:
         self.run = run
         self.prepared = types is not None
         #: Of $1, $2 ...: as PREPARE gives them, or else as their first use does.

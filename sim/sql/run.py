@@ -20,7 +20,7 @@ _SAMPLE = 8  # rows
 _LONGEST_SLEEP = 10**9  # seconds
 
 
-class Run:
+class Execution:
     """With `sampled`, it runs only a few rows of each set, to learn how much the whole is."""
 
     def __init__(self, *, sampled: bool = False) -> None:
@@ -111,13 +111,13 @@ class Run:
         return True
 
 
-#: The functions that do something. Each takes the Run first; "?" is a value that is not known.
+#: The functions that do something. Each takes the Execution first; "?" is an unknown value.
 VOLATILE: dict[str, Function] = {
-    "pg_notify": ("text text", "void", Run.pg_notify),
-    "pg_notification_queue_usage": ("", "?", Run.pg_notification_queue_usage),
-    "pg_sleep": ("float", "void", Run.pg_sleep),
-    "set_config": ("text text boolean", "?", Run.set_config),
-    "pg_terminate_backend": ("pid bigint?", "boolean", Run.pg_terminate_backend),
+    "pg_notify": ("text text", "void", Execution.pg_notify),
+    "pg_notification_queue_usage": ("", "?", Execution.pg_notification_queue_usage),
+    "pg_sleep": ("float", "void", Execution.pg_sleep),
+    "set_config": ("text text boolean", "?", Execution.set_config),
+    "pg_terminate_backend": ("pid bigint?", "boolean", Execution.pg_terminate_backend),
 }
 #: Known only to a statement that ends sessions, as it runs when the others are known.
 ABOUT_SESSION: dict[str, Function] = {

@@ -19,7 +19,7 @@ from sim.sql.lexer import OverLimit, SqlError
 from sim.sql.opaque import AGGREGATES, Contents
 from sim.sql.operators import common_type
 from sim.sql.relations import ONE_ROW, Column, Relation, name_of, refuse_clauses, renamed, scan
-from sim.sql.run import VOLATILE, Run
+from sim.sql.run import VOLATILE, Execution
 from sim.sql.statement import Activity, Evaluation
 from sim.sql.terms import PER_ROW, PER_RUN, Cell, Expression, doubtful, in_doubt
 from sim.sql.tree import dotted, kind_of
@@ -39,7 +39,7 @@ class Query:
         self, node: pg.Node, types: Sequence[str] | None = None, *, sampled: bool = False,
         ends_sessions: bool = False, shown: bool = False,
     ) -> None:  # fmt: skip
-        self.run = Run(sampled=sampled)
+        self.run = Execution(sampled=sampled)
         self.opaque = False  # some part of it was passed over
         self._shown = shown  # its columns are wanted
         self._expressions = expressions = Expressions(self.run, types)

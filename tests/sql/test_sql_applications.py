@@ -9,7 +9,7 @@ import sim
 from sim.scenario import load
 from sim.scenario.effects import load_effects
 from sim.sql import Connection, Reader, parse
-from sim.sql.run import Run
+from sim.sql.run import Execution
 
 ENQUEUE = {"match": "Q.Enqueue", "writes": True, "notify": [{"channel": "work", "bytes": 40}]}
 PAGES = "SELECT pg_notify('work', i || repeat('x', 7000)) FROM generate_series(1, 40) i"
@@ -335,8 +335,8 @@ MANY = "SELECT pg_notify('c:i', g::text) FROM generate_series(1, 1000000) g"
     ],
 )
 def test_too_much_is_refused_before_it_is_made(monkeypatch, script):
-    calls, notify = [], Run.result
-    monkeypatch.setattr(Run, "result", lambda *a: calls.extend(a[0].notify) or notify(*a))
+    calls, notify = [], Execution.result
+    monkeypatch.setattr(Execution, "result", lambda *a: calls.extend(a[0].notify) or notify(*a))
     with pytest.raises(sim.InputError, match="over the limit"):
         sim.run({"script": script})
     assert 0 < len(calls) < 1000

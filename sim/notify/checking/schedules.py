@@ -62,7 +62,9 @@ _WEIGHTS = {
 _FOLLOWING, _RACING, _SMALL = 0.7, 0.6, 0.6
 
 
-class Schedule(NamedTuple):
+class _Seeds(NamedTuple):
+    """All that a schedule is drawn from."""
+
     seed: int  # for the sessions
     turns: tuple[tuple[int, bool], ...]  # for each, a seed and whether it draws new odds
     small: bool = False  # the fewest sessions with which races are still possible
@@ -73,7 +75,7 @@ class Stalls(Walk):
         super().__init__(model)
         self._short = short
         #: For each sight, the shortest way to it, and how many runs have come by.
-        self._ways: dict[Hashable, Schedule] = {}
+        self._ways: dict[Hashable, _Seeds] = {}
         self._sights: list[Hashable] = []
         self._racing: list[Hashable] = []
         self._visits: Counter[Hashable] = Counter()
@@ -82,13 +84,13 @@ class Stalls(Walk):
         if self._sights and random.random() < _FOLLOWING:
             some = self._racing if self._racing and random.random() < _RACING else self._sights
             way = self._ways[min(random.choices(some, k=8), key=self._staleness)]
-            return self._played(way._replace(turns=way.turns + _seeds(random, 1, 4)))
+            return self._played(way._replace(turns=way.turns + _turns(random, 1, 4)))
         if self._short:
-            return self._played(Schedule(random.getrandbits(64), _seeds(random, 3, 9), small=True))
+            return self._played(_Seeds(random.getrandbits(64), _turns(random, 3, 9), small=True))
         bounds = self.model.bounds
-        turns = _seeds(random, 3, 3 + bounds.entries + bounds.commands)
+        turns = _turns(random, 3, 3 + bounds.entries + bounds.commands)
         small = self.model.situation.exhaustive and random.random() < _SMALL
-        return self._played(Schedule(random.getrandbits(64), turns, small))
+        return self._played(_Seeds(random.getrandbits(64), turns, small))
 
     def _staleness(self, sight: Hashable) -> int:
         """A short way leaves more of the bounds to spend."""
@@ -106,10 +108,10 @@ class Stalls(Walk):
             walk = Stalls(replace(model, bounds=replace(model.bounds, **fewer)), short=True)
             yield from (walk.play(random) for _ in range(300))
 
-    def _played(self, schedule: Schedule) -> Played:
+    def _played(self, schedule: _Seeds) -> Played:
         """Take the turns, then stop the traffic and drain."""
         random = Random(schedule.seed)
-        run = _Run(_drawn(self.model, random, small=schedule.small), random)
+        run = _Player(_drawn(self.model, random, small=schedule.small), random)
         seen: dict[Hashable, None] = {}
         for count, (seed, anew) in enumerate(schedule.turns, 1):
             random.seed(seed)
@@ -130,7 +132,7 @@ class Stalls(Walk):
         return Played(run.bounded.model, run.bounded, run.made)
 
 
-def _seeds(random: Random, least: int, most: int) -> tuple[tuple[int, bool], ...]:
+def _turns(random: Random, least: int, most: int) -> tuple[tuple[int, bool], ...]:
     return tuple((random.getrandbits(32), turn == 0) for turn in range(random.randint(least, most)))
 
 
@@ -175,7 +177,7 @@ def _drawn(model: Model, random: Random, *, small: bool) -> Model:
     )
 
 
-class _Run:
+class _Player:
     def __init__(self, model: Model, random: Random) -> None:
         self.bounded, self.random = BoundedModel(model), random
         self.queue = self.bounded.queue

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence, Set
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
-from itertools import pairwise, product
-from typing import Any, NamedTuple
+from itertools import cycle, islice, pairwise, product
+from typing import NamedTuple
 
 from sim.core import bounds as core
 from sim.core.bounds import bound
@@ -19,6 +19,8 @@ from sim.sql.statement import LISTEN, UNLISTEN, UNLISTEN_ALL
 ROOMY = 1000  # pages: more than any search can fill
 MOST_SESSIONS = 64
 MOST_CHANNELS = 8
+#: The bounds that can size a group of sessions.
+COUNTS = ("notifiers", "listeners")
 
 Batch = tuple[tuple[str, int], ...]  # channel and size
 #: The longest list of LISTENs and UNLISTENs in one transaction, with `any-order`.
@@ -82,24 +84,29 @@ class Permitted(NamedTuple):
     may: tuple[str, ...] = ()
 
     def renamed(self) -> Permitted:
-        lists = ("listening", "notify", "listen", "unlisten")
-        channels: dict[str, Any] = {key: tuple(map(plain, getattr(self, key))) for key in lists}
-        return self._replace(database=plain(self.database), **channels)
+        return self._replace(
+            database=plain(self.database),
+            listening=tuple(map(plain, self.listening)),
+            notify=tuple(map(plain, self.notify)),
+            listen=tuple(map(plain, self.listen)),
+            unlisten=tuple(map(plain, self.unlisten)),
+        )
 
 
 class Group(NamedTuple):
     name: str
     count_: int | str | None  # a number, a bound's name, or None for one session of that name
-    parts: tuple[Permitted, ...]  # its members take these in turn
+    sessions: tuple[Permitted, ...]  # its members take these in turn
 
     def renamed(self) -> Group:
-        return Group(plain(self.name), self.count_, tuple(part.renamed() for part in self.parts))
+        return Group(plain(self.name), self.count_, tuple(each.renamed() for each in self.sessions))
 
     def members(self, bounds: Bounds) -> list[tuple[str, Permitted]]:
         if self.count_ is None:
-            return [(self.name, self.parts[0])]
+            return [(self.name, self.sessions[0])]
         count = self.count_ if isinstance(self.count_, int) else getattr(bounds, self.count_)
-        return [(f"{self.name}{i + 1}", self.parts[i % len(self.parts)]) for i in range(count)]
+        turns = enumerate(islice(cycle(self.sessions), count), 1)
+        return [(f"{self.name}{number}", each) for number, each in turns]
 
 
 class Session(NamedTuple):
@@ -133,26 +140,26 @@ class Session(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def sessions_of(groups: tuple[Group, ...], bounds: Bounds) -> tuple[Session, ...]:
-    sessions = [
-        _session(name, part, bounds) for group in groups for name, part in group.members(bounds)
-    ]
+    sessions = [_session(*each, bounds) for group in groups for each in group.members(bounds)]
     alike = Counter(each[1:] for each in sessions if not each.audible)
     kinds = {key: kind for kind, (key, count) in enumerate(alike.items(), 1) if count > 1}
     return tuple(each._replace(kind=kinds.get(each[1:], 0)) for each in sessions)
 
 
-def _session(name: str, part: Permitted, bounds: Bounds) -> Session:
+def _session(name: str, permitted: Permitted, bounds: Bounds) -> Session:
     notify, listen, unlisten = (
-        each[: bounds.channels] for each in (part.notify, part.listen, part.unlisten)
+        each[: bounds.channels] for each in (permitted.notify, permitted.listen, permitted.unlisten)
     )
-    sizes = sorted({min(size, bounds.page_size) for size in part.sizes})
+    sizes = sorted({min(size, bounds.page_size) for size in permitted.sizes})
     batches = _batches(notify, sizes, min(bounds.batch, bounds.entries))
     changes = [Change((each,), ()) for each in listen] + [Change((), (each,)) for each in unlisten]
-    if "any-order" in part.may:
+    if "any-order" in permitted.may:
         changes = [in_order(each, set()) for each in _lists(listen, unlisten)]
-    elif "mix" in part.may:
+    elif "mix" in permitted.may:
         changes = [Change(*each) for each in product(_picks(listen), _picks(unlisten))][1:]
-    return Session(name, part.database, part.listening, batches, tuple(changes), part.may)
+    return Session(
+        name, permitted.database, permitted.listening, batches, tuple(changes), permitted.may
+    )
 
 
 def _batches(channels: Sequence[str], sizes: Sequence[int], most: int) -> tuple[Batch, ...]:

@@ -16,6 +16,7 @@ from sim.core import mechanism as core
 from sim.core import trace
 from sim.core.mechanism import Pointless
 from sim.notify.checking.sessions import (
+    COUNTS,
     MOST_CHANNELS,
     MOST_SESSIONS,
     NEEDS,
@@ -35,7 +36,6 @@ _ORDER = (
     "full-newcomer", "steady", "relisten", "newcomers", "read-error", "after-read-error", "full",
     "anything",
 )  # fmt: skip
-_COUNTS = ("notifiers", "listeners")
 #: For `hunt`: past an exhaustive search's reach.
 _WIDER = {"notifiers": 3, "listeners": 2, "entries": 12, "overlap": MOST_SESSIONS}
 
@@ -72,7 +72,7 @@ class Situation(core.Situation):
             raise InputError(f"situation {self.name}: two sessions have the same name")
         if len(sessions) > MOST_SESSIONS:
             raise InputError(f"situation {self.name}: over the limit of {MOST_SESSIONS} sessions")
-        for name in _COUNTS:
+        for name in COUNTS:
             if changes.get(name, getattr(bounds, name)) != getattr(bounds, name):
                 raise Pointless(f"situation {self.name} has no group that --{name} counts")
         given = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in changes.items())
@@ -108,7 +108,7 @@ def _several(value: Any) -> Any:
 
 
 def _count(value: Any) -> Any:
-    if value in _COUNTS or (type(value) is int and 0 <= value <= MOST_SESSIONS):
+    if value in COUNTS or (type(value) is int and 0 <= value <= MOST_SESSIONS):
         return value
     raise InputError(f"expected notifiers, listeners or a number from 0 to {MOST_SESSIONS}")
 
@@ -152,7 +152,7 @@ class _Group(_Permitted):
     count: Annotated[Any, BeforeValidator(_count)] = None
     each: list[_Permitted] = Field(default_factory=list)
 
-    def parts(self) -> tuple[Permitted, ...]:
+    def sessions(self) -> tuple[Permitted, ...]:
         return tuple(
             Permitted(**self.given() | each.given()) for each in self.each or [_Permitted()]
         )
@@ -161,21 +161,23 @@ class _Group(_Permitted):
     def _can_happen(self) -> Self:
         if self.each and self.count is None:
             raise At("`each` needs `count`, the number of sessions that take turns at it", "each")
-        for part in self.parts():
-            heard = {*part.listening, *part.listen}
-            if "queue-usage" in part.may and "begin" not in part.may:
+        for session in self.sessions():
+            heard = {*session.listening, *session.listen}
+            if "queue-usage" in session.may and "begin" not in session.may:
                 raise At("queue-usage is called inside a transaction: add begin", "may")
-            if "abort" in part.may and not (part.notify or part.listen or part.unlisten):
+            if "abort" in session.may and not (
+                session.notify or session.listen or session.unlisten
+            ):
                 raise At("abort needs a transaction to strike: add notify or listen", "may")
-            if "read-error" in part.may and not (
-                part.listen or (heard and (part.notify or "begin" in part.may))
+            if "read-error" in session.may and not (
+                session.listen or (heard and (session.notify or "begin" in session.may))
             ):
                 raise At(
                     "a session outlives a read-error only in a first LISTEN or at the end of a "
                     "command: give it listen, or listening and begin",
                     "may",
                 )
-            if idle := [each for each in part.unlisten if each not in heard]:
+            if idle := [each for each in session.unlisten if each not in heard]:
                 raise At(f"unlisten: the session is never on channel {idle[0]!r}", "unlisten")
         return self
 
@@ -217,15 +219,17 @@ def read_situation(path: str | Path) -> Situation:
     except ValidationError as failure:
         error, keys = explain(failure, _File)
         raise InputError(error.cause, file, line_of(data, keys)) from None
-    groups = tuple(Group(name, each.count, each.parts()) for name, each in given.sessions.items())
-    parts = [part for group in groups for part in group.parts]
-    commands = any(p.listen or p.unlisten or {"begin", "disconnect"} & {*p.may} for p in parts)
-    lists = [each for p in parts for each in (p.notify, p.listen, p.unlisten)]
+    groups = tuple(
+        Group(name, each.count, each.sessions()) for name, each in given.sessions.items()
+    )
+    sessions = [session for group in groups for session in group.sessions]
+    commands = any(p.listen or p.unlisten or {"begin", "disconnect"} & {*p.may} for p in sessions)
+    lists = [each for p in sessions for each in (p.notify, p.listen, p.unlisten)]
     # Whatever the file permits can happen, unless it says otherwise.
     bounds = {
         "channels": max([1, *map(len, lists)]),
-        "page_size": max([1, *(size for p in parts for size in p.sizes)]),
-        "commands": 2 if commands else int(any("read-error" in p.may for p in parts)),
+        "page_size": max([1, *(size for p in sessions for size in p.sizes)]),
+        "commands": 2 if commands else int(any("read-error" in p.may for p in sessions)),
     }
     needs = ["delivery", "command"] if commands else ["delivery"]
     return Situation(

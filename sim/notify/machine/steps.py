@@ -14,6 +14,7 @@ END: Final = "End"
 PRE_COMMIT: Final = "PreCommit"
 QUEUE_USAGE: Final = "QueueUsage"
 DISCONNECT: Final = "Disconnect"
+STATEMENTS: Final = frozenset({BEGIN, END, PRE_COMMIT, QUEUE_USAGE, DISCONNECT})
 
 # Committing.
 REGISTER: Final = "Register"
@@ -49,6 +50,7 @@ GO_IDLE: Final = "GoIdle"
 # Timers.
 TIMER_FIRES: Final = "TimerFires"
 WAKE_LAGGARD: Final = "WakeLaggard"
+TIMERS: Final = frozenset({TIMER_FIRES, WAKE_LAGGARD})
 
 #: The reader holds a local position that its slot does not show yet.
 MID_READ: Final = frozenset({TAKE_SNAPSHOT, READ_PAGE, READ_ENTRY, REWIND_POS, END_READ})

@@ -18,6 +18,7 @@ from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Backend, Entry, Geometry
 from sim.notify.traces import moves, narrate
 from sim.notify.traces.moves import Lists
+from sim.search.shrink import without_each
 
 _LISTS = TypeAdapter(Lists)
 _QUEUE_STEPS = frozenset({
@@ -92,8 +93,8 @@ class Adapter(core.Machine):
         if move.step == steps.PRE_COMMIT and not move.arg.actions:
             lists: Lists = move.arg
             for name, items in lists._asdict().items():
-                for i in range(len(items) if sum(map(len, lists)) > 1 else 0):
-                    yield move._replace(arg=lists._replace(**{name: items[:i] + items[i + 1 :]}))
+                for fewer in without_each(items) if sum(map(len, lists)) > 1 else ():
+                    yield move._replace(arg=lists._replace(**{name: tuple(fewer)}))
 
     def _watched(self, watched: Collection[str] | None) -> list[Backend]:
         return [b for b in self.queue.backends.values() if watched is None or b.name in watched]

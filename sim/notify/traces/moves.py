@@ -13,11 +13,8 @@ from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Backend, Transaction
 from sim.sql.statement import Notification
 
-CLIENT_STEPS = frozenset(
-    {steps.BEGIN, steps.END, steps.PRE_COMMIT, steps.QUEUE_USAGE, steps.DISCONNECT}
-)
 #: The steps that a client, a fault or a clock brings about.
-CHOSEN = CLIENT_STEPS | {steps.ABORT, steps.READ_ERROR, steps.TIMER_FIRES, steps.WAKE_LAGGARD}
+CHOSEN = steps.STATEMENTS | steps.TIMERS | {steps.ABORT, steps.READ_ERROR}
 
 
 class Lists(NamedTuple):
@@ -68,11 +65,11 @@ def enabled(machine: Machine, move: Move) -> bool:
     step = move.step
     if b is None:
         return False
-    if step in (steps.TIMER_FIRES, steps.WAKE_LAGGARD):
+    if step in steps.TIMERS:
         return b in machine.timers
     if step == steps.DISCONNECT:
         return b.pc is steps.IDLE or (b.txn is None and b.page_copy is not None)
-    if step in CLIENT_STEPS:
+    if step in steps.STATEMENTS:
         wanted = {steps.BEGIN: False, steps.PRE_COMMIT: b.in_transaction}.get(step, True)
         return b.pc is steps.IDLE and b.in_transaction == wanted
     if step == steps.READ_ERROR:

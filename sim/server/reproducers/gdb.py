@@ -6,7 +6,7 @@ from sim.core.trace import Step, Symptom
 from sim.notify.machine import steps
 from sim.server.reproducers import shell
 from sim.server.stepping import binary, points
-from sim.server.stepping.schedule import READS, STATEMENTS, Schedule, doomed
+from sim.server.stepping.schedule import READS, Schedule, doomed
 
 _LOCK = "LWLockAcquire if $rdi == *(long *) &MainLWLockArray + {} * 128"
 _QUEUE_LOCK = _LOCK.format(binary.QUEUE_LOCK // 128)
@@ -110,18 +110,18 @@ def script(title: str, schedule: Schedule, symptom: Symptom) -> str | None:
 
 def _steps(schedule: Schedule) -> tuple[list[str], set[str]]:
     moves = [each for each in schedule.moves if each["backend"]]
-    messages = iter(shell.messages(m for m in moves if m["step"] in STATEMENTS))
+    messages = iter(shell.messages(m for m in moves if m["step"] in steps.STATEMENTS))
     lines, stops, aborts = [], set(), dict[str, bool]()
     for index, move in enumerate(moves):
         name, step = move["backend"], move["step"]
         lines.append(f"shell echo {index + 1}: {name} {step}")
-        if step in STATEMENTS:
+        if step in steps.STATEMENTS:
             aborts[name] = doomed(moves, index)
             lines.append(f"shell {shell.tell('send', name, next(messages))}")
         if step == steps.DISCONNECT:
             lines += [f"inferior ${name}_", "continue"]
             continue
-        if step in STATEMENTS:
+        if step in steps.STATEMENTS:
             lines.append(f"take_statement ${name}_")
         elif move.get("injected"):
             lines.append(f"raise_error ${name}_")

@@ -28,7 +28,7 @@ from sim.server.reproducers import shell
 from sim.server.stepping import sql
 from sim.server.stepping.reference import Reference, symptom_under
 from sim.server.stepping.saved import is_from_server
-from sim.server.stepping.schedule import PAGE, REAL, SMALLEST_QUEUE, STATEMENTS, Schedule, bare
+from sim.server.stepping.schedule import PAGE, REAL, SMALLEST_QUEUE, Schedule, bare
 
 _MOST_TRIES, _MOST_STATEMENTS = 60, 16  # of the ways to coarsen a trace, and in that trace
 _MOST_SCRIPTS, _MOST_FOUND = 2000, 40  # to try in a situation, and to scale up
@@ -77,7 +77,11 @@ def find(protocol: Protocol, trace: Trace, schedule: Schedule) -> Race | None:
     # Those known faults that whole statements show at all, their own traces show in that way.
     if (not race or race.held) and not (trace.get("fault") or is_from_server(trace)):
         race = first(_from_situation(protocol, trace.get("situation", ""), name)) or race
-    return race and descend(race, _simpler, lambda _, each: attempt(*each))
+    return race and descend(race, _simpler, lambda _, each: attempt(*each), _size)
+
+
+def _size(race: Race) -> tuple[int, int]:
+    return len(race.acts), len(race.schedule.backends)
 
 
 def _simpler(race: Race) -> Iterator[Candidate]:
@@ -90,7 +94,7 @@ def _simpler(race: Race) -> Iterator[Candidate]:
 
 
 def _from_trace(schedule: Schedule) -> Iterator[Candidate]:
-    statements = sum(each["step"] in STATEMENTS for each in schedule.moves)
+    statements = sum(each["step"] in steps.STATEMENTS for each in schedule.moves)
     if statements > _MOST_STATEMENTS or any(each.get("injected") for each in schedule.moves):
         return
     schedule, _ = shell.renamed(schedule)
@@ -137,7 +141,7 @@ def _violating(model: Model, name: str) -> Iterator[list[Move]]:
         if name in machine.queue.monitor.violations:
             yield statements
         else:
-            options = (each for each in machine.enabled() if each.step in STATEMENTS)
+            options = (each for each in machine.enabled() if each.step in steps.STATEMENTS)
             frontier.extend([*statements, move] for move in options)
 
 
@@ -164,13 +168,13 @@ def _coarse(moves: Sequence[Step], helper: str) -> Iterator[list[Act]]:
     for index, move in enumerate(moves):
         if index and move["state"]["tail"] != moves[index - 1]["state"]["tail"]:
             usage.append((index, Act({"backend": helper, "step": steps.QUEUE_USAGE})))
-        if move["step"] not in STATEMENTS:
+        if move["step"] not in steps.STATEMENTS:
             continue
         times: dict[str, float] = {}
         for later in (
             i for i in range(index + 1, len(moves)) if moves[i]["backend"] == move["backend"]
         ):
-            if moves[later]["step"] in STATEMENTS:
+            if moves[later]["step"] in steps.STATEMENTS:
                 break
             times.setdefault(moves[later]["step"], later)
         plain, shared = bare(move), (steps.REGISTER, steps.APPEND_PAGE, steps.APPLY_LISTENS)

@@ -14,7 +14,7 @@ from sim.notify import faults
 from sim.notify.machine import steps
 from sim.server.stepping.clients import Violation
 from sim.server.stepping.run import Run
-from sim.server.stepping.schedule import PAGE, STATEMENTS
+from sim.server.stepping.schedule import PAGE
 
 
 class Cause(NamedTuple):
@@ -65,7 +65,7 @@ class _Steps:
         """When the statement that is sent at that index first takes each of its steps."""
         taken: dict[str, int] = {}
         for later in self.all(None, self.made[index]["backend"], index + 1):
-            if self.made[later]["step"] in STATEMENTS:
+            if self.made[later]["step"] in steps.STATEMENTS:
                 break
             taken.setdefault(self.made[later]["step"], later)
         return taken

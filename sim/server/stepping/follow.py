@@ -8,11 +8,9 @@ from sim.core.trace import Step
 from sim.notify.machine import steps
 from sim.server.stepping import points
 from sim.server.stepping.run import GRACE, Run
-from sim.server.stepping.schedule import STATEMENTS, Schedule, doomed, on_the_way
+from sim.server.stepping.schedule import Schedule, doomed, on_the_way
 from sim.server.stepping.sessions import TracedSession
 from sim.server.stepping.stepper import Stepper
-
-_TIMERS = (steps.TIMER_FIRES, steps.WAKE_LAGGARD)
 
 
 def run_for(stepper: Stepper, schedule: Schedule) -> Run:
@@ -33,7 +31,7 @@ def follow(run: Run, moves: Sequence[Step], index: int) -> str | None:
     """Make one move, or say why not. Its backend first takes any steps that come before it."""
     move = moves[index]
     step = move["step"]
-    if step in _TIMERS:
+    if step in steps.TIMERS:
         woken = any(each.at == steps.WAKE for each in run.sessions.values()) or run.wait(GRACE)
         return None if woken else "no timer wakes any backend"
     session = run.sessions[move["backend"]]
@@ -42,7 +40,7 @@ def follow(run: Run, moves: Sequence[Step], index: int) -> str | None:
         if not (run.can_step(session) and on_the_way(at, step, session.progress.can_abort)):
             return _why_not(run, session, move)
         run.step(session)
-    if step not in STATEMENTS:
+    if step not in steps.STATEMENTS:
         run.step(session, fail=step in (steps.ABORT, steps.READ_ERROR) and step != session.at)
     elif step == steps.BEGIN and session.progress.in_block:
         return f"{session.name} is in a transaction already"
@@ -55,7 +53,7 @@ def follow(run: Run, moves: Sequence[Step], index: int) -> str | None:
 
 def _ready(run: Run, session: TracedSession, move: Step) -> bool:
     step = move["step"]
-    if step in STATEMENTS:
+    if step in steps.STATEMENTS:
         return session.where == steps.IDLE
     if step == steps.READ_ERROR:
         return run.can_fail_read(session)

@@ -20,7 +20,7 @@ from sim.notify.traces.adapter import Adapter, Setup
 from sim.server.properties import CONFORMANCE
 from sim.server.stepping import points, sql
 from sim.server.stepping.run import Run
-from sim.server.stepping.schedule import REAL, STATEMENTS, Schedule, bare, place, unseen
+from sim.server.stepping.schedule import REAL, Schedule, bare, place, unseen
 from sim.sql.statement import Notification
 
 
@@ -68,7 +68,7 @@ class Reference:
 
     def make(self, move: Step) -> None:
         name = move["backend"]
-        if move["step"] in STATEMENTS:
+        if move["step"] in steps.STATEMENTS:
             self._sending[name] = [next(self._counter) for _ in move.get("notify", ())]
             for _ in move.get("undone", {}).get("notify", ()):
                 next(self._counter)

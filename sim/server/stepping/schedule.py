@@ -16,7 +16,6 @@ PAGE = REAL.page_size
 SEGMENT = PAGE * REAL.segment_pages
 SMALLEST_QUEUE = 64  # the least max_notify_queue_pages
 
-STATEMENTS = (steps.BEGIN, steps.END, steps.PRE_COMMIT, steps.QUEUE_USAGE, steps.DISCONNECT)
 READS = (
     steps.BEGIN_READ, steps.TAKE_SNAPSHOT, steps.READ_ERROR, steps.READ_PAGE, steps.READ_ENTRY,
     steps.REWIND_POS, steps.END_READ, steps.GO_IDLE,
@@ -55,7 +54,7 @@ def place(position: int) -> str:
 
 def on_the_way(at: str, wanted: str, committing: bool) -> bool:
     """Could a backend that is before one step still reach the other in this statement or read?"""
-    if wanted in STATEMENTS or at not in _ORDER:
+    if wanted in steps.STATEMENTS or at not in _ORDER:
         return True
     if wanted in (steps.WAKE, steps.ABORT):
         return committing or wanted == steps.WAKE
@@ -69,5 +68,5 @@ def on_the_way(at: str, wanted: str, committing: bool) -> bool:
 def doomed(moves: Sequence[Step], index: int) -> bool:
     """Does the transaction that this move starts to commit abort?"""
     own = (each for each in moves[index + 1 :] if each["backend"] == moves[index]["backend"])
-    ends = (each["step"] for each in own if each["step"] in (steps.ABORT, *STATEMENTS))
+    ends = (each["step"] for each in own if each["step"] in (steps.ABORT, *steps.STATEMENTS))
     return next(ends, None) == steps.ABORT

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from sim.core.trace import Backend, Step
 from sim.notify.machine import steps
-from sim.search.shrink import without_work
-from sim.server.stepping.schedule import STATEMENTS, Schedule
+from sim.search.shrink import with_lighter, without_each, without_work
+from sim.server.stepping.schedule import Schedule
 from sim.server.stepping.sql import SMALL
 
 Item = TypeVar("Item")
@@ -36,25 +36,26 @@ def simpler(schedule: Schedule) -> Iterator[Schedule]:
         rest = [each for each in moves if gone["name"] not in (each["backend"], each.get("target"))]
         yield replace(schedule, backends=[b for b in backends if b is not gone], moves=rest)
     for index in reversed(range(len(moves))):
-        if moves[index]["step"] in (*STATEMENTS, steps.ABORT, steps.READ_ERROR):
+        if moves[index]["step"] in (*steps.STATEMENTS, steps.ABORT, steps.READ_ERROR):
             yield replace(
                 schedule, moves=without_work(moves, index, itemgetter("backend"), _starts)
             )
-    for index, move in enumerate(moves):
-        for lighter in _lighter(move):
-            yield replace(schedule, moves=[*moves[:index], lighter, *moves[index + 1 :]])
-    for each in backends:
-        for channel in each["channels"]:
-            fewer: Backend = {**each, "channels": [c for c in each["channels"] if c != channel]}
-            yield replace(schedule, backends=[fewer if b is each else b for b in backends])
+    for lighter in with_lighter(moves, _lighter):
+        yield replace(schedule, moves=lighter)
+    for fewer in with_lighter(backends, _on_fewer_channels):
+        yield replace(schedule, backends=fewer)
     if schedule.start:
         yield replace(schedule, start=0)
     for tidier in _tidier(moves):
         yield replace(schedule, moves=tidier)
 
 
+def _on_fewer_channels(backend: Backend) -> Iterator[Backend]:
+    return (backend | {"channels": each} for each in without_each(backend["channels"]))
+
+
 def _starts(move: Step) -> bool:
-    return move["step"] in (*STATEMENTS, steps.WAKE)
+    return move["step"] in (*steps.STATEMENTS, steps.WAKE)
 
 
 def _items(move: Step) -> int:
@@ -66,7 +67,7 @@ def _lighter(move: Step) -> Iterator[Step]:
         if (half := len(items) // 2) > 1:
             yield from (items[:half], items[half:])
         if _items(move) > 1 and len(items) < 8:
-            yield from (items[:i] + items[i + 1 :] for i in range(len(items)))
+            yield from without_each(items)
 
     for key in ("undone", "actions"):
         if key in move:

@@ -8,14 +8,13 @@ from random import Random
 from typing import NamedTuple
 
 from sim.base.errors import InputError
-from sim.notify.checking.sessions import ROOMY, Bounds, Permitted
+from sim.notify.checking.sessions import COUNTS, ROOMY, Bounds, Permitted
 from sim.notify.checking.situations import situation
 
 #: The default situation. Each of its schedules has sessions of its own, drawn at random.
 EVERYTHING = "anything"
 #: In that situation, a session that keeps asking for the queue's usage, which advances the tail.
 MONITOR = "m"
-_COUNTS = ("notifiers", "listeners")
 _FREEDOMS = ("begin", "abort", "mix", "disconnect")
 
 
@@ -59,7 +58,7 @@ class Situation:
 
     @classmethod
     def of(cls, name: str, counts: Mapping[str, int]) -> Situation:
-        if other := next((each for each in counts if each not in _COUNTS), None):
+        if other := next((each for each in counts if each not in COUNTS), None):
             flag = f"--{other.replace('_', '-')}"
             raise InputError(f"{flag} bounds a model; on a server use --notifiers and --listeners")
         if name.lower() == EVERYTHING:
@@ -81,7 +80,7 @@ class Situation:
         def some() -> tuple[str, ...]:
             return tuple(sorted({*random.choices(channels, k=random.choice((1, 1, 2)))}))
 
-        def part(database: str, **own: tuple[str, ...]) -> Permitted:
+        def session(database: str, **own: tuple[str, ...]) -> Permitted:
             may = [e for e in _FREEDOMS if random.random() < versatile]
             more = {"notify": channels} if random.random() < versatile else {}
             if own.get("listening") and random.random() < max(0.3, versatile):
@@ -101,10 +100,10 @@ class Situation:
         newcomers = max(random.choice(odds.newcomers), not listeners)
         here, there = ("db1", "db2"), random.choice((("db2", "db1"),) * 3 + (("db1", "db2"),))
         return {
-            **{n: part(db, notify=channels) for n, db in group("n", notifiers, here)},
-            **{n: part(db, listening=some()) for n, db in group("l", listeners, there)},
+            **{n: session(db, notify=channels) for n, db in group("n", notifiers, here)},
+            **{n: session(db, listening=some()) for n, db in group("l", listeners, there)},
             **{
-                name: part(db, listen=channels, unlisten=channels)
+                name: session(db, listen=channels, unlisten=channels)
                 for name, db in group("j", newcomers, here)
             },
             **({MONITOR: Permitted()} if random.random() < odds.monitored else {}),

@@ -39,19 +39,19 @@ class Workload:
 
 def workload(situation: Situation, random: Random) -> Workload:
     """Each one has weights of its own: a rare combination is then common in some of them."""
-    parts = situation.draw(random)
+    sessions = situation.draw(random)
     writer = _Writer(random, situation.fills)
-    programs = {name: writer.program(name, part, len(parts)) for name, part in parts.items()}
+    programs = {name: writer.program(name, each, len(sessions)) for name, each in sessions.items()}
     # Mostly so near a segment's end that the first batches advance the tail and delete pages.
     room = random.choice((SMALL, SMALL, SMALL, 2 * SMALL, 2 * SMALL, 4 * SMALL, PAGE // 2, 0, 0))
     start = SEGMENT - (room or PAGE // 2 * random.randint(2, 12))
     backends: list[Backend] = [
-        {"name": name, "database": part.database, "channels": [*part.listening]}
-        for name, part in parts.items()
+        {"name": name, "database": each.database, "channels": [*each.listening]}
+        for name, each in sessions.items()
     ]
     schedule = Schedule(backends, start, (), SMALLEST_QUEUE if situation.fills else REAL.max_pages)
-    reads_fail = {name for name, part in parts.items() if "read-error" in part.may}
-    monitored = MONITOR in parts and not situation.choices
+    reads_fail = {name for name, each in sessions.items() if "read-error" in each.may}
+    monitored = MONITOR in sessions and not situation.choices
     aborted_listen = any(
         aborts and "listen" in move for planned in programs.values() for move, aborts in planned
     )
@@ -70,15 +70,15 @@ class _Writer:
     def chance(self, share: float) -> bool:
         return self.random.random() < share
 
-    def program(self, name: str, role: Permitted, sessions: int) -> list[_Planned]:
-        random, channels = self.random, set(role.listening)
-        changes = bool(role.listen or role.unlisten)
+    def program(self, name: str, session: Permitted, count: int) -> list[_Planned]:
+        random, channels = self.random, set(session.listening)
+        changes = bool(session.listen or session.unlisten)
         weights = {
-            "notify": 4 * bool(role.notify),
+            "notify": 4 * bool(session.notify),
             "change": 4 * changes,
-            "block": 2 * ("begin" in role.may),
-            "usage": 1 * ("queue-usage" in role.may),
-            "disconnect": 0.5 * ("disconnect" in role.may),
+            "block": 2 * ("begin" in session.may),
+            "usage": 1 * ("queue-usage" in session.may),
+            "disconnect": 0.5 * ("disconnect" in session.may),
         }
         made: list[_Planned] = []
 
@@ -87,38 +87,40 @@ class _Writer:
                 _Planned(Step(backend=name, step=step) | ({"undone": undone} if undone else {}))
             )
 
-        length = random.randint(1, min(self.most + changes + self.fills, max(1, 12 // sessions)))
+        length = random.randint(1, min(self.most + changes + self.fills, max(1, 12 // count)))
         for _ in range(length if any(weights.values()) else 0):
             (kind,) = random.choices([*weights], [*weights.values()])
             if kind == "disconnect":
                 add(steps.DISCONNECT)
                 break
             if kind in ("notify", "change"):
-                made.append(self.transaction(name, role, channels, kind))
+                made.append(self.transaction(name, session, channels, kind))
                 continue
             add(steps.BEGIN)
             if kind == "usage":
                 add(steps.QUEUE_USAGE)
                 add(steps.END)
-            elif (role.notify or changes) and self.chance(0.5):
+            elif (session.notify or changes) and self.chance(0.5):
                 made.append(
-                    self.transaction(name, role, channels, "notify" if role.notify else "change")
+                    self.transaction(
+                        name, session, channels, "notify" if session.notify else "change"
+                    )
                 )
             else:
-                add(steps.END, self.undone(role))
+                add(steps.END, self.undone(session))
         if made and "unlisten" in made[-1].move and self.chance(0.7):
             made.pop()  # nothing is owed to a session that has left
         return made
 
-    def transaction(self, name: str, role: Permitted, channels: set[str], kind: str) -> _Planned:
+    def transaction(self, name: str, session: Permitted, channels: set[str], kind: str) -> _Planned:
         move: Step = {"backend": name, "step": steps.PRE_COMMIT}
-        mixed = "mix" in role.may and self.chance(0.3)
-        if role.notify and (kind == "notify" or mixed):
-            move["notify"] = self.batch(role.notify)
+        mixed = "mix" in session.may and self.chance(0.3)
+        if session.notify and (kind == "notify" or mixed):
+            move["notify"] = self.batch(session.notify)
         for _ in range((kind == "change") + mixed):
-            new = [("listen", each) for each in role.listen if each not in channels]
-            old = [("unlisten", each) for each in role.unlisten if each in channels]
-            any_ = [(v, c) for v in ("listen", "unlisten") for c in getattr(role, v)]
+            new = [("listen", each) for each in session.listen if each not in channels]
+            old = [("unlisten", each) for each in session.unlisten if each in channels]
+            any_ = [(v, c) for v in ("listen", "unlisten") for c in getattr(session, v)]
             options = self.random.choice([each for each in (new, old) if each] or [any_])
             if options := any_ if self.chance(0.1) else options:
                 verb, channel = self.random.choice(options)
@@ -131,18 +133,18 @@ class _Writer:
         if "unlisten" in move and "listen" not in move and not channels and self.chance(0.4):
             move["actions"] = UNLISTEN_ALL
         aborts_at = None
-        if "abort" in role.may and self.chance(self.aborts):
+        if "abort" in session.may and self.chance(self.aborts):
             aborts_at = self.random.choice((*sorted(steps.ABORTABLE), steps.COMMIT))
-        if undone := self.undone(role):
+        if undone := self.undone(session):
             move["undone"] = undone
         return _Planned(move, aborts_at)
 
-    def undone(self, role: Permitted) -> Arguments | None:
+    def undone(self, session: Permitted) -> Arguments | None:
         """Statements that a ROLLBACK, or a rollback to a savepoint, takes back."""
-        options = [Arguments(notify=[[each, SMALL]]) for each in role.notify]
-        options += [Arguments(listen=[each]) for each in role.listen]
-        options += [Arguments(unlisten=[each]) for each in role.unlisten]
-        wanted = options and "abort" in role.may and self.chance(self.aborts)
+        options = [Arguments(notify=[[each, SMALL]]) for each in session.notify]
+        options += [Arguments(listen=[each]) for each in session.listen]
+        options += [Arguments(unlisten=[each]) for each in session.unlisten]
+        wanted = options and "abort" in session.may and self.chance(self.aborts)
         return self.random.choice(options) if wanted else None
 
     def batch(self, channels: Sequence[str]) -> list[list[object]]:
