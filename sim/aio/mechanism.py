@@ -14,7 +14,7 @@ from sim.search.by_tlc import invariants_spec
 
 AIO = Mechanism(
     name="aio",
-    designs=PROTOCOLS,
+    protocols=PROTOCOLS,
     properties=PROPERTIES,
     situations=by_name(
         Situation("overflow", "Two backends race for a ring that their I/Os overfill.", {}),

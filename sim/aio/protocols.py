@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from sim.core.design import Design
+from sim.core.protocol import BaseProtocol
 
 
 @dataclass(frozen=True, kw_only=True)
-class Protocol(Design):
+class Protocol(BaseProtocol):
     """The defaults are PostgreSQL 18."""
 
     wake: Literal["idle-mask", "round-robin"] = "idle-mask"

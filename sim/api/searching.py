@@ -20,8 +20,8 @@ from sim.base.executor import local_cores, run_tasks
 from sim.base.progress import progress as progress_bar
 from sim.core import registry
 from sim.core.check import Check, CheckResult, violated
-from sim.core.design import Design
 from sim.core.mechanism import Model, Pointless, named
+from sim.core.protocol import BaseProtocol
 from sim.scenario import load
 from sim.scenario.repeat import portable
 from sim.search import hunt as hunting
@@ -31,7 +31,7 @@ from sim.search.explore import explore
 from sim.search.graphs import check_both
 from sim.search.toolchain import toolchain
 
-Named = str | Design
+Named = str | BaseProtocol
 Situations = str | PathLike[str] | Iterable[str | PathLike[str]]
 _Job = Callable[[], Check]
 
@@ -235,7 +235,9 @@ def _protocols(given: Any) -> list[Named]:
     """A scenario's file stands for the protocols in it."""
     found: list[Named] = []
     for each in _listed(given):
-        if not isinstance(each, Design | Mapping) and fspath(each).endswith((".yaml", ".yml")):
+        if not isinstance(each, BaseProtocol | Mapping) and fspath(each).endswith(
+            (".yaml", ".yml")
+        ):
             found += load(each).points[0].protocols
         else:
             found.append(each)
@@ -243,7 +245,7 @@ def _protocols(given: Any) -> list[Named]:
 
 
 def _listed(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | Design | PathLike) else list(value)
+    return [value] if isinstance(value, str | BaseProtocol | PathLike) else list(value)
 
 
 def check_effort(seed: int, examples: int, time_limit: float | None) -> None:

@@ -1,1 +1,1 @@
-"""What every mechanism is made of: designs, a step machine, models and traces."""
+"""What every mechanism is made of: protocols, a step machine, models and traces."""

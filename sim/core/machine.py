@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, cast
 
 from sim.base.text import some
 from sim.core.bounds import Bounds
-from sim.core.design import Design
+from sim.core.protocol import BaseProtocol
 from sim.core.trace import Arguments, Frame, Narration, Setting, Step
 
 
@@ -121,7 +121,7 @@ class Machine(ABC):
 
     def constants(self) -> Iterable[object]:
         """The objects that `save` need not copy."""
-        return (each for each in vars(self).values() if isinstance(each, Design | Bounds))
+        return (each for each in vars(self).values() if isinstance(each, BaseProtocol | Bounds))
 
     def events(self, move: Move) -> Iterable[str]:
         """What the move just made counts as, in a check's `reached`."""

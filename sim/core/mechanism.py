@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sim.base import plugins
 from sim.base.errors import InputError, unknown
 from sim.core.bounds import Bounds
-from sim.core.design import Design
 from sim.core.machine import Machine, Move
+from sim.core.protocol import BaseProtocol
 from sim.core.providers import providers
 from sim.core.run import Run
 from sim.core.trace import Trace
@@ -77,7 +77,7 @@ class Mechanism:
     """A part of PostgreSQL that a scenario's `model` can name. Subclass it to change a method."""
 
     name: str
-    designs: Sequence[Design]
+    protocols: Sequence[BaseProtocol]
     #: What a scenario compares if it names none. The first is the one in use today.
     default_protocols: tuple[str, ...]
     #: Each in a sentence. The monitor watches the properties; only `check` decides claims.
@@ -119,7 +119,7 @@ class Mechanism:
         """For a message: the noun, with this mechanism's name unless that goes without saying."""
         return noun if self is named() else f"{self.name} {noun}"
 
-    def names(self, protocol: Design) -> Mapping[str, str]:
+    def names(self, protocol: BaseProtocol) -> Mapping[str, str]:
         """The properties that the monitor watches under this protocol, which may add its own."""
         return self.properties
 
@@ -132,7 +132,12 @@ class Mechanism:
         return self.situations[name.lower()]
 
     def model(
-        self, protocol: Design, situation: str, changes: Mapping[str, int], *, wide: bool = False
+        self,
+        protocol: BaseProtocol,
+        situation: str,
+        changes: Mapping[str, int],
+        *,
+        wide: bool = False,
     ) -> Model:
         found = self.situation(situation)
         bounds = self.bounds.but(
@@ -148,7 +153,7 @@ class Mechanism:
         """The models in which the shrinker tries a failing run, the smallest first."""
         return (model,)
 
-    def saved(self, protocol: Design, trace: Trace) -> Model:
+    def saved(self, protocol: BaseProtocol, trace: Trace) -> Model:
         """The model of a saved trace. Raises ValueError if that is damaged."""
         if not isinstance(bounds := trace.get("bounds"), dict):
             raise ValueError("bounds: expected a mapping of names to numbers")

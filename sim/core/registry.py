@@ -12,28 +12,28 @@ from typing import Any
 
 from sim.base import plugins
 from sim.base.errors import InputError, unknown
-from sim.core.design import PLAIN_NAME, Design, derived, described, refuse_unknown_values
 from sim.core.mechanism import Mechanism, mechanisms
+from sim.core.protocol import PLAIN_NAME, BaseProtocol, derived, described, refuse_unknown_values
 
 
-def owner(design: Design) -> Mechanism:
+def owner(protocol: BaseProtocol) -> Mechanism:
     for each in mechanisms().values():
-        if isinstance(design, type(each.designs[0])):
+        if isinstance(protocol, type(each.protocols[0])):
             return each
-    raise InputError(f"protocol {design.name!r} belongs to no model")
+    raise InputError(f"protocol {protocol.name!r} belongs to no model")
 
 
 def protocols(of: Mechanism | None = None) -> list[Any]:
     """One mechanism's protocols or everyone's: the bundled ones, then those of plugins."""
-    found = [design for each in mechanisms().values() for design in each.designs]
+    found = [protocol for each in mechanisms().values() for protocol in each.protocols]
     for module in plugins.loaded.values():
         found += _defined(module, frozenset(each.name.lower() for each in found))[0]
-    return [each for each in found if of is None or isinstance(each, type(of.designs[0]))]
+    return [each for each in found if of is None or isinstance(each, type(of.protocols[0]))]
 
 
-def resolve(spec: str | Mapping[str, Any] | Design, *, of: Mechanism | None = None) -> Any:
+def resolve(spec: str | Mapping[str, Any] | BaseProtocol, *, of: Mechanism | None = None) -> Any:
     """A protocol from its name, from `BASE:KEY=VALUE,...`, or from `{base: ..., KEY: VALUE}`."""
-    if isinstance(spec, Design) and of in (None, owner(spec)):
+    if isinstance(spec, BaseProtocol) and of in (None, owner(spec)):
         return spec
     if isinstance(spec, Mapping):
         changes = {str(key): value for key, value in spec.items()}
@@ -54,7 +54,7 @@ def resolve(spec: str | Mapping[str, Any] | Design, *, of: Mechanism | None = No
     return derive(known[name.lower()], **{key.strip(): value.strip() for key, _, value in pairs})
 
 
-def derive(base: str | Design, /, **changes: Any) -> Any:
+def derive(base: str | BaseProtocol, /, **changes: Any) -> Any:
     """A protocol like `base` but for the choices and parameters given. It is a model only."""
     changes = {key.lower().replace("-", "_"): value for key, value in changes.items()}
     name = changes.pop("name", None)
@@ -68,37 +68,41 @@ def derive(base: str | Design, /, **changes: Any) -> Any:
     return derived(origin, changes, name)
 
 
-def as_named(design: Design) -> bool:
+def as_named(protocol: BaseProtocol) -> bool:
     """Does its `spec` lead back to it? One made by replace() may keep another's name and label."""
     try:
-        return bool(resolve(design.spec) == design)
+        return bool(resolve(protocol.spec) == protocol)
     except InputError:
         return False
 
 
-def labelled(design: Design) -> Any:
+def labelled(protocol: BaseProtocol) -> Any:
     """Without the name, the description and the evidence that it has only inherited."""
-    if as_named(design):
-        return design
-    taken = any(design.spec.partition(":")[0].lower() == each.name.lower() for each in protocols())
-    return _own(replace(design, name=f"{design.name}+changed") if taken else design, design.source)
+    if as_named(protocol):
+        return protocol
+    taken = any(
+        protocol.spec.partition(":")[0].lower() == each.name.lower() for each in protocols()
+    )
+    return _own(
+        replace(protocol, name=f"{protocol.name}+changed") if taken else protocol, protocol.source
+    )
 
 
-def _own(design: Design, source: str) -> Design:
+def _own(protocol: BaseProtocol, source: str) -> BaseProtocol:
     """replace(PG19, ...) would otherwise pass for PG19, and for matching a real build."""
-    mechanism = owner(design)
-    mechanism.refuse_mistakes(design)
-    refuse_unknown_values(design)
-    rule = design.rule
+    mechanism = owner(protocol)
+    mechanism.refuse_mistakes(protocol)
+    refuse_unknown_values(protocol)
+    rule = protocol.rule
     inherited = (
         each
-        for each in mechanism.designs
-        if each.rule == rule or (design.recipe and rule.startswith(f"{each.name} with "))
+        for each in mechanism.protocols
+        if each.rule == rule or (protocol.recipe and rule.startswith(f"{each.name} with "))
     )
     base = next(inherited, None)
     if base or not rule:
-        rule = described(design, base or mechanism.designs[0])
-    return replace(design, evidence="model only", source=source, recipe="", rule=rule)
+        rule = described(protocol, base or mechanism.protocols[0])
+    return replace(protocol, evidence="model only", source=source, recipe="", rule=rule)
 
 
 def load_plugin(path: str | Path) -> list[Any]:
@@ -107,7 +111,9 @@ def load_plugin(path: str | Path) -> list[Any]:
     module = plugins.load(path)
     file = Path(path).resolve()
     try:
-        taken = {design.name.lower() for each in mechanisms().values() for design in each.designs}
+        taken = {
+            protocol.name.lower() for each in mechanisms().values() for protocol in each.protocols
+        }
         for other in list(plugins.loaded.values())[: list(plugins.loaded).index(file)]:
             taken |= {each.name.lower() for each in _defined(other, frozenset(taken))[0]}
         new, helpers = _defined(module, frozenset(taken))
@@ -126,12 +132,14 @@ def load_plugin(path: str | Path) -> list[Any]:
 
 
 @cache
-def _defined(module: ModuleType, taken: frozenset[str]) -> tuple[list[Design], dict[str, Design]]:
+def _defined(
+    module: ModuleType, taken: frozenset[str]
+) -> tuple[list[BaseProtocol], dict[str, BaseProtocol]]:
     """A plugin's protocols, and by variable those that only help to build them."""
-    new: dict[str, Design] = {}
+    new: dict[str, BaseProtocol] = {}
     helpers = {}
-    designs = [pair for pair in vars(module).items() if isinstance(pair[1], Design)]
-    for variable, each in sorted(designs, key=lambda pair: pair[0].startswith("_")):
+    found = [pair for pair in vars(module).items() if isinstance(pair[1], BaseProtocol)]
+    for variable, each in sorted(found, key=lambda pair: pair[0].startswith("_")):
         name = each.name.lower()
         if name in taken or not PLAIN_NAME.fullmatch(name):
             helpers[variable] = each

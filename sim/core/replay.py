@@ -9,8 +9,8 @@ from typing import Any, TypedDict
 
 from sim.base.errors import InputError
 from sim.core import registry, trace_text
-from sim.core.design import Design
 from sim.core.machine import Machine, Move
+from sim.core.protocol import BaseProtocol
 from sim.core.recorder import SHORT_RUN, Excerpt, Recorder
 from sim.core.saved import Saved, open_trace, read
 from sim.core.trace import Step, Trace
@@ -63,7 +63,7 @@ class Replay:
 
 
 def replay(
-    trace: str | PathLike[str] | Mapping[str, Any], *, protocol: str | Design | None = None
+    trace: str | PathLike[str] | Mapping[str, Any], *, protocol: str | BaseProtocol | None = None
 ) -> Replay:
     """Run a trace, given as a file or as a value from a result's `counterexamples`."""
     saved = open_trace(*read(trace))
@@ -136,7 +136,9 @@ def _first_difference(saved: Saved, steps: list[Step]) -> Departure | None:
     return None
 
 
-def _compare(saved: Saved, made: list[Move], protocol: Design) -> tuple[Recorder, Departure | None]:
+def _compare(
+    saved: Saved, made: list[Move], protocol: BaseProtocol
+) -> tuple[Recorder, Departure | None]:
     """Keep to the schedule as far as the other protocol can, then let that run to its end."""
     first, second = Recorder(saved.model), Recorder(replace(saved.model, protocol=protocol))
     departure = None

@@ -12,9 +12,9 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from sim.base.errors import InputError, unknown
 from sim.base.files import read_json
 from sim.core import registry
-from sim.core.design import Design
 from sim.core.machine import Move
 from sim.core.mechanism import Model, named
+from sim.core.protocol import BaseProtocol
 from sim.core.trace import Trace
 
 
@@ -45,7 +45,7 @@ def read(trace: str | PathLike[str] | Mapping[str, Any]) -> tuple[Trace, str | N
     return cast(Trace, data), file
 
 
-def open_trace(data: Trace, file: str | None = None, protocol: Design | None = None) -> Saved:
+def open_trace(data: Trace, file: str | None = None, protocol: BaseProtocol | None = None) -> Saved:
     """Under its own protocol, unless one is given."""
     try:
         mechanism = named(data.get("model"))

@@ -14,7 +14,7 @@ from sim.search.by_tlc import invariants_spec
 
 CSN = Mechanism(
     name="csn",
-    designs=PROTOCOLS,
+    protocols=PROTOCOLS,
     properties=PROPERTIES,
     situations=by_name(
         Situation("replay", "Commits that span pages are replayed while a query runs.", {}),

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from sim.core.design import Design
+from sim.core.protocol import BaseProtocol
 
 _THREAD = 'the pgsql-hackers thread "CSN snapshots in hot standby", 2024-25'
 
 
 @dataclass(frozen=True, kw_only=True)
-class Protocol(Design):
+class Protocol(BaseProtocol):
     scheme: Literal["known-xids", "csn"] = "csn"
     #: What a snapshot remembers of its answers.
     cache: Literal["none", "small", "radix"] = "none"

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from sim.core.design import Design
 from sim.core.mechanism import Column, Mechanism, Model, Situation
+from sim.core.protocol import BaseProtocol
 from sim.core.run import Run
 from sim.core.trace import Trace
 from sim.notify.checking import situations
@@ -65,7 +65,7 @@ class _Notify(Mechanism):
                 yield replace(model, bounds=replace(model.bounds, listeners=count))
         yield model
 
-    def saved(self, protocol: Design, trace: Trace) -> Model:
+    def saved(self, protocol: BaseProtocol, trace: Trace) -> Model:
         """A trace has its whole setup, so its situation may have changed or be a file long gone."""
         backends = trace.get("backends", [])
         if "geometry" not in trace or trace["geometry"].keys() != Geometry().as_json().keys():
@@ -86,7 +86,7 @@ def _simulate(scenario: Scenario, protocol: Protocol) -> Run:
 
 NOTIFY = _Notify(
     name="notify",
-    designs=BUNDLED,
+    protocols=BUNDLED,
     default_protocols=("pg18", "pg19"),
     properties=PROPERTIES,
     claims={

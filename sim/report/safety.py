@@ -69,7 +69,7 @@ class Safety:
     def __init__(self, runs: Iterable[Run], model_name: str | None = None) -> None:
         mechanism = named(model_name)
         self.baseline = mechanism.default_protocols[0]
-        self._evidence = {each.name: each.evidence for each in mechanism.designs}
+        self._evidence = {each.name: each.evidence for each in mechanism.protocols}
         self.known = grouped(manifest.known(mechanism), lambda check: str(check["protocol"]))
         self.standings = {name: self._judge(own) for name, own in grouped(runs, entrant).items()}
         #: The baseline's, even if it is in none of the runs.

@@ -9,8 +9,8 @@ from typing import Any
 
 from sim.base.text import roughly
 from sim.core.check import violated
-from sim.core.design import derived
 from sim.core.mechanism import Model
+from sim.core.protocol import derived
 from sim.search.explore import explore
 from sim.worker.protocols import WORKER, Protocol
 

@@ -21,7 +21,7 @@ def _spec(model: Model) -> Spec:
 
 WORKER = Mechanism(
     name="worker",
-    designs=PROTOCOLS,
+    protocols=PROTOCOLS,
     default_protocols=("worker",),
     properties={
         NO_STRANDED_JOB: "When all is quiet, and a worker takes itself to be connected, no "

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from sim.core.design import Design
+from sim.core.protocol import BaseProtocol
 
 _S = 10**9
 
 
 @dataclass(frozen=True, kw_only=True)
-class Protocol(Design):
+class Protocol(BaseProtocol):
     start: Literal["listen-fetch", "fetch-listen", "listen"] = "listen-fetch"
     #: The same, on a new connection after it lost one.
     reconnect: Literal["listen-fetch", "fetch-listen", "listen", "nothing"] = "listen-fetch"

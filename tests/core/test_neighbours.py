@@ -31,9 +31,9 @@ def failing(row):
 def test_exactly_the_broken_designs_fail(name):
     mechanism = named(name)
     rows = manifest.known(mechanism)
-    for design in mechanism.designs:
-        fails = any(failing(row) for row in rows if row["protocol"] == design.name)
-        assert fails == design.rule.startswith("Broken"), design.name
+    for protocol in mechanism.protocols:
+        fails = any(failing(row) for row in rows if row["protocol"] == protocol.name)
+        assert fails == protocol.rule.startswith("Broken"), protocol.name
     assert set().union(*map(failing, rows)) == set(mechanism.properties)
     assert {step for row in rows for step in row["reached"]} == set(
         manifest.model_of(rows[0]).machine().SOURCE
@@ -229,7 +229,7 @@ def test_list_shows_the_protocols(cli):
         assert {each["model"] for each in found[section]} == {"notify", "aio", "csn", "worker"}
     listed = {each["name"]: each["model"] for each in found["protocols"]}
     for name, mechanism in mechanisms().items():
-        assert {listed[design.name] for design in mechanism.designs} == {name}
+        assert {listed[protocol.name] for protocol in mechanism.protocols} == {name}
 
 
 @pytest.mark.parametrize(

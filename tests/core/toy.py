@@ -6,14 +6,14 @@ from typing import Literal
 from pydantic import BaseModel
 
 from sim.core.bounds import Bounds, bound
-from sim.core.design import Design
 from sim.core.machine import Machine, Move
 from sim.core.mechanism import Column, Mechanism, Model, Situation, by_name
+from sim.core.protocol import BaseProtocol
 from sim.core.recorder import explain
 
 
 @dataclass(frozen=True, kw_only=True)
-class Adding(Design):
+class Adding(BaseProtocol):
     lock: Literal["held", "none"] = "held"
 
 
@@ -69,7 +69,7 @@ def simulate(scenario, protocol):
 
 TOY = Mechanism(
     name="toy",
-    designs=(Adding(name="locked"), Adding(name="racy", lock="none")),
+    protocols=(Adding(name="locked"), Adding(name="racy", lock="none")),
     default_protocols=("locked", "racy"),
     properties={"NoLostUpdate": "The counter holds every addition."},
     situations=by_name(Situation("all", "Each backend adds once.")),

@@ -117,8 +117,8 @@ def main(argv: list[str]) -> int:
     old = manifest.load("confirmed").get("rows", ())
     rows = [
         row
-        for design in NOTIFY.designs
-        for row in new.get(design.name, [each for each in old if each["protocol"] == design.name])
+        for name in (each.name for each in NOTIFY.protocols)
+        for row in new.get(name, [each for each in old if each["protocol"] == name])
     ]
     lines = ",\n".join(map(json.dumps, rows))
     write_atomically(args.rows, f'{{"format": 1, "rows": [\n{lines}\n]}}\n')

@@ -17,9 +17,9 @@ from sim.base.files import write_atomically
 from sim.base.progress import progress
 from sim.core import manifest
 from sim.core.check import Check, violated
-from sim.core.design import Design
 from sim.core.manifest import FOLDER, key, model_of
 from sim.core.mechanism import Mechanism, mechanisms
+from sim.core.protocol import BaseProtocol
 from sim.core.trace import Trace
 from sim.search.by_tlc import check_by_tlc
 from sim.search.explore import MOST_STATES, explore
@@ -33,16 +33,16 @@ _NARRATION = ("source", "note", "changes", "state", "reading", "sent")
 
 def defaults() -> list[dict[str, str]]:
     return [
-        {"protocol": design.name, "situation": name, "model": mechanism.name}
+        {"protocol": protocol.name, "situation": name, "model": mechanism.name}
         for mechanism in mechanisms().values()
-        for design in _published(mechanism)
+        for protocol in _published(mechanism)
         for name in _situations(mechanism)
     ]
 
 
-def _published(mechanism: Mechanism) -> Sequence[Design]:
+def _published(mechanism: Mechanism) -> Sequence[BaseProtocol]:
     """A job queue's fault is published only once the library itself has shown it."""
-    return mechanism.designs[:1] if mechanism.name == "worker" else mechanism.designs
+    return mechanism.protocols[:1] if mechanism.name == "worker" else mechanism.protocols
 
 
 def _situations(mechanism: Mechanism) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sim.base.errors import InputError
-from sim.core.design import Design
+from sim.core.protocol import BaseProtocol
 from sim.notify.protocols.internals import Internals
 from sim.notify.protocols.laggards import Laggards
 from sim.notify.protocols.positions import Positions
@@ -15,7 +15,7 @@ from sim.notify.protocols.targets import Targets
 
 
 @dataclass(frozen=True, kw_only=True)
-class Protocol(Design):
+class Protocol(BaseProtocol):
     """One design of the notify queue. The defaults are PostgreSQL 13.5 to 18."""
 
     targets: Targets = field(default_factory=Targets)

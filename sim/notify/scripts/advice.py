@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from sim.base.errors import InputError
 from sim.base.text import plural
 from sim.core import manifest, trace_text
-from sim.core.design import derived
+from sim.core.protocol import derived
 from sim.core.registry import as_named, owner, resolve
 from sim.core.run import Run, Violated
 from sim.notify.machine.machine import Machine

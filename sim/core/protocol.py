@@ -15,7 +15,7 @@ _LARGEST = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Design:
+class BaseProtocol:
     """A protocol. A mechanism adds its choices as fields.
 
     A choice is a Literal, a bool, a number, or a *part*: a dataclass with a `kind`, whose
@@ -45,20 +45,20 @@ class Design:
         """Refuse a mix that cannot be given a meaning. Unsafe ones are for `check` to find."""
 
 
-D = TypeVar("D", bound=Design)
+P = TypeVar("P", bound=BaseProtocol)
 
 
-def _choices(design: Design) -> tuple[Field[Any], ...]:
-    return fields(design)[len(fields(Design)) :]
+def _choices(protocol: BaseProtocol) -> tuple[Field[Any], ...]:
+    return fields(protocol)[len(fields(BaseProtocol)) :]
 
 
-def derived(origin: D, changes: Mapping[str, Any], name: str | None) -> D:
+def derived(origin: P, changes: Mapping[str, Any], name: str | None) -> P:
     """A protocol like `origin` but for the choices and parameters given. It is a model only."""
-    design, parts = origin, origin.parts()
+    protocol, parts = origin, origin.parts()
     # Parts first, so that a parameter can belong to a part chosen in the same breath.
     for key in sorted(changes, key=lambda key: key not in parts):
-        design = _change(design, key, changes[key])
-    design.validate()
+        protocol = _change(protocol, key, changes[key])
+    protocol.validate()
     pairs = [f"{key}={str(value).lower()}" for key, value in changes.items()]
     if not pairs and name is None:
         return origin
@@ -70,7 +70,7 @@ def derived(origin: D, changes: Mapping[str, Any], name: str | None) -> D:
     ]
     recipe = f"{root}:" + ",".join(kept + pairs + ([f"name={name}"] if name is not None else []))
     return replace(
-        design,
+        protocol,
         name=name or recipe,
         recipe=recipe,
         rule=f"{origin.name} with {', '.join(pairs) or 'no change'}.",
@@ -79,10 +79,10 @@ def derived(origin: D, changes: Mapping[str, Any], name: str | None) -> D:
     )
 
 
-def described(design: Design, base: Design) -> str:
+def described(protocol: BaseProtocol, base: BaseProtocol) -> str:
     """How it differs from the protocol that it was made of, and what its own classes say."""
     changes, said = [], []
-    for key, value in design.choices().items():
+    for key, value in protocol.choices().items():
         kind = type(value)
         if value == base.choices().get(key):
             continue
@@ -97,16 +97,16 @@ def described(design: Design, base: Design) -> str:
     return " ".join([f"{base.name} with {', '.join(changes) or 'no change'}.", *said]).strip()
 
 
-def refuse_unknown_values(design: Design) -> None:
+def refuse_unknown_values(protocol: BaseProtocol) -> None:
     """dataclasses.replace takes any value, and a step would take a misspelt one for another."""
-    for owner in (design, *design.parts().values()):
+    for owner in (protocol, *protocol.parts().values()):
         bundled = next((e for e in type(owner).__mro__ if e.__module__.startswith("sim.")), object)
         for name, hint in get_type_hints(bundled).items():
             if get_origin(hint) is Literal and (value := getattr(owner, name)) not in get_args(
                 hint
             ):
                 raise InputError(unknown(f"value of {name}", str(value), get_args(hint)))
-    design.validate()
+    protocol.validate()
 
 
 def kinds(part: object) -> dict[str, type]:
@@ -118,22 +118,22 @@ def kinds(part: object) -> dict[str, type]:
     return {vars(each)["kind"]: each for each in bundled if "kind" in vars(each)}
 
 
-def _change(design: D, key: str, value: Any) -> D:
-    parts = design.parts()
+def _change(protocol: P, key: str, value: Any) -> P:
+    parts = protocol.parts()
     if key in parts:
         known = kinds(parts[key])
         if str(value).lower() not in known:
             raise InputError(unknown(f"choice of {key}", str(value), known))
-        return replace(design, **{key: known[str(value).lower()]()})
-    owners = {each.name: ("", each) for each in _choices(design)}
+        return replace(protocol, **{key: known[str(value).lower()]()})
+    owners = {each.name: ("", each) for each in _choices(protocol)}
     for name, part in parts.items():
         owners |= {each.name: (name, each) for each in fields(part)}
     if key not in owners:
-        raise InputError(_not_among(f"choice or parameter of {design.name}", key, owners))
+        raise InputError(_not_among(f"choice or parameter of {protocol.name}", key, owners))
     name, field = owners[key]
-    owner = parts.get(name, design)
+    owner = parts.get(name, protocol)
     change = {key: _parse(field, get_type_hints(type(owner))[key], value)}
-    return replace(design, **({name: replace(owner, **change)} if name else change))
+    return replace(protocol, **({name: replace(owner, **change)} if name else change))
 
 
 def _not_among(kind: str, name: str, choices: Collection[str]) -> str:
