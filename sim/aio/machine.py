@@ -23,8 +23,9 @@ from sim.aio.protocols import Protocol
 from sim.base.text import some
 from sim.core import bounds as core
 from sim.core.bounds import bound
-from sim.core.machine import Move
+from sim.core.machine import Move, Variables
 from sim.core.table import NO_ARG, Options, TableMachine
+from sim.core.trace import Frame
 from sim.search.tla import Record
 
 SUBMIT: Final = "Submit"
@@ -190,7 +191,7 @@ class Queue(TableMachine):
         else:
             self._busy.add(process)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> Variables:
         return {
             "ring": tuple(self.ring),
             "idle": frozenset(self.idle),
@@ -203,7 +204,7 @@ class Queue(TableMachine):
             "done": tuple(map(self.monitor.times_performed, range(1, self.submitted + 1))),
         }
 
-    def frame(self, watched: Collection[str] | None = None) -> dict[str, Any]:
+    def frame(self, watched: Collection[str] | None = None) -> Frame:
         return {
             "ring": list(self.ring),
             "idle": [each for each in self.workers if each in self.idle],

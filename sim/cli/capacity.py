@@ -63,11 +63,7 @@ def main(argv: list[str]) -> int:
         result = capacity(
             args.scenario,
             p99=args.p99,
-            protocols=[
-                each
-                for text in args.protocol
-                for each in ([text] if ":" in text else text.split(","))
-            ],
+            protocols=common.protocols(args.protocol),
             overrides=dict(map(read_assignment, args.set)),
             seed=args.seed,
             remedies=args.remedies,

@@ -43,6 +43,7 @@ def main(argv: list[str]) -> int:
             protocols,
             engine=args.engine,
             reduce=not args.no_reduction,
+            baseline=args.baseline,
             **options,
         )
     return common.emit(result, args)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +26,11 @@ def parser(prog: str, description: str, epilog: str | None = None) -> argparse.A
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,  # or a new flag could break someone's script
     )
+
+
+def protocols(flags: Iterable[str]) -> list[str]:
+    """`pg18,pg19` is two protocols. After a colon, commas part one protocol's changes."""
+    return [each for text in flags for each in ([text] if ":" in text else text.split(","))]
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:

@@ -39,7 +39,11 @@ def main(argv: list[str]) -> int:
         else:
             examples = args.examples or hunt.EXAMPLES
             result = api.hunt(
-                protocols, seed=args.seed, examples=examples, **searching.options(args)
+                protocols,
+                seed=args.seed,
+                examples=examples,
+                baseline=args.baseline,
+                **searching.options(args),
             )
     return common.emit(result, args)
 
@@ -47,8 +51,7 @@ def main(argv: list[str]) -> int:
 def _on_server(args: argparse.Namespace, protocols: list[str], settings: dict[str, str]) -> Result:
     from sim.api.stepping import EXAMPLES, hunt_server
 
-    options = searching.options(args)
-    if options.pop("baseline"):
+    if args.baseline:
         raise InputError("--baseline compares two models; with --server, use --protocol")
     if len(protocols) > 1:
         raise InputError("a server is compared with one protocol at a time")
@@ -58,5 +61,5 @@ def _on_server(args: argparse.Namespace, protocols: list[str], settings: dict[st
         seed=args.seed,
         examples=args.examples or EXAMPLES,
         settings=settings,
-        **options,
+        **searching.options(args),
     )

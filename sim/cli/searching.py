@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import fields
-from typing import Any
+from typing import TypedDict
 
 from sim.base.errors import InputError
 from sim.base.units import parse_duration
@@ -72,13 +72,24 @@ def seconds(text: str) -> float:
             raise argparse.ArgumentTypeError(error.cause) from None
 
 
-def options(args: argparse.Namespace) -> dict[str, Any]:
+class Options(TypedDict):
+    """The keywords that every search takes, of a model or of a server."""
+
+    situations: list[str]
+    bounds: dict[str, int]
+    time_limit: float | None
+    fail_fast: bool
+    jobs: int | None
+    scheduler: str | None
+    progress: bool
+
+
+def options(args: argparse.Namespace) -> Options:
     given = {name: getattr(args, name, None) for name in _bounds()}
     return {
         "situations": args.situation,
         "bounds": {name: value for name, value in given.items() if value is not None},
         "time_limit": args.time_limit,
-        "baseline": args.baseline,
         "fail_fast": args.fail_fast,
         "jobs": args.jobs,
         "scheduler": args.scheduler,

@@ -77,7 +77,7 @@ def main(argv: list[str]) -> int:
     with common.stdout_kept_clean():
         result = simulate(
             args.scenario,
-            protocols=[each for text in args.protocol or () for each in _split(text)],
+            protocols=common.protocols(args.protocol or ()),
             overrides=dict(map(read_assignment, args.set)),
             seed=args.seed,
             jobs=args.jobs,
@@ -87,11 +87,6 @@ def main(argv: list[str]) -> int:
             progress=True,
         )
     return common.emit(result, args)
-
-
-def _split(text: str) -> list[str]:
-    """`pg18,pg19` is two protocols. After a colon, commas part one protocol's changes."""
-    return [text] if ":" in text else text.split(",")
 
 
 def _refuse_misspelt_command(word: str) -> None:

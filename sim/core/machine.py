@@ -15,6 +15,9 @@ from sim.core.bounds import Bounds
 from sim.core.protocol import BaseProtocol
 from sim.core.trace import Arguments, Frame, Narration, Setting, Step
 
+#: By the names of the spec's variables.
+Variables = Mapping[str, Hashable]
+
 
 class Move(NamedTuple):
     backend: str
@@ -70,7 +73,7 @@ class Machine(ABC):
         """Change the state by a move that is allowed. The outcome is for drivers and `note`."""
 
     @abstractmethod
-    def state(self) -> dict[str, Any]:
+    def state(self) -> Variables:
         """The spec's variables, as hashable values. Equal states have equal futures."""
 
     @abstractmethod

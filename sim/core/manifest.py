@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 from sim.base.files import bundled, read_json
 from sim.core import registry
@@ -16,10 +16,46 @@ from sim.core.trace import Trace
 FOLDER = bundled("models", "tlc")
 
 
+class KnownFault(TypedDict):
+    protocol: str
+    situation: str
+    fails: list[str]
+
+
+class Manifest(TypedDict):
+    format: int
+    known_faults: list[KnownFault]
+    subsets: dict[str, list[str]]  # of the rows, by their keys
+    models: list[Check]
+    variants: list[Check]
+
+
+class Confirmation(TypedDict):
+    """What came of driving a real build through a row's counterexample."""
+
+    protocol: str
+    situation: str
+    changes: NotRequired[dict[str, int]]
+    property: str
+    build: str
+    confirmed: bool
+    note: str
+
+
 @cache
-def load(name: str = "manifest") -> dict[str, Any]:
-    file = FOLDER / f"{name}.json"
-    return dict(read_json(file)) if file.exists() else {}
+def load() -> Manifest:
+    return cast(Manifest, read_json(FOLDER / "manifest.json"))
+
+
+@cache
+def counterexamples() -> dict[str, Trace]:
+    """As bare moves, each under its row's key and the property."""
+    return dict(read_json(FOLDER / "counterexamples.json")["traces"])
+
+
+@cache
+def confirmations() -> list[Confirmation]:
+    return list(read_json(FOLDER / "confirmed.json")["rows"])
 
 
 def key(row: Mapping[str, Any]) -> str:
@@ -36,7 +72,7 @@ def confirmed(row: Check) -> dict[str, str]:
     """By property, the real build on which the row's counterexample has been repeated."""
     return {
         each["property"]: each["build"]
-        for each in load("confirmed").get("rows", ())
+        for each in confirmations()
         if each["confirmed"] and key(each) == key(row)
     }
 
@@ -49,5 +85,5 @@ def known(mechanism: Mechanism) -> list[Check]:
 
 def known_trace(row: Mapping[str, Any], name: str) -> Trace | None:
     """The row's counterexample to a property or claim, narrated afresh."""
-    moves = load("counterexamples").get("traces", {}).get(f"{key(row)}/{name}")
+    moves = counterexamples().get(f"{key(row)}/{name}")
     return replay(moves).trace if moves else None

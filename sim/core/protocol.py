@@ -35,7 +35,7 @@ class BaseProtocol:
         """What to write after --protocol to get this protocol."""
         return self.recipe or self.name
 
-    def choices(self) -> dict[str, Any]:
+    def choices(self) -> dict[str, object]:
         return {each.name: getattr(self, each.name) for each in _choices(self)}
 
     def parts(self) -> dict[str, Any]:

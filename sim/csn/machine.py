@@ -21,8 +21,9 @@ from typing import Any, Final
 from sim.base.text import some
 from sim.core import bounds as core
 from sim.core.bounds import bound
-from sim.core.machine import Move
+from sim.core.machine import Move, Variables
 from sim.core.table import NO_ARG, Options, TableMachine
+from sim.core.trace import Frame
 from sim.csn.monitor import Monitor
 from sim.csn.protocols import Protocol
 from sim.csn.slru import Slru
@@ -286,7 +287,7 @@ class Standby(TableMachine):
         self.list_searches += 1
         return (True, "listed") if xid in snapshot.xip else (False, "not listed")
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> Variables:
         xids, snapshot, monitor = range(1, self.next_xid), self.snapshot, self.monitor
         cache = {"ended": tuple(snapshot.ended), "open": tuple(snapshot.open)}
         return {
@@ -316,7 +317,7 @@ class Standby(TableMachine):
             ),
         }
 
-    def frame(self, watched: Collection[str] | None = None) -> dict[str, Any]:
+    def frame(self, watched: Collection[str] | None = None) -> Frame:
         if self.by_csn:
             return {"latestCommitLSN": self.latest_commit_lsn}
         return {"KnownAssignedXids": sorted(self.known)}

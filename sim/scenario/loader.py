@@ -18,6 +18,7 @@ from sim.base.errors import InputError, unknown
 from sim.base.files import bundled, read_text
 from sim.core import registry
 from sim.core.mechanism import Mechanism, named
+from sim.core.protocol import BaseProtocol
 from sim.core.run import Inputs, Values
 from sim.scenario.document import MAX_FILE, Table, line_of, plain, read_yaml
 from sim.scenario.effects import Effects
@@ -100,14 +101,13 @@ def load(
     overrides = plain(overrides or {})
     source = _override(source, overrides)
     programs = Programs(path.parent if path else Path(), source.file)
-    context = _context(programs, source)
     name = path.stem if path else "scenario"
     sweep = list(_sweep(source, pinned=["protocols"] if protocols else []))
     points = []
     for point, parameters in sweep:
         # First from a sample of each query's rows, so that too much is refused before any is made.
         for reader in (Reader(lenient=lenient, sampled=True), Reader(lenient=lenient)):
-            read = _point(point, name, parameters, protocols, context, reader)
+            read = _point(point, name, parameters, protocols, programs, reader)
             if not programs.weight.estimated:
                 break
         points.append(read)
@@ -128,17 +128,8 @@ def reading(point: Scenario, changes: Overrides) -> Scenario:
     source = point.source
     for key, value in changes.items():
         source = _changed(source, key, value, (source.file, line_of(source.data, ["unknowns"])))
-    context = _context(Programs(point.folder, source.file), source)
-    return _point(source, point.name, point.parameters, point.protocols, context, Reader())
-
-
-def _context(programs: Programs, source: Source) -> dict[str, object]:
-    return {
-        "folder": programs.folder,
-        "file": source.file,
-        "files": programs.files,
-        "programs": programs,
-    }
+    programs = Programs(point.folder, source.file)
+    return _point(source, point.name, point.parameters, point.protocols, programs, Reader())
 
 
 def _find(scenario: str | PathLike[str]) -> Path:
@@ -178,7 +169,7 @@ def _override(source: Source, overrides: Mapping[str, Any]) -> Source:
     return source
 
 
-def _sweep(source: Source, pinned: list[str]) -> Iterator[tuple[Source, dict[str, Any]]]:
+def _sweep(source: Source, pinned: list[str]) -> Iterator[tuple[Source, Values]]:
     sweep = source.data.get("sweep")
     sweep = {} if sweep is None else sweep
     if not isinstance(sweep, dict):
@@ -203,8 +194,9 @@ def _sweep(source: Source, pinned: list[str]) -> Iterator[tuple[Source, dict[str
 
 
 def _validate(
-    schema: type[Schema], data: dict[str, Any], source: Source, context: dict[str, Any]
+    schema: type[Schema], data: dict[str, Any], source: Source, programs: Programs
 ) -> Schema:
+    context = {"folder": programs.folder, "programs": programs}
     try:
         return schema.model_validate(data, context=context)
     except ValidationError as failure:
@@ -215,15 +207,15 @@ def _validate(
 def _point(
     source: Source,
     name: str,
-    parameters: dict[str, Any],
+    parameters: Values,
     protocols: Sequence[Any] | None,
-    context: dict[str, Any],
+    programs: Programs,
     reader: Reader,
 ) -> Scenario:
     data = source.data
     shared = {k: v for k, v in data.items() if k in _COMMON and v is not None}
     own = {k: v for k, v in data.items() if k not in _COMMON}
-    common = _validate(_Common, shared, source, context)
+    common = _validate(_Common, shared, source, programs)
     try:
         mechanism = named(common.model)
     except InputError as error:
@@ -232,7 +224,6 @@ def _point(
     for key in ("settings", "effects", "schema"):
         if data.get(key) and not mechanism.speaks_sql:  # they must not pass for heeded
             raise source.error(f"model {mechanism.name} takes no `{key}`", key)
-    programs: Programs = context["programs"]
     programs.begin(replace(reader, effects=_effects(source, common)))
     script = workload = None
     if "script" in data:
@@ -242,14 +233,14 @@ def _point(
     elif mechanism.speaks_sql and not own:
         raise source.error("a scenario needs `script` or `sessions`")
     else:
-        workload = _validate(mechanism.schema, own, source, context)
+        workload = _validate(mechanism.schema, own, source, programs)
         groups = getattr(workload, "sessions", {})
         sessions = {name: getattr(group, "backends", group.count) for name, group in groups.items()}
     _check_sessions(source, common, sessions)
 
     return Scenario(
         name=name,
-        folder=context["folder"],
+        folder=programs.folder,
         model=mechanism.name,
         protocols=_protocols(source, mechanism, protocols),
         seed=common.seed,
@@ -331,7 +322,7 @@ def _protocols(
             found += resolve(spec)
         except InputError as error:
             raise source.error(error.cause, "protocols", index) from None
-    by_name: dict[str, Any] = {}
+    by_name: dict[str, BaseProtocol] = {}
     for each in found:
         if by_name.setdefault(each.name, each) != each:
             raise source.error(f"two different protocols are called {each.name!r}", "protocols")

@@ -70,8 +70,9 @@ class Settings(Strict):
     def not_modelled(self) -> list[str]:
         return list(self.others)
 
-    def session_defaults(self) -> dict[str, Any]:
-        return {name: assignment(name, value)[0].value for name, value in self.session.items()}
+    def session_defaults(self) -> dict[str, bool | int | str]:
+        values = {name: assignment(name, text)[0].value for name, text in self.session.items()}
+        return {name: value for name, value in values.items() if value is not None}
 
     def for_server(self) -> dict[str, str]:
         """Those that the scenario sets for the whole server, as postgresql.conf writes them."""

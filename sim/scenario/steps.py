@@ -15,6 +15,7 @@ from sim.scenario.programs import Programs
 from sim.scenario.scenario import Source, Step
 from sim.sql.binder import Binder
 from sim.sql.lexer import OverLimit
+from sim.sql.pgbench import Variables, presets
 from sim.sql.program import PRESETS, Item
 from sim.sql.reader import Reader
 from sim.sql.statement import EXECUTE, PREPARE, Statement
@@ -65,11 +66,10 @@ def _weigh(source: Source, steps: list[Step], seed: int) -> None:
 
 def script_items(steps: Sequence[Step], seed: int) -> Iterator[tuple[int, str, Item]]:
     """Each step's number, session and items. A session has its own variables and random values."""
-    states: dict[str, tuple[dict[str, Any], Random]] = {}
+    states: dict[str, tuple[Variables, Random]] = {}
     for step, (name, program) in enumerate(steps):
         if name not in states:
-            variables = {"scale": 1, "default_seed": seed, "random_seed": seed}
-            states[name] = variables, Random(f"{seed}/{name}")
+            states[name] = presets(seed), Random(f"{seed}/{name}")
         for item in program.run(*states[name]):
             yield step, name, item
 

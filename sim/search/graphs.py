@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from sim.base.errors import NoVerdict
 from sim.core.check import Check, verdicts_of
@@ -26,6 +26,19 @@ _EDGE = re.compile(r"^(-?\d+) -> (-?\d+)", re.MULTILINE)
 class Graph:
     states: set[int] = field(default_factory=set)
     transitions: set[tuple[int, Move, int]] = field(default_factory=set)
+
+
+class Comparison(TypedDict):
+    protocol: str
+    model: str
+    situation: str
+    bounds: dict[str, int]
+    # Of the spec's graph.
+    states: int
+    transitions: int
+    steps: list[str]
+    equal: bool
+    difference: NotRequired[str]
 
 
 class Numbering(dict[Record, int]):
@@ -83,12 +96,12 @@ def difference(spec: Graph, machine: Graph) -> str:
     return "" if spec == machine else "the first states differ"
 
 
-def compare(model: Model, machine_model: Model | None = None) -> dict[str, Any]:
+def compare(model: Model, machine_model: Model | None = None) -> Comparison:
     numbers = Numbering()
     spec = spec_graph(model, numbers)
     machine = machine_graph(machine_model or model, numbers)
     problem = difference(spec, machine)
-    return {
+    found: Comparison = {
         "protocol": model.protocol.name,
         "model": model.mechanism.name,
         "situation": model.situation_name,
@@ -97,8 +110,10 @@ def compare(model: Model, machine_model: Model | None = None) -> dict[str, Any]:
         "transitions": len(spec.transitions),
         "steps": sorted({move.step for _, move, _ in spec.transitions}),
         "equal": not problem,
-        **({"difference": problem} if problem else {}),
     }
+    if problem:
+        found["difference"] = problem
+    return found
 
 
 def check_both(

@@ -44,9 +44,14 @@ def spell(value: Any) -> str:
     return "NULL" if value is None else str(value).lower()
 
 
+def presets(seed: int) -> Variables:
+    """The variables that pgbench sets by itself."""
+    return {"scale": 1, "default_seed": seed, "random_seed": seed}
+
+
 def lookup(variables: Variables, name: str) -> Any:
     if name not in variables:
-        if name in ("default_seed", "random_seed", "scale"):
+        if name in presets(1):
             return 1
         raise SqlError(unknown("variable", name, [*filter(str.isidentifier, variables), "scale"]))
     value = variables[name]

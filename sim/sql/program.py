@@ -11,7 +11,7 @@ from typing import Any
 from sim.base.errors import InputError, unknown
 from sim.sql.constants import columns_of, values_of
 from sim.sql.lexer import BadSyntax, SqlError, lookalike, pieces
-from sim.sql.pgbench import NAME, Formula, Variables, compile_formula, lookup
+from sim.sql.pgbench import NAME, Formula, Variables, compile_formula, lookup, presets
 from sim.sql.reader import Reader, one_message
 from sim.sql.statement import Disconnect, Sleep, Statement
 from sim.sql.template import VARIABLE, Template
@@ -24,7 +24,7 @@ Block = list[tuple[int, Action]]  # with the offset of each in the text
 
 MAX_NESTING = 50
 #: pgbench sets these by itself. A script is not pgbench's, so there they stay out of quotes.
-PRESETS = frozenset(("scale", "default_seed", "random_seed"))
+PRESETS = frozenset(presets(1))
 _SLEEP_UNITS = {"us": 10**3, "ms": 10**6, "s": 10**9}
 _COMMANDS = (
     "set", "sleep", "if", "elif", "else", "endif", "gset", "aset", "gexec", "g", "q", "quit",

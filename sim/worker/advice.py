@@ -14,8 +14,9 @@ from sim.core.protocol import derived
 from sim.search.explore import explore
 from sim.worker.protocols import WORKER, Protocol
 
+_Changes = dict[str, str | bool]
 #: Session mode keeps the pooler.
-_CHANGES: dict[str, Any] = {
+_CHANGES: _Changes = {
     **{key: getattr(WORKER, key) for key in ("start", "reconnect", "fetch", "wake", "notify")},
     "heartbeat": True,
     "pool": "session",
@@ -32,7 +33,7 @@ def advise(models: Sequence[Model]) -> list[str]:
         checks = (explore(each, enough=lambda _: True, time_limit=10) for each in changed)
         return not any(violated(each) or "no_verdict" in each for each in checks)
 
-    def smallest(**fixed: Any) -> dict[str, Any] | None:
+    def smallest(**fixed: Any) -> _Changes | None:
         differing = [each for each in _CHANGES.items() if getattr(protocol, each[0]) != each[1]]
         differing = [e for e in differing if e[0] != "pool" or protocol.pool == "transaction"]
         every = (each for n in range(len(differing) + 1) for each in combinations(differing, n))
@@ -56,7 +57,7 @@ def advise(models: Sequence[Model]) -> list[str]:
     return [" ".join(said), _poll(protocol)]
 
 
-def _spelled(changes: dict[str, Any]) -> str:
+def _spelled(changes: _Changes) -> str:
     return ",".join(f"{key}={str(value).lower()}" for key, value in changes.items())
 
 

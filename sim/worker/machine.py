@@ -24,7 +24,7 @@ from typing import Any, Final, NamedTuple
 from sim.base.text import plural, some
 from sim.core import bounds as core
 from sim.core.bounds import bound
-from sim.core.machine import Move, Violation
+from sim.core.machine import Move, Variables, Violation
 from sim.core.mechanism import Model
 from sim.core.table import NO_ARG, Options, TableMachine
 from sim.core.trace import Frame
@@ -286,7 +286,7 @@ class Workers(TableMachine):
 
     # For searches and traces.
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> Variables:
         def record(each: Worker) -> Record:
             return Record(zip((*Worker._fields[:-1], "toDo"), each, strict=True))
 

@@ -33,7 +33,7 @@ def _pair(text: str) -> tuple[str, Server]:
 
 
 def _counterexamples(protocol: str) -> list[tuple[Row, Trace]]:
-    traces = manifest.load("counterexamples").get("traces", {})
+    traces = manifest.counterexamples()
     return [
         ({k: row[k] for k in ("protocol", "situation", "changes") if k in row}, traces[key])
         for row in manifest.load()["models"]
@@ -114,7 +114,7 @@ def main(argv: list[str]) -> int:
     work = [partial(_confirm, *each) for each in builds.items()]
     made = run_jobs("builds", work, args.jobs, args.scheduler, progress=True)
     new = dict(zip(builds, made, strict=True))
-    old = manifest.load("confirmed").get("rows", ())
+    old = manifest.confirmations()
     rows = [
         row
         for name in (each.name for each in NOTIFY.protocols)

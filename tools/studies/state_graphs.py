@@ -51,14 +51,15 @@ def main(argv: list[str]) -> int:
     return 0 if run(given.results, every=given.all) else 1
 
 
-def write(folder: Path, rows: list[dict[str, Any]]) -> bool:
-    def cells(row: dict[str, Any]) -> list[Any]:
+def write(folder: Path, rows: list[graphs.Comparison]) -> bool:
+    def cells(row: graphs.Comparison) -> list[Any]:
         verdict = "equal" if row["equal"] else f"**differ**: {row['difference']}"
         sizes = row["states"], row["transitions"]
         return [f"`{row['protocol']}`", row["situation"], verdict, *sizes, bounds_text(row)]
 
     equal = sum(row["equal"] for row in rows)
-    states, transitions = (sum(row[key] for row in rows) for key in ("states", "transitions"))
+    states = sum(row["states"] for row in rows)
+    transitions = sum(row["transitions"] for row in rows)
     missed = [step for step in SOURCE if all(step not in row["steps"] for row in rows)]
     publish(
         folder,

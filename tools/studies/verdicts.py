@@ -129,7 +129,7 @@ def _section(mechanism: Mechanism, rows: dict[str, Check]) -> Iterable[str]:
     yield matrix(lambda row: f"{row['states']:,}" + " *m*" * (row["engine"] == "machine"))
 
 
-def page(expected: dict[str, Any]) -> str:
+def page(expected: manifest.Manifest) -> str:
     rows = {key(row): row for row in expected["models"]}
     variants = [
         [f"`{r['protocol']}`", r["situation"], r["why"], _cell(r), _bounds(r), r["states"]]
@@ -152,7 +152,7 @@ def page(expected: dict[str, Any]) -> str:
     )
 
 
-def _save(name: str, document: dict[str, Any]) -> None:
+def _save(name: str, document: Mapping[str, object]) -> None:
     """A line per model or trace, so that a diff shows which changed."""
     parts = []
     for title, value in document.items():
@@ -170,12 +170,12 @@ def update(found: Iterable[tuple[Check, dict[str, Trace]]]) -> None:
     """Put these rows and their traces in place of the saved ones."""
     expected = manifest.load()
     rows = {key(row): row for row in expected["models"] + expected["variants"]}
-    traces = dict(manifest.load("counterexamples").get("traces", {}))
+    traces = dict(manifest.counterexamples())
     for row, own in found:
         rows[key(row)] = row
         traces |= own
-    for part, wanted in (("models", defaults()), ("variants", expected["variants"])):
-        expected[part] = [rows[key(row)] for row in wanted if key(row) in rows]
+    expected["models"] = [rows[key(row)] for row in defaults() if key(row) in rows]
+    expected["variants"] = [rows[key(row)] for row in expected["variants"]]
     every = expected["models"] + expected["variants"]
     names = (f"{key(row)}/{name}" for row in every for name in row.get("trace_steps", ()))
     _save("manifest", expected)
@@ -204,16 +204,18 @@ def main(argv: list[str]) -> int:
         rows = [row for row in rows if key(row) in saved["subsets"][args.subset]]
     for name in ("model", "protocol", "situation"):
         if wanted := getattr(args, name):
-            rows = [row for row in rows if row.get(name, "").partition(":")[0] in wanted]
+            rows = [row for row in rows if str(row.get(name, "")).partition(":")[0] in wanted]
     work = []
     for row in rows:
-        last = expected.get(key(row), {})
-        most = last["states"] - 1 if _cut_off(last) and not args.whole else MOST_STATES
-        work.append(partial(measure, row, args.engine or last.get("engine", "tlc"), most))
+        last = expected.get(key(row))
+        most = last["states"] - 1 if last and _cut_off(last) and not args.whole else MOST_STATES
+        work.append(partial(measure, row, args.engine or (last["engine"] if last else "tlc"), most))
     with progress(len(rows), "verdicts") as tick:
         found = run_tasks(call, work, on_done=tick)
 
-    changed = [row for row, _ in found if not alike(row, expected.get(key(row), {}))]
+    changed = [
+        row for row, _ in found if key(row) not in expected or not alike(row, expected[key(row)])
+    ]
     for row in changed:
         print(f"{key(row)}: now {row['states']:,} states, failing {violated(row) or 'nothing'}")
     print(f"{len(found) - len(changed)} of {len(found)} models are as the manifest expects")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from sim.core.machine import Misjudged, Move
+from sim.core.machine import Misjudged, Move, Variables
 from sim.core.mechanism import Model
 from sim.notify.checking import reduction
 from sim.notify.checking.bounded import BoundedModel
@@ -123,7 +123,7 @@ class ExhaustiveModel(BoundedModel):
         if m.head != head or move.step == steps.READ_ERROR:
             self.calm = False
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> Variables:
         left = Record(entries=self.entries, commands=self.commands, errors=self.errors)
         shared = project(self.queue, self.backends, self.archive, self.inbox)
         return shared | {"calm": self.calm, "left": left}

@@ -64,7 +64,7 @@ class Outside:
                 self._visit(value, f"self.{name}", used=True)
             self._visit(type(part), type(part).__name__, used=True)
 
-    def call(self, hook: str, part_fields: list[dict[str, Any]], call: Callable[[], Any]) -> Any:
+    def call(self, hook: str, part_fields: list[dict[str, object]], call: Callable[[], Any]) -> Any:
         """`part_fields` are the `__dict__` of each `self`."""
         if self._changed():  # between two searches of one process
             self._copies = [_shallow(each) for each in self._live]

@@ -31,7 +31,7 @@ class PluginState:
         self._m = m
         self._backends = [*backends, m.helper]
 
-    def _own(self) -> dict[str, Any]:
+    def _own(self) -> dict[str, object]:
         held = vars(self._m)
         return {name: held[name] for name in sorted(held.keys() - fields.ALL["m"])}
 

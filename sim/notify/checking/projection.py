@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import QUEUE_FULL, Backend, Entry, Transaction
@@ -42,7 +41,7 @@ def project(
 
 
 def _slot(m: Machine, b: Backend) -> Record:
-    extra: dict[str, Any] = m.positions.fields(b)
+    extra = m.positions.fields(b)
     return Record(extra, pos=b.pos, wakeupPending=b.wakeup_pending, isAdvancing=b.is_advancing)
 
 

@@ -195,7 +195,7 @@ def _watching(kind: type, notifier: bool) -> type:
 
     prefix = fields.prefix(kind)
     names = fields.HIDDEN[prefix] if not notifier else fields.ALL[prefix] - {"database"}
-    members: dict[str, Any] = {"__slots__": (), "__setattr__": store}
+    members: dict[str, object] = {"__slots__": (), "__setattr__": store}
     for name in names:
         members[name] = _field(kind, name, ANYTHING if notifier else f"{prefix}.{name}")
     if prefix == "m":

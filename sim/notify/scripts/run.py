@@ -19,6 +19,7 @@ from sim.notify.unheard.ledger import Caller, Ledger
 from sim.sql import Sleep, Statement
 from sim.sql.connection import FATAL, TERMINATED
 from sim.sql.lexer import OverLimit
+from sim.sql.pgbench import presets
 from sim.sql.weight import Weight
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class _Client:
     def __init__(self, name: str, seed: int) -> None:
         self.name = name
         self.rng = Random(f"{seed}/{name}")
-        self.variables: dict[str, Any] = {"scale": 1, "default_seed": seed, "random_seed": seed}
+        self.variables = presets(seed)
         self.session: Session | None = None
         self.backends: list[Backend] = []
         self.received: list[list[Any]] = []

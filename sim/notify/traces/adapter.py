@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from sim.core import machine as core
 from sim.core import trace
-from sim.core.machine import Move
+from sim.core.machine import Move, Variables
 from sim.core.mechanism import Model
 from sim.core.trace import Arguments, Frame, Narration, Setting, Step
 from sim.notify.machine import steps
@@ -84,7 +84,7 @@ class Adapter(core.Machine):
         ends = (Move(b.name, steps.END) for b in queue.backends.values() if b.in_transaction)
         return next(iter(Adapter.enabled(self)), None) or next(filter(self.allows, ends), None)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> Variables:
         raise NotImplementedError(
             "only a BoundedModel keeps the history that the spec's variables need"
         )
