@@ -166,6 +166,10 @@ class Machine(ABC):
         ]
         return outcome, {"note": self.note(move, outcome), "changes": changes, "state": new}
 
+    def cause(self, violation: Violation) -> tuple[int, str] | None:
+        """The narrated move, counted from 1, that brought a violation about, and what it did."""
+        return None
+
     def header(self, acted: Sequence[str], complete: bool) -> Setting:
         """A trace's `backends` and `setting`, and whatever else its replay needs."""
         return {"setting": self.setting(), "backends": [{"name": each} for each in sorted(acted)]}

@@ -111,6 +111,11 @@ class Recorder:
         trace |= cast(Trace, self.machine.header(acted, self.complete))
         if violation:
             trace["victim"] = violation.backend
+            if cause := self.machine.cause(violation):
+                trace["steps"] = [
+                    step | {"cause": cause[1]} if step.get("number", number) == cause[0] else step
+                    for number, step in enumerate(self.steps, 1)
+                ]
         if fault := self.machine.fault(name or ""):
             trace["fault"] = fault
         if self.model.excused:

@@ -131,7 +131,7 @@ def _first_difference(saved: Saved, steps: list[Step]) -> Departure | None:
     now = iter(steps)
     for number, old in enumerate(saved.data["steps"], 1):
         new = next(s for s in now if (s["backend"], s["step"]) == (old["backend"], old["step"]))
-        if "note" in old and "note" in new and trace_text.details(old) != trace_text.details(new):
+        if "note" in old and "note" in new and trace_text.effects(old) != trace_text.effects(new):
             return _departure(number, old, new)
     return None
 
@@ -147,8 +147,8 @@ def _compare(
         old, new = first.steps[-1], second.steps[-1] if follow(second.machine, move) else None
         if departure is None and (
             new is None
-            or first.machine.visible(trace_text.details(old))
-            != second.machine.visible(trace_text.details(new))
+            or first.machine.visible(trace_text.effects(old))
+            != second.machine.visible(trace_text.effects(new))
         ):
             departure = _departure(len(second.steps) if new else number, old, new)
     while step := second.machine.next_move():
@@ -175,6 +175,6 @@ def _departure(number: int, old: Step, new: Step | None) -> Departure:
         "number": number,
         "backend": old["backend"],
         "step": old["step"],
-        "original": ("note" in old and trace_text.details(old)) or "takes the step",
-        "now": trace_text.details(new) or "changes nothing" if new else "has no such step to take",
+        "original": ("note" in old and trace_text.effects(old)) or "takes the step",
+        "now": trace_text.effects(new) or "changes nothing" if new else "has no such step to take",
     }

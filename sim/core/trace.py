@@ -37,6 +37,7 @@ class Narration(TypedDict, total=False):
     reading: list[int]
     sent: list[int]
     statement: int  # of a script
+    cause: str  # why this is the step that goes wrong
 
 
 class OnServer(TypedDict, total=False):
@@ -49,7 +50,6 @@ class OnServer(TypedDict, total=False):
     injected: bool  # an error is made to strike in its place
     next: str  # its backend's next step
     heard: list[Pair]  # a session, and what its client got
-    cause: str  # why this is the step that goes wrong
     origin: int | None  # the step of another trace that it stands for
 
 

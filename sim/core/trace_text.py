@@ -19,8 +19,12 @@ def shown_steps(trace: Trace) -> list[tuple[int, Step]]:
     return [(step.get("number", number), step) for number, step in numbered if "note" in step]
 
 
+def effects(step: Step) -> str:
+    return "; ".join(part for part in (step["note"], *step.get("changes", ())) if part)
+
+
 def details(step: Step) -> str:
-    said = "; ".join(part for part in (step["note"], *step.get("changes", ())) if part)
+    said = effects(step)
     return f"{said} <== CAUSE: {step['cause']}".lstrip() if "cause" in step else said
 
 

@@ -37,6 +37,8 @@ class Monitor:
         #: The known faults that it passes over, to look for failures without them.
         self.excused: frozenset[str] = frozenset()
         self.violations: dict[str, Violation] = {}
+        #: By violated property, the position that it is about and the notification there.
+        self.subjects: dict[str, tuple[int, Entry | None]] = {}
         #: Channels as of each session's last Commit step, which is when it becomes owed.
         self.listening: dict[Backend, set[str]] = {}
         self.audience: dict[tuple[str, str], dict[Backend, None]] = {}
@@ -45,8 +47,13 @@ class Monitor:
         self._newest: dict[Backend, tuple[int, int]] = {}
         self._undecided: dict[Backend, list[Entry]] = {}
 
-    def _report(self, name: str, backend: Backend, message: str, fault: str = "") -> None:
+    def _report(
+        self, name: str, backend: Backend, message: str, fault: str = "", about: Entry | int = -1
+    ) -> None:
         if name not in self.violations and fault not in self.excused:
+            self.subjects[name] = (
+                (about, None) if isinstance(about, int) else (self._position(about), about)
+            )
             text = f"{backend.name} {message}"
             self.violations[name] = Violation(name, backend.name, text, self.machine.moves, fault)
 
@@ -128,16 +135,22 @@ class Monitor:
         if entry.sent_to is None:
             entry.sent_to = set()
         elif backend.number in entry.sent_to:
-            self._report("NoDuplicate", backend, f"gets {self._what(entry)} a second time")
+            self._report(
+                "NoDuplicate", backend, f"gets {self._what(entry)} a second time", about=entry
+            )
         entry.sent_to.add(backend.number)
 
         rank = entry.txn.rank
         if not rank:
-            self._report("OnlyCommitted", backend, f"gets {self._what(entry)}, not committed")
+            self._report(
+                "OnlyCommitted", backend, f"gets {self._what(entry)}, not committed", about=entry
+            )
         elif entry.database != backend.database or entry.channel not in self.listening.get(
             backend, ()
         ):
-            self._report("OnlyCommitted", backend, f"gets {self._what(entry)}, not its own")
+            self._report(
+                "OnlyCommitted", backend, f"gets {self._what(entry)}, not its own", about=entry
+            )
 
         if rank and backend not in self._undecided:
             self._newest[backend] = self._in_order(backend, self._newest.get(backend), entry)
@@ -155,6 +168,7 @@ class Monitor:
                 "CommitOrder",
                 backend,
                 f"gets {self._what(entry)} after the one at {earlier}, against commit order",
+                about=entry,
             )
             return newest
         return order
@@ -190,7 +204,7 @@ class Monitor:
         behind = (each for each in backend.owed.values() if self._position(each) < resume)
         if lost := self.counted(backend, behind, self.causes.of_loss):
             said = f"rests at {self.place(resume)} and never got {self._what(lost[0])}"
-            self._report("NoLost", backend, said, lost[1])
+            self._report("NoLost", backend, said, lost[1], lost[0])
 
     def aborted(self) -> None:
         self._decide_orders()
@@ -209,15 +223,19 @@ class Monitor:
             waiting = [each for each in backend.owed.values() if self._position(each) >= resume]
             if first := self.counted(backend, waiting, self.causes.of_wait):
                 said = f"sleeps on, though it is owed {self._what(first[0])}"
-                self._report("NoStranded", backend, said, first[1])
+                self._report("NoStranded", backend, said, first[1], first[0])
 
     def read_nothing(self, backend: Backend, pos: int) -> None:
         page = pos // self.machine.page_size
         if page < self.machine.stop_page:
-            self._report("NoTruncatedRead", backend, f"reads page {page}, which has been deleted")
+            self._report(
+                "NoTruncatedRead", backend, f"reads page {page}, which has been deleted", about=pos
+            )
         else:
             where = self.place(pos)
-            self._report("NoTruncatedRead", backend, f"reads at {where}, where no entry starts")
+            self._report(
+                "NoTruncatedRead", backend, f"reads at {where}, where no entry starts", about=pos
+            )
 
     # A plugin's own invariants.
 

@@ -126,14 +126,10 @@ class _Adviser:
                 f"Its wakeupPending has been set since statement {since}, with no read to clear "
                 "it. Notifiers take that for a signal on its way, and send none."
             )
-        # Otherwise the decision that passed it over, or the step that last moved its position.
-        who, steps = violation["backend"], trace_text.shown_steps(violation["trace"])
-        slots = [step["state"]["slots"].get(who) for _, step in steps]
-        for index, (number, step) in reversed(list(enumerate(steps))):
-            chose = step["step"] == "ChooseTargets" and name in ("NoStranded", "NoTailPin")
-            if chose or (index and slots[index] != slots[index - 1]):
+        for number, step in trace_text.shown_steps(violation["trace"]):
+            if "cause" in step:
                 what = f"{step['backend']}'s {step['step']}"
-                return f"It goes back to step {number}, {what}: {trace_text.details(step)}."
+                return f"It goes back to step {number}, {what}: {step['cause']}."
         return ""
 
     def _candidates(self, victim: Backend | None) -> Iterator[_Trial]:

@@ -10,13 +10,13 @@ from pydantic import TypeAdapter
 
 from sim.core import machine as core
 from sim.core import trace
-from sim.core.machine import Move, Variables
+from sim.core.machine import Move, Variables, Violation
 from sim.core.mechanism import Model
 from sim.core.trace import Arguments, Frame, Narration, Setting, Step
 from sim.notify.machine import steps
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Backend, Entry, Geometry
-from sim.notify.traces import moves, narrate
+from sim.notify.traces import causes, moves, narrate
 from sim.notify.traces.moves import Lists
 from sim.search.shrink import without_each
 
@@ -56,6 +56,7 @@ class Adapter(core.Machine):
 
     def adopt(self, queue: Machine) -> None:
         self.queue = queue
+        self._seen: list[causes.Seen] = []
         self.violations = queue.monitor.violations
         queue.monitor.excused = self.model.excused
 
@@ -114,10 +115,13 @@ class Adapter(core.Machine):
             deliver(backend, entry)
 
         old, cursor = narrate.frame(queue, shown), b.cursor
+        txn, before = b.txn, causes.look(queue, shown)
         queue.on_deliver = delivered
         outcome = make()
         queue.on_deliver = deliver
         new = narrate.frame(queue, shown)
+        after = causes.look(queue, shown)
+        self._seen.append(causes.Seen(queue.moves, move, txn, sent, before, after))
         step = self.as_step(move)
         told: Narration = {
             "note": narrate.note(queue, b, step, old, cursor, sent),
@@ -129,6 +133,9 @@ class Adapter(core.Machine):
         if sent:
             told["sent"] = [entry.at for entry in sent]
         return outcome, told
+
+    def cause(self, violation: Violation) -> causes.Cause | None:
+        return causes.cause_of(self.queue, self._seen, violation)
 
     def header(self, acted: Sequence[str], complete: bool) -> Setting:
         setup = [each for each in self.first if complete or each["name"] in acted]

@@ -7,9 +7,15 @@ import pytest
 import sim
 from sim.api.export import export
 from sim.core import trace_text as text
+from tests.paths import ROOT
 from tests.server.servers import bin_dir
 
 RACE = ("direct", "steady", "NoTruncatedRead")
+
+
+@pytest.fixture(scope="module")
+def on_record():
+    return json.loads((ROOT / "models/tlc/counterexamples.json").read_text())["traces"]
 
 
 def test_replay_shows_the_violation(cli, write, counterexample):
@@ -33,6 +39,30 @@ def test_a_fixed_design_departs_at_choose_targets(counterexample, fault, fixed):
     assert outcome.violations == []
     assert outcome.departure["step"] == "ChooseTargets"
     assert f"{fixed} departs from {fault[0]} at step" in str(outcome)
+
+
+@pytest.mark.parametrize(
+    ("fault", "step", "said"),
+    [
+        (RACE, "ChooseTargets", "which it is still to read"),
+        (("pg18", "first-listen", "NoLost"), "AdvanceTail", "has yet to commit"),
+        (("pg18", "read-error", "NoStranded"), "ReadError", "not tried again"),
+        (("pg18", "full-newcomer", "QueueRecovers"), "AppendPage", "leaves it so"),
+        (("pg19-landed", "joining", "NoLost"), "ChooseTargets", "not yet applied"),
+        (("pg19-no-lock", "steady", "NoLost"), "ChooseTargets", "is now past"),
+        (("pg19-short-lock", "steady", "NoStranded"), "ReadPage", "stops here"),
+        (("direct", "relisten", "NoStranded"), "ChooseTargets", "is not signalled"),
+        (("alt1-v20", "steady", "NoTailPin"), "ChooseTargets", "does not wake it"),
+        (("alt3", "peers", "NoTruncatedRead"), "RewindPos", "moves back"),
+        (("wal", "steady", "CommitOrder"), "Commit", "whose entries come first"),
+        (("watermark:register_at=watermark", "relisten", "NoDuplicate"), "Register", "already has"),
+    ],
+)
+def test_the_step_that_goes_wrong_is_marked(on_record, fault, step, said):
+    outcome = sim.replay(on_record["/".join(fault)])
+    (marked,) = (each for each in outcome.trace["steps"] if "cause" in each)
+    assert marked["step"] == step and said in marked["cause"]
+    assert str(outcome).count("CAUSE") == 1
 
 
 def test_a_design_with_the_same_fault_still_fails(counterexample):
