@@ -1,6 +1,6 @@
 ----------------------------- MODULE Watermark ------------------------------
 (***************************************************************************)
-(* This project's proposal, which exists as a model only.  Everything      *)
+(* This project's proposal, in docs/findings/watermark.md.  Everything     *)
 (* below the watermark has been announced to whoever wants it, so a slot   *)
 (* with neither flag set can count as standing there.  Nobody visits it.   *)
 (***************************************************************************)

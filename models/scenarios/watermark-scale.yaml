@@ -1,6 +1,6 @@
 description: >
   The cost of a commit beside idle listeners. Version 19 visits every slot while it holds
-  NotifyQueueLock; watermark, which exists as a model only, visits none.
+  NotifyQueueLock; watermark visits none.
 protocols: [pg19, watermark]
 profile: m3-max
 sessions:

@@ -1,6 +1,6 @@
 description: >
   Wakeups of 100 uninterested listeners, as notifiers overlap and some of their commits abort.
-  Version 19 has some; watermark, which exists as a model only, has none.
+  Version 19 has some; watermark has none.
 protocols: [pg19, watermark]
 duration: 100ms
 sessions:

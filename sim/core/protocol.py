@@ -25,8 +25,9 @@ class BaseProtocol:
     name: str
     rule: str = ""
     source: str = ""
-    #: "matched" only if recordings of a real build agree with it.
-    evidence: Literal["matched", "reconstructed", "model only"] = "model only"
+    #: "matched" only if recordings of a real build agree with it. "built" is one of ours that
+    #: has been written in C and has passed `review`.
+    evidence: Literal["matched", "reconstructed", "built", "model only"] = "model only"
     #: The text that leads back to this protocol, where the name alone does not.
     recipe: str = ""
 

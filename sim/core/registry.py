@@ -62,7 +62,7 @@ def derive(base: str | BaseProtocol, /, **changes: Any) -> Any:
         raise InputError(f"protocol name {name!r} may have only letters, digits and _.+-")
     origin = resolve(base)
     # A scenario may well have called its own variant what a later release calls one of ours.
-    real = (each for each in protocols(owner(origin)) if each.evidence != "model only")
+    real = (e for e in protocols(owner(origin)) if e.evidence in ("matched", "reconstructed"))
     if name is not None and any(each.name.lower() == name.lower() for each in real):
         raise InputError(f"protocol name {name!r} is taken")
     return derived(origin, changes, name)

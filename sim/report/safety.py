@@ -78,7 +78,9 @@ class Safety:
     def _judge(self, runs: list[Run]) -> Standing:
         name = entrant(runs[0])
         # A protocol changed in Python may keep its name, but not its evidence.
-        same = runs[0].get("evidence") in (None, self._evidence.get(name))
+        # One of ours was a model only until it was built.
+        label = self._evidence.get(name)
+        same = runs[0].get("evidence") in (None, label, "model only" if label == "built" else None)
         same = same and runs[0].get("spec", name) == name
         checks = self.known.get(name, []) if same else []
         before = self.known.get(self.baseline, [])

@@ -14,6 +14,7 @@ HOLDS, FAILS, UNTESTED, UNSEEN, OPEN = "holds", "FAILS", "not tested", "none fou
 EVIDENCE = {
     "matched": "matched to a real build",
     "reconstructed": "reconstructed from its description",
+    "built": "our own design, also tried in a real build",
     "model only": "a model only",
 }
 T = TypeVar("T")
