@@ -9,6 +9,7 @@ import sim
 from sim.api.export import export
 from sim.server import Cluster
 from sim.server.connection import Connection
+from sim.server.pgbouncer import pgbouncer, program
 from sim.server.workers import sql
 from tests.marks import long_unless
 from tests.server import servers
@@ -41,12 +42,14 @@ def test_a_counterexample_that_the_server_does_not_follow_is_not_confirmed(monke
     assert "would wake" in outcome.server["departure"]["why"]
 
 
-def psql(cluster, folder, text):
-    cluster.start()
+def psql(cluster, folder, text, pooler=None):
+    if pooler is None:
+        cluster.start()
     (folder / "race.psql").write_text(text)
     path = os.pathsep.join([str(servers.bin_dir()), os.environ["PATH"]])
     command = ["psql", "-X", "-f", "race.psql", cluster.conninfo(superuser=True)]
-    options = {"cwd": folder, "env": os.environ | {"PATH": path}, "text": True, "timeout": 60}
+    env = os.environ | {"PATH": path, "POOLER": pooler or ""}
+    options = {"cwd": folder, "env": env, "text": True, "timeout": 60}
     return subprocess.check_output(command, **options).splitlines()[-1]
 
 
@@ -62,6 +65,17 @@ def test_the_psql_script_shows_it(cluster, tmp_path, keys, situation):
 def test_the_psql_script_can_find_nothing(cluster, tmp_path):
     script = export(trace_of(*CASES[0]), ["psql"])["psql"].replace(sql.ADVANCE_TAIL, "SELECT 1")
     assert psql(cluster, tmp_path, script).startswith("Sound")
+
+
+@pytest.mark.skipif(not program(), reason="needs PgBouncer")
+@pytest.mark.parametrize(
+    ("mode", "verdict"), [("transaction", "BUG"), ("session", "Sound"), (None, "No verdict")]
+)
+def test_the_psql_script_of_a_pooled_worker_needs_its_pooler(cluster, tmp_path, mode, verdict):
+    script = export(trace_of("server=ideal,pool=transaction", "starting"), ["psql"])["psql"]
+    cluster.start()
+    with pgbouncer(cluster, cluster.conninfo(superuser=True), mode or "session") as pool:
+        assert psql(cluster, tmp_path, script, pool if mode else "").startswith(verdict)
 
 
 def test_a_barrier_waits_for_the_commit_that_listen_has_missed(cluster):

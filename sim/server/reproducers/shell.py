@@ -22,7 +22,7 @@ PSQL = "psql -X -f THIS_FILE"
 #: Each session is a psql that reads a named pipe. Opened both ways, a pipe never ends or blocks.
 _HELPERS = {
     "open": "rm -f $1 $1.ok $1.done; mkfifo $1; exec 3<>$1; (LC_ALL=C PGAPPNAME=$1 psql -XAtq "
-    "${2:+-d $2} <&3 >>$1.out 2>&1; touch $1.done) >/dev/null 2>&1 &",
+    '${2:+-d "$2"} <&3 >>$1.out 2>&1; touch $1.done) >/dev/null 2>&1 &',
     "send": r'printf "%s\n" "$2" "\! touch $1.ok" 1<>$1',
     "await": "until [ -e $1.done ] || rm $1.ok 2>/dev/null; do sleep 0.02; done",
     "run": 'sh send "$@"; sh await $1',

@@ -30,7 +30,7 @@ def script(saved: Saved) -> str:
         f"| grep -c ^Async) -le {sum(move.step == m.RECEIVE for move in saved.moves)} ]",
     )
     more = "It names a synchronous standby that does not exist, to hold a commit. " * held
-    more += "Set POOLER to the URI of a pooler in transaction mode." * pooled
+    more += "Export POOLER as the connection string of a pooler in transaction mode." * pooled
     title = f"{saved.data['protocol']} violates {m.NO_STRANDED_JOB}"
     lines = shell.psql_opening(shell.heading(title, shell.PSQL, {}, said, more))
     lines += ["SET synchronous_commit = local;", r"\setenv PGOPTIONS '-c synchronous_commit=local'"]
@@ -65,7 +65,9 @@ def script(saved: Saved) -> str:
 
 
 def _open(name: str, pooled: bool) -> str:
-    through = rf'PGOPTIONS= sh open {name} "${{POOLER:?not found}}" 2>>{name}.out'
+    # Without the pooler the session would be a sound one, so its lack must spoil the verdict.
+    needed = f'[ -n "$POOLER" ] || echo "ERROR: POOLER is not set" >>{name}.out'
+    through = f'{needed}; PGOPTIONS= sh open {name} "$POOLER"'
     return rf"\! {through}" if pooled else rf"\! sh open {name}"
 
 
