@@ -22,6 +22,15 @@ _CHANGES: _Changes = {
     "pool": "session",
     "barrier": True,
 }
+_IN_WORDS = {
+    "start": "at the start, LISTEN and then fetch",
+    "reconnect": "on each new connection, LISTEN and then fetch",
+    "fetch": "after a wakeup, fetch until no job is left",
+    "wake": "clear the worker's own wakeup flag before the fetch, not after it",
+    "notify": "NOTIFY in the transaction that inserts the job",
+    "heartbeat": "test the listening connection now and then, and reconnect if it is dead",
+    "pool": "listen through a pool in session mode, or on a direct connection",
+}
 
 
 def advise(models: Sequence[Model]) -> list[str]:
@@ -41,20 +50,23 @@ def advise(models: Sequence[Model]) -> list[str]:
 
     said = []
     own, whole = smallest(server="ideal"), smallest()
-    if own == {}:
-        said.append("Only the lost first LISTEN of released servers strands a job here.")
-    elif own and whole != own:
-        said.append(f"On a server with no fault, {_spelled(own)} would do.")
     if whole:
         spec = derived(protocol, whole, None).spec
         said.append(f"The smallest change that passes is {_spelled(whole)}, which makes {spec}.")
+        said += [
+            f"{_spelled({key: value})}: {_IN_WORDS[key]}."
+            for key, value in whole.items()
+            if key != "barrier"
+        ]
+    if own == {}:
+        said.append("Only the lost first LISTEN of released servers strands a job here.")
     if whole and "barrier" in whole:
         said.append(
-            "barrier=true means: after LISTEN, run a NOTIFY on any other channel, and only then "
-            "fetch. It waits for the commit that the LISTEN may have missed. Another session "
-            "that always listens in the database does as well."
+            "barrier=true: after LISTEN, run a NOTIFY on any other channel, and only then fetch. "
+            "A released server's first LISTEN can miss a commit that is under way, and the NOTIFY "
+            "waits for that commit. Or keep another session listening in the database."
         )
-    return [" ".join(said), _poll(protocol)]
+    return [*said, _poll(protocol)]
 
 
 def _spelled(changes: _Changes) -> str:

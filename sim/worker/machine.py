@@ -17,7 +17,7 @@ connection than LISTEN.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 
@@ -27,7 +27,7 @@ from sim.core.bounds import bound
 from sim.core.machine import Move, Variables, Violation
 from sim.core.mechanism import Model
 from sim.core.table import NO_ARG, Options, TableMachine
-from sim.core.trace import Frame
+from sim.core.trace import Frame, Narration
 from sim.search.tla import Record
 from sim.worker.protocols import Protocol
 
@@ -126,6 +126,8 @@ class Workers(TableMachine):
         )
         #: How many of the waiting jobs only the lost first LISTEN has left unannounced.
         self._missed = 0
+        #: The narrated moves that cost a job its wakeup: each one's number, step, and how.
+        self._slips: list[tuple[int, str, str]] = []
 
     def options(self, backend: str) -> Options:
         if backend == SERVER:
@@ -315,7 +317,8 @@ class Workers(TableMachine):
     def note(self, move: Move, outcome: Any) -> str:
         inside, step = self.protocol.notify == "in-transaction", move.step
         if step == INSERT:
-            return plural(move.arg, "job") + (", each with a NOTIFY" if inside else "")
+            notifies = ", each with a NOTIFY" if move.arg > 1 else ", with a NOTIFY"
+            return plural(move.arg, "job") + notifies * inside
         if step == COMMIT and inside:
             merged = f"{outcome[0]} equal notifications merge; " * (outcome[0] > 1)
             return f"{merged}{some(outcome[1]) or 'nobody'} is notified"
@@ -330,6 +333,40 @@ class Workers(TableMachine):
         if step == LISTEN and self.workers[move.backend].late:
             return "starts at the tail, past that notification"
         return _NOTES.get(step, "")
+
+    def narrate(
+        self, move: Move, make: Callable[[], Any], watched: Collection[str] | None
+    ) -> tuple[Any, Narration]:
+        before = self.workers.get(move.backend)
+        outcome, told = super().narrate(move, make, watched)
+        if slip := self._slip(move.step, outcome, before):
+            self._slips.append((self.moves, move.step, slip))
+        return outcome, told
+
+    def _slip(self, step: str, outcome: Any, before: Worker | None) -> str:
+        protocol = self.protocol
+        if step == ADVANCE_TAIL:
+            return "a LISTEN from now on misses it"
+        if step == COMMIT and protocol.notify == "in-transaction" and not outcome[1]:
+            return "no worker hears of this job, and none fetches later"
+        if step == NOTIFY and not outcome:
+            return "no worker hears this, and none fetches later"
+        if step == CRASH and outcome:
+            return "the job has committed, and its NOTIFY is never sent"
+        if not (before and self.waiting):
+            return ""
+        if step in (DISCONNECT, GO_SILENT) and before.inbox:
+            return "the notification on its way is lost, and no fetch makes up for it"
+        if step == CLEAR_FLAG and protocol.wake == "clear-after":
+            return "forgets a notification that came during the fetch"
+        if step == SELECT and protocol.fetch == "one":
+            return "takes only one job, and no notification comes for the rest"
+        return ""
+
+    def cause(self, violation: Violation) -> tuple[int, str] | None:
+        known = violation.fault == FIRST_LISTEN
+        slips = (e for e in reversed(self._slips) if (e[1] == ADVANCE_TAIL) == known)
+        return next(((at, said) for at, _, said in slips if at <= violation.move), None)
 
     def setting(self) -> str:
         running = list(self.workers)[: self.bounds.workers - self.bounds.starting]

@@ -19,6 +19,8 @@ SLIPS = [
     ("pool=transaction", "merged", "pool=session"),
     ("heartbeat=false", "silent-death", "heartbeat=true"),
 ]
+#: By key, the step at which the job loses its wakeup, where that is not for want of a listener.
+CAUSES = {"fetch": ("SELECT",), "wake": ("ClearFlag",), "notify": ("Crash",)}
 
 
 def check(spec, *situations):
@@ -36,6 +38,8 @@ def test_each_slip_strands_a_job_and_is_offered_its_cure(slip, situation, cure):
     assert "fault" not in trace
     assert sim.replay(trace).violations
     assert f"The smallest change that passes is {cure}, " in said(result)
+    (marked,) = (each["step"] for each in trace["steps"] if "cause" in each)
+    assert marked in CAUSES.get(slip.partition("=")[0], ("COMMIT", "Disconnect", "GoSilent"))
 
 
 @pytest.mark.parametrize("keys", ["server=ideal", "server=ideal,pool=session", "barrier=true"])
@@ -51,6 +55,9 @@ def test_on_a_released_server_only_the_first_listen_strands_a_job():
     faults = {t["fault"] for each in result.checks for t in each["counterexamples"].values()}
     assert (faults, result.exit_status) == ({"first-listen"}, 1)
     assert "Only the lost first LISTEN" in said(result)
+    assert "All of the counterexamples show known faults: first-listen." in said(result)
+    steps = result.checks[0]["counterexamples"]["NoStrandedJob"]["steps"]
+    assert [each["step"] for each in steps if "cause" in each] == ["AdvanceTail"]
     assert "passes is barrier=true, " in said(result)
 
 
