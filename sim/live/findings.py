@@ -12,12 +12,11 @@ from sim.live.listeners import Listeners
 from sim.live.queries import WRITER_LOCK
 from sim.live.rates import Rates
 from sim.live.result import Alert
-from sim.live.samples import PAGE, Samples, Session
+from sim.live.samples import HEALTHY_PAGES, PAGE, Samples, Session
 from sim.live.work import Work
 
 #: Waiters on average. A lock that is held half of the time has about so many.
 WAITERS = 0.25
-_HEALTHY_PAGES = 8  # twice the lag at which the server wakes a listener to catch up
 _MANY_LISTENERS = 20
 ALERTS = [
     Alert(
@@ -65,7 +64,7 @@ def held(samples: Samples, rates: Rates, listeners: Listeners) -> Held | None:
     suspects = [each for pid, each in last.items() if blocked(pid) or in_transaction(pid)]
     sure = [e for e in suspects if e.pid in listeners.known or e.state == "idle"]
     stuck = after >= before and after - before >= rates.pages / 2 - 1
-    long = after > _HEALTHY_PAGES and (sure or (stuck and (suspects or after > before + 2)))
+    long = after > HEALTHY_PAGES and (sure or (stuck and (suspects or after > before + 2)))
     if not (long or (sure and after > before) or samples.echo.outcome == "queue-full"):
         return None
     suspects = sorted(sure or suspects, key=lambda each: -each.seconds)
@@ -100,7 +99,7 @@ def findings(samples: Samples, rates: Rates, listeners: Listeners, work: Work) -
 def _queue(samples: Samples, tail: Held, usage: float) -> Iterator[Finding]:
     before, after = samples.queue or (0, 0)
     session = samples.snapshots[-1].sessions.get(tail.pid or 0)
-    who = f"Process {tail.pid} holds it" if tail.pid else "A listener that does not read holds it"
+    who = f"Process {tail.pid} holds it" if tail.pid else "A listener holds it"
     advice = "Keep listeners out of long transactions, and have their clients read at all times."
     if session and session.state not in ("", "idle") and session.wait != "ClientWrite":
         who += f", a listener that has been in a transaction for {_span(session.seconds)}"
@@ -108,6 +107,8 @@ def _queue(samples: Samples, tail: Held, usage: float) -> Iterator[Finding]:
         who += ", a listener whose client does not read its notifications"
     elif not tail.pid and tail.suspects:
         who += f", probably among the processes {some(each.pid for each in tail.suspects)}"
+    elif not tail.pid:
+        who += ", by staying in a transaction or by not reading"
     if tail.pid:
         advice = f"Fix that client, or end it: SELECT pg_terminate_backend({tail.pid}). {advice}"
     blamed: Finding = {"kind": "", "sentence": "", "advice": advice}
@@ -118,7 +119,9 @@ def _queue(samples: Samples, tail: Held, usage: float) -> Iterator[Finding]:
         state = "full, and commits that notify fail" if refuses else f"{usage:.0%} full"
         yield blamed | {"kind": "queue-full", "sentence": f"The queue is {state}. {who}."}
     if after > before or usage < 0.5:
-        said = f"The queue has {number(after * PAGE / 2**20)} MB"
+        kilobytes = after * PAGE / 1024
+        size = f"{number(kilobytes)} kB" if kilobytes < 1024 else f"{number(kilobytes / 1024)} MB"
+        said = f"The queue has {size}"
         if after > before and (left := samples.server.max_pages - after) > 0:
             said += (
                 f" and grows; it will be full in {_span(left * samples.seconds / (after - before))}"

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from sim.live.result import Source
 
 PAGE = 8192
+HEALTHY_PAGES = 8  # twice the lag at which the server wakes a listener to catch up
 #: Before 17 the queue's limit is not a setting.
 _FIXED_PAGES = 1_048_576
 

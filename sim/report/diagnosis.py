@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from sim.base.text import number, plural, printable, some, wrap
 from sim.live.result import Diagnosis
+from sim.live.samples import HEALTHY_PAGES, PAGE
 from sim.report import glossary, unknowns
 from sim.report.markup import Markup, Section, copyable, folded, join, note, prose, table, tag
 from sim.report.page import frame
@@ -43,12 +44,11 @@ def figures(data: Diagnosis) -> Iterator[tuple[str, str]]:
         span = unknowns.span(data["ranges"][name] if exact else ends) if ends else ""
         return number(value * scale) + (f" ({span})" if ends and ends[0] != ends[1] else "")
 
-    commits = (
-        f"{ranged('notifying_commits_per_s', data['notifying_commits_per_s'])} a second notify"
-    )
+    rate = ranged("notifying_commits_per_s", data["notifying_commits_per_s"])
+    commits = f"{rate} notifying commits a second"
     if size := data["bytes_per_commit"]:
-        commits += f", with {ranged('bytes_per_commit', size)} bytes each"
-    yield "Commits", commits
+        commits += f", each with {ranged('bytes_per_commit', size)} bytes"
+    yield "Traffic", commits
     blind = data["ranges"].get("listeners", [0, 0])[1] is None
     yield "Listeners", "not known" if blind else ranged("listeners", data["listeners"])
     lock = data["writer_lock"]
@@ -56,7 +56,9 @@ def figures(data: Diagnosis) -> Iterator[tuple[str, str]]:
     yield "Writer lock", f"held {held} of the time, with {lock['waiters']:.2g} waiting on average"
     if queue := data["queue"]:
         growth = queue["growth_bytes_per_s"]
-        trend = f", growing by {number(growth / 1024)} kB a second" if growth > 0 else ""
+        # The tail moves only every few pages, so a healthy queue rises and falls by so much.
+        grows = growth > 0 and (queue["holder"] or queue["bytes"] > HEALTHY_PAGES * PAGE)
+        trend = f", growing by {number(growth / 1024)} kB a second" if grows else ""
         yield (
             "Queue",
             f"{number(queue['bytes'] / 1024)} kB, {queue['usage']:.0%} of its limit{trend}",
@@ -141,7 +143,7 @@ def page(data: Diagnosis) -> str:
     ]
     alerts = (
         tag("h3", each["name"].capitalize())
-        + tag("p", f"Alert on {each['threshold']}.")
+        + tag("p", f"The threshold: {each['threshold']}.")
         + copyable(each["query"] + ";", "query")
         for each in data["alerts"]
     )
