@@ -20,8 +20,8 @@ Latency = Literal["delivery_p99_ms", "transaction_p99_ms"]
 #: From results/walls.md.
 ACCURACY = (
     "From `diagnose` at a quarter of their real limit, six workloads on PostgreSQL 18 and two "
-    "cores were estimated with errors from -27% to +36%, and the range held the real limit of 5. "
-    "The method was developed on those six, and not tried on more cores."
+    "cores were estimated with errors from -27% to +36%, and for 5 of them the range held the real "
+    "limit. The method was developed on those six, and not tried on more cores."
 )
 _REMEDY_LOOKS = {
     "batching": Look("#d55e00", "^", "--"),
@@ -75,7 +75,7 @@ def _measures(data: Capacities) -> list[Latency]:
 def page(data: Capacities) -> str:
     inputs = data["inputs"]
     title = "How much more LISTEN/NOTIFY load can the server take?"
-    return frame(title, inputs.get("description", ""), _sections(data), data.get("version"))
+    return frame(title, prose(inputs.get("description", "")), _sections(data), data.get("version"))
 
 
 def _table(data: Capacities) -> Markup:

@@ -40,10 +40,13 @@ def sections(data: CheckResult, reproducers: Reproducers) -> Iterator[Section]:
         body += [_changes(checks, links), folded("Every verdict", verdicts(checks, links))]
     else:
         body.append(verdicts(checks, links))
-    yield Section(
-        "verdicts", "Verdicts", join([_protocols(checks, links), *body, glossary(checks)])
-    )
+    # A long glossary would put screens between a cross and its counterexample.
+    brief = len(checks) <= _FEW
+    body.append(glossary(checks) if brief else None)
+    yield Section("verdicts", "Verdicts", join([_protocols(checks, links), *body]))
     yield Section("counterexamples", "Counterexamples", cases.drawn())
+    if not brief:
+        yield Section("words", "What was searched, and within what bounds", glossary(checks))
     yield Section("inputs", "Inputs", _inputs(checks))
 
 

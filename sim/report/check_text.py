@@ -77,4 +77,4 @@ def _traces(checks: Sequence[Check]) -> Iterator[list[str]]:
         yield [f"Repeat: {printable(check['command'])}"] if check.get("command") else []
     if left := len(found) - len(shown):
         more = plural(left, "more counterexample")
-        yield wrap(f"{more}: name a --situation, or save them all with --out DIR.")
+        yield wrap(f"{more}: --situation NAME prints one, and --out DIR saves all.")

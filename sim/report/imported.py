@@ -8,7 +8,7 @@ from sim.base.text import number, plural, some, wrap
 from sim.core.findings import Finding, spelled
 from sim.logs.result import ImportResult
 from sim.report import unknowns
-from sim.report.markup import Section, join, note, prose, table, tag
+from sim.report.markup import Section, copyable, join, note, prose, table, tag
 from sim.report.page import frame
 
 _WRONG = "What went wrong"
@@ -84,10 +84,17 @@ def _sections(data: ImportResult) -> Iterator[Section]:
     yield Section("unknowns", unknowns.HEADING, unknowns.listed(data["unknowns"]))
     said = [tag("li", prose(each)) for each in data["skipped"] + data["notes"]]
     yield Section("notes", "Notes", tag("ul", *said) if said else join(()))
+    if data["transactions"]:
+        ahead = [
+            tag("p", "In the folder of this report, to replay the traffic and to find its limit:"),
+            copyable("python -m sim scenario.yaml"),
+            copyable("python -m sim capacity scenario.yaml --out capacity"),
+        ]
+        yield Section("next", "What to run next", join(ahead))
 
 
 def page(data: ImportResult) -> str:
     wrong, open_facts = len(data.get("findings", ())), len(data["unknowns"])
     lead = f"It shows {plural(wrong, 'problem') if wrong else 'no problem'} with LISTEN or NOTIFY"
     lead += f", and leaves {plural(open_facts, 'fact')} open." if open_facts else "."
-    return frame("A server's log", lead, _sections(data), data.get("version"))
+    return frame("LISTEN/NOTIFY in a server's log", lead, _sections(data), data.get("version"))

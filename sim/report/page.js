@@ -98,7 +98,7 @@
     const [id, step] = location.hash.slice(1).split(":");
     const target = document.getElementById(id);
     if (!target?.matches(".case")) return;
-    target.open = true;
+    for (let each = target; each; each = each.parentElement.closest("details")) each.open = true;
     start();
     const stepper = target.querySelector(".stepper"), stepped = stepper && Number(step) > 0;
     (stepped ? stepper : target).scrollIntoView();

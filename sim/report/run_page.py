@@ -268,6 +268,7 @@ class _Page:
         checks = [c for each in self.safety.standings.values() for c in each.checks]
         if not (checks and self.judges):
             return Markup()
+        linked = len(self.cases)
         for check in checks:  # so that every cross below has its counterexample
             for name in summary.having(check, summary.FAILS):
                 self._fault(name, check)
@@ -276,7 +277,10 @@ class _Page:
             f"bounds. A design is unsafe if it breaks a property where {self.safety.baseline}, "
             "which is in use today, keeps it."
         )
-        drawn = self.cases.drawn(start=self.seen, shut=True)
+        drawn = self.cases.drawn(start=self.seen, stop=linked, shut=True)
+        if others := len(self.cases) - linked:
+            rest = self.cases.drawn(start=linked, shut=True)
+            drawn += folded(plural(others, "more counterexample"), rest)
         matrices = check_page.verdicts(checks, self.recorded)
         every = [tag("h3", "Every verdict"), matrices, check_page.glossary(checks)]
         return join([tag("p", said), drawn, *every])

@@ -173,6 +173,11 @@ def conclusion(data: CheckResult) -> str:
     kind, against = ("regression", f" against {before}") if before else ("violation", "")
     which = some({name: 0 for each in checks for name in counted(each)}, 4)
     said = [f"{kind.title()}s{against} in {failed} of {models}: {which}."] if failed else []
+    traces = (traces_of(c).get(name) for c in checks for name in telling(c, counted(c)))
+    causes = [trace.get("fault") if trace else None for trace in traces]
+    if known := {each: 0 for each in causes if each}:
+        share = "All" if all(causes) else "Some"
+        said.append(f"{share} of the counterexamples show known faults: {some(known, 5)}.")
     if unfinished:
         said.append(f"No verdict in {unfinished} of {models}: the search is {OPEN} there.")
     said = said or [f"No {kind}{against} found in {models}."]

@@ -21,4 +21,4 @@ def test_the_page_of_capacity_states_the_study_s_errors():
     errors = [row["estimate"] / row["real"] - 1 for row in ROWS.values()]
     held = sum("range" not in walls.misses(*each) for each in ROWS.items())
     assert f"from {min(errors):+.0%} to {max(errors):+.0%}" in ACCURACY
-    assert f"the real limit of {held}." in ACCURACY
+    assert f"for {held} of them the range held" in ACCURACY
