@@ -40,6 +40,8 @@ _OTHER_FILES = (
     (re.compile(rb"LPKSHHRH"), "this is a binary journal; pipe `journalctl --file FILE` in"),
 )  # fmt: skip
 _RESAVED = re.compile(r'([,;\t])"?(?:LOG|ERROR|DEBUG|FATAL|WARNING)"?\1"?[0-9A-Z]{1,5}"?\1')
+#: A value of several lines may still have LF within it.
+_CR_ALONE = re.compile(r"\r\d{4}-\d\d-\d\d ")
 _TRAFFIC = ("statement: ", "execute ", "duration: ", "Async_")
 #: A process may write a line so long after it read the clock, and others get in between.
 _LATE = 5 * SECOND
@@ -114,7 +116,7 @@ class LogFile(Lines):
         if not stderr.is_given_for(head) and (wrapper := wrapper_of(head, self.name)):
             self.within, self._rest = f" in {wrapper[0]}", self._unwrapped(wrapper[1](self._rest))
             head = self._head()
-        if len(head) == 1 and head[0].count("\r") > 1:
+        if head and (_CR_ALONE.search(head[0]) or (len(head) == 1 and head[0].count("\r") > 1)):
             raise InputError("its lines end in CR alone; save it with LF or CRLF", self.name)
         starts = [line[:4096] for line in head]
         stderr.learn(starts)

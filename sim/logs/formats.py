@@ -133,7 +133,9 @@ class Stderr:
                         file.cut_short()
                     elif part:
                         setattr(record, part, new.message)
-                elif line[-1] != "\n":
+                # A pasted excerpt often ends with the error and no newline. Even if the line is
+                # cut, its statement has failed.
+                elif line[-1] != "\n" and new.severity not in ("ERROR", "WARNING"):
                     file.cut_short()
                 else:
                     if record:

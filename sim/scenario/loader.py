@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field, ValidationError
 from sim.base.errors import InputError, unknown
 from sim.base.files import bundled, read_text
 from sim.core import registry
-from sim.core.mechanism import Mechanism, named
+from sim.core.mechanism import Mechanism, mechanisms, named
 from sim.core.protocol import BaseProtocol
 from sim.core.run import Inputs, Values
 from sim.scenario.document import MAX_FILE, Table, line_of, plain, read_yaml
@@ -233,6 +233,8 @@ def _point(
     elif mechanism.speaks_sql and not own:
         raise source.error("a scenario needs `script` or `sessions`")
     else:
+        if common.model is None:
+            _refuse_other_model(source, own, mechanism)
         workload = _validate(mechanism.schema, own, source, programs)
         groups = getattr(workload, "sessions", {})
         sessions = {name: getattr(group, "backends", group.count) for name, group in groups.items()}
@@ -281,6 +283,14 @@ def _refuse_beside_script(source: Source, own: dict[str, Any], mechanism: Mechan
         if key in mechanism.schema.model_fields:
             raise source.error(f"{key} belongs with `sessions`; a script has no clock", key)
         raise source.error(unknown("key", key, _COMMON), key)
+
+
+def _refuse_other_model(source: Source, own: dict[str, Any], default: Mechanism) -> None:
+    """With no `model`, the keys of another one would be taken for misspellings."""
+    for key in (key for key in own if key not in default.schema.model_fields):
+        for other in mechanisms().values():
+            if own.keys() <= other.schema.model_fields.keys():
+                raise source.error(f"`{key}` is a key of `model: {other.name}`; add that", key)
 
 
 def _check_sessions(source: Source, common: _Common, sessions: dict[str, int]) -> None:

@@ -100,6 +100,12 @@ def test_a_last_line_cut_short_is_skipped_with_a_note(name, suffix, write, tmp_p
     assert says(cut, "cut short") and not says(whole, "cut short")
 
 
+def test_an_error_on_a_last_line_with_no_newline_is_found(write, tmp_path):
+    pasted = b"2026-03-01 10:00:00.000 UTC [1] ERROR:  too many notifications in the NOTIFY queue"
+    imported = import_logs(write(pasted, "pasted.log"), tmp_path / "a")
+    assert [(e["kind"], e["count"]) for e in imported.data["findings"]] == [("queue-full", 1)]
+
+
 def test_half_a_gzip_file_gives_what_it_holds(write, tmp_path):
     imported = import_logs(write((HERE / "traced.log.gz").read_bytes()[:9000], "a"), tmp_path)
     assert 100 < imported.data["notifications"] < 376 and says(imported, "cut short")
@@ -117,6 +123,7 @@ def test_half_a_gzip_file_gives_what_it_holds(write, tmp_path):
         (b"2026-13-01 10:00:00.000 UTC [1] LOG:  statement: NOTIFY c\n", (), "time stamp"),
         (b"\n<1> LOG:  statement: NOTIFY c\n", (), "x.log:2: the line does not start with"),
         (b"2026-03-01 10:00:00 UTC 17 42 LOG:  statement: NOTIFY c\n", (), "--prefix"),
+        (b'2026-03-01 10:00:00 UTC,"a"\r2026-03-01 10:00:01 UTC,"b\nc"\r', (), "CR alone"),
         (b"PK\x03\x04" + bytes(40), (), "zip archive"),
         (b"PK\x03\x04....xl/workbook.xml", (), "spreadsheet"),
         (gzip.compress(b"a.log".ljust(257, b"\0") + b"ustar", mtime=0), (), "tar archive"),

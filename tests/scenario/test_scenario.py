@@ -51,6 +51,7 @@ def test_any_word_can_name_a_session(write):
         ("seed: 1\n", 1, "needs `script` or `sessions`"),
         (STEP + "sessions: {a: {}}\n", 3, "not both"),
         (STEP + "protocol: [pg18]\n", 3, "did you mean 'protocols'"),
+        ("duration: 1s\npoll: 5s\n", 2, "a key of `model: worker`"),
         ("seed: 1\nscirpt: []\n", 2, "did you mean 'script'"),
         (STEP + "protocols:\n  - pg18\n  - hybird\n", 5, "did you mean 'hybrid'"),
         (STEP + "protocols: []\n", 3, "protocols: list from 1"),
