@@ -149,7 +149,10 @@ def _build(build: Build, label: str, options: str, lines: Lines) -> result.Build
 def _fault(found: Comparison, case: Case) -> result.Fault:
     failures = {side: found.tallies[side].failed(case.kind) for side in SIDES}
     name, known = case.kind
-    return result.Fault(property=name, fault=known, trace=case.trace, failures=failures)
+    trace = case.trace.copy()
+    if "geometry" in trace:  # which situation it was drawn from says nothing once it is shrunk
+        trace["situation"] = "a race"
+    return result.Fault(property=name, fault=known, trace=trace, failures=failures)
 
 
 def _doubts(

@@ -39,7 +39,7 @@ def headline(review: Review) -> str:
             if review["no_verdict"]
             else "No new fault"
         )
-    said = [f"New fault{'s' * (len(new) > 1)}: {some(new, 3)}"] * bool(new)
+    said = [f"New fault{'s' * (len(new) > 1)}: {some(new, 6)}"] * bool(new)
     return ". ".join(said + [f"More costly: {some(worse, 2)}"] * bool(worse))
 
 
@@ -48,7 +48,13 @@ def name(fault: Fault) -> str:
 
 
 def promise(fault: Fault) -> str:
-    return {**PROPERTIES, **STATEMENTS}.get(fault["property"], "")
+    said = {**PROPERTIES, **STATEMENTS}.get(fault["property"], "")
+    return said and f"{fault['property']} promises: {said}"
+
+
+def found_worse(review: Review) -> bool:
+    """Then what is unsettled cannot change the verdict, and comes after it."""
+    return bool(review["new"]) or any(each["worse"] for each in review["costs"])
 
 
 def about(fault: Fault) -> str:
@@ -153,11 +159,13 @@ def text(data: ReviewResult) -> str:
 
 def _paragraphs(review: Review) -> Iterator[str]:
     yield printable(headline(review)) + "."
-    yield from map(paragraph, (search(review), *review["no_verdict"]))
+    yield paragraph(search(review))
     for fault in review["new"]:
         yield paragraph(f"== New: {name(fault)}. {promise(fault)} {how_often(fault)}")
         yield trace_text.render(fault["trace"])
         yield paragraph(fault.get("otherwise", ""))
+    also = "Not settled: " * found_worse(review)
+    yield from (paragraph(also + each) for each in review["no_verdict"])
     for title, faults in (("Fixed", review["fixed"]), ("In both builds", review["shared"])):
         if faults:
             items = ("-" + paragraph(f"{name(e)}: {about(e)}", "  ")[1:] for e in faults)
@@ -168,8 +176,8 @@ def _paragraphs(review: Review) -> Iterator[str]:
     yield paragraph(changed_steps(review))
     yield from _never_ran(review)
     yield from map(paragraph, review["notes"])
-    also = ", and with --out DIR to save each fault's reproducers" * bool(review["new"])
-    yield f"To repeat it{also}:\n  {printable(review['command'])}"
+    saving = " (--out DIR saves each fault's reproducers)" * bool(review["new"])
+    yield f"To repeat it{saving}:\n  {printable(review['command'])}"
 
 
 def _cost_table(costs: Sequence[Cost]) -> Iterator[str]:

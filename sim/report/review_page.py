@@ -28,8 +28,9 @@ def _sections(data: ReviewResult, cases: Cases) -> Iterator[Section]:
             cases.add(_case(each))
         return cases.drawn(start, shut=shut)
 
-    yield Section("doubts", "No verdict", join(tag("p", each) for each in review["no_verdict"]))
     yield Section("counterexamples", "New faults", drawn(review["new"], shut=False))
+    heading = "Not settled" if words.found_worse(review) else "No verdict"
+    yield Section("doubts", heading, join(tag("p", each) for each in review["no_verdict"]))
     yield Section("costs", "Costs", _costs(review["costs"]))
     yield Section("fixed", "Fixed", drawn(review["fixed"]))
     yield Section("shared", "In both builds", drawn(review["shared"]))
@@ -39,9 +40,11 @@ def _sections(data: ReviewResult, cases: Cases) -> Iterator[Section]:
 
 
 def _case(fault: Fault) -> Case:
-    promise = words.promise(fault) and f"{fault['property']} promises: {words.promise(fault)}"
-    about = " ".join(filter(None, [promise, words.how_often(fault), fault.get("otherwise")]))
-    return Case(words.name(fault), about, fault["trace"].get("message", ""), fault["trace"], "")
+    said = words.promise(fault), words.how_often(fault), fault.get("otherwise")
+    trace = fault["trace"]
+    return Case(
+        words.name(fault), " ".join(filter(None, said)), trace.get("message", ""), trace, ""
+    )
 
 
 def _costs(costs: Sequence[Cost]) -> Markup:

@@ -145,9 +145,9 @@ def not_repeated(case: Case) -> str:
     """Of a case that does not stand, to follow the build's name."""
     said = f"has violated {case.kind.property} ({case.trace['message']})"
     if not case.trace["steps"]:
-        return f"{said}, but no step shows it"
+        return f"{said}. That was between two tests, so an earlier one may have damaged the server"
     return (
-        f"{said}, but not again on a fresh server: it hangs on a timer, or on what earlier "
+        f"{said}, but not again on a fresh server: it depends on a timer, or on what earlier "
         "schedules left behind"
     )
 

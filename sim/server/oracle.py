@@ -20,7 +20,7 @@ OBSERVABLE = ("NoLost", "NoStranded", "NoDuplicate", "OnlyCommitted", "CommitOrd
 
 Key = tuple[int, str, str]  # all that a NotificationResponse says: PID, channel, payload
 _MOST_MISSING = 40  # of one listener's channel
-_PASSED_OVER = "never gets {}, though a later one comes"
+_PASSED_OVER = "never gets {}, though one sent afterwards comes"
 
 
 class Violation(NamedTuple):
@@ -89,7 +89,11 @@ class Oracle:
             if later and key not in later:
                 self._report("NoLost", history, key, _PASSED_OVER)
             else:
-                how = "only a later one brings it" if later else "not even a later one wakes it"
+                how = (
+                    "only a later one brings it"
+                    if later
+                    else "not even one sent afterwards wakes it"
+                )
                 self._report(
                     "NoStranded", history, key, f"sleeps on, though it is owed {{}}; {how}"
                 )

@@ -28,8 +28,8 @@ def _notify(name: str, channel: str = "a", size: int = SMALL, count: int = 1) ->
     return Step(backend=name, step=steps.PRE_COMMIT, notify=[[channel, size]] * count)
 
 
-_LISTEN = Step(backend="l", step=steps.PRE_COMMIT, listen=["a"])
-_FAILED_READ = (_notify("l"), "l Wake", "l ReadError")
+_LISTEN = Step(backend="l1", step=steps.PRE_COMMIT, listen=["a"])
+_FAILED_READ = (_notify("l1"), "l1 Wake", "l1 ReadError")
 _OVERFLOW = "SELECT pg_notify('a', repeat('x', 7990) || i) FROM generate_series(1, 66) i"
 
 #: What the known faults violate, and the steps by which their causes are recognised.
@@ -38,26 +38,26 @@ STEPS = {steps.REGISTER, steps.APPEND_PAGE, steps.CHOOSE_TARGETS}
 
 TESTS: dict[str, Test] = {
     faults.FIRST_LISTEN: _schedule(
-        _notify("n"),
-        "n AppendPage",
-        "m Begin",
-        "m QueueUsage",
-        "m AdvanceTail",
+        _notify("n1"),
+        "n1 AppendPage",
+        "m1 Begin",
+        "m1 QueueUsage",
+        "m1 AdvanceTail",
         _LISTEN,
-        "l Commit",
+        "l1 Commit",
     ),
-    faults.STAGED_LISTEN: _schedule(_LISTEN, "l Commit", _notify("n"), "n ChooseTargets"),
-    faults.FAILED_READ: _schedule(*_FAILED_READ, listener="l"),
+    faults.STAGED_LISTEN: _schedule(_LISTEN, "l1 Commit", _notify("n1"), "n1 ChooseTargets"),
+    faults.FAILED_READ: _schedule(*_FAILED_READ, listener="l1"),
     faults.STUCK_ADVANCING: _schedule(
-        *_FAILED_READ, _notify("n", "b", PAGE // 2 + 4, REAL.segment_pages + 2), listener="l"
+        *_FAILED_READ, _notify("n1", "b", PAGE // 2 + 4, REAL.segment_pages + 2), listener="l1"
     ),
     faults.FULL_QUEUE: Script(
         (
-            Line("l", "LISTEN a"),
-            Line("l", "BEGIN"),
-            Line("n", _OVERFLOW),
-            Line("l", "COMMIT"),
-            Line("n", "NOTIFY a"),
+            Line("l1", "LISTEN a"),
+            Line("l1", "BEGIN"),
+            Line("n1", _OVERFLOW),
+            Line("l1", "COMMIT"),
+            Line("n1", "NOTIFY a"),
         ),
         max_pages=SMALLEST_QUEUE,
     ),

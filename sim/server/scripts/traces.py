@@ -37,7 +37,8 @@ def trace_of(played: Played, cluster: Copy) -> Trace:
     finding, message = played.finding, played.finding.message if played.finding else ""
     elsewhere = [each for each in script.sessions if each in script.elsewhere]
     setting = ["Each statement runs to its end before the next, on a fresh server."]
-    setting += [f"In another database: {some(elsewhere)}."] * bool(elsewhere)
+    apart = 0 < len(elsewhere) < len(script.sessions)
+    setting += [f"In another database: {some(elsewhere)}."] * apart
     setting += [f"The queue holds {script.max_pages} pages."] * (script.max_pages != REAL.max_pages)
     trace: Trace = {
         "format": 1,
@@ -57,7 +58,7 @@ def trace_of(played: Played, cluster: Copy) -> Trace:
     _leave_out_repeats(trace["steps"], played.rows, message)
     if finding:
         trace["sign"] = finding.sign
-        trace["steps"][-1]["cause"] = "it shows here"
+        trace["steps"][-1]["cause"] = "the fault shows at this statement"
         if finding.fault:
             trace["fault"] = trace["known"] = finding.fault
     return trace

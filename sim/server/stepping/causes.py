@@ -31,7 +31,8 @@ def cause_of(run: Run, violation: Violation) -> Cause | None:
         case "NoLost" | "NoStranded" if violation.number:
             return _of_missing(_Missing(run, violation))
         case "NoTruncatedRead" if (at := found.last(steps.TRUNCATE)) is not None:
-            return Cause(at, f"deletes a page that {violation.backend} has yet to read")
+            deletes = Cause(at, f"deletes a page that {violation.backend} has yet to read")
+            return _moved_while_reading(found, at) or deletes
         case "NoDuplicate":
             back = (i for i in found.all(None) if 0 <= found.pos(i) < found.pos(i - 1))
             return next((Cause(i, f"{found.victim}'s position moves back") for i in back), None)
@@ -165,6 +166,15 @@ def _failed_read(lost: _Missing) -> Cause | None:
     if lost.property != "NoStranded":
         return None
     return Cause(failed, "the read fails, and is not tried again", faults.FAILED_READ)
+
+
+def _moved_while_reading(found: _Steps, truncated: int) -> Cause | None:
+    """The tail follows the slot, so moving a reader's slot is what frees its page."""
+    begun = found.last(steps.BEGIN_READ, found.victim)
+    for at in found.all(steps.CHOOSE_TARGETS, start=begun) if begun is not None else ():
+        if at < truncated and found.pos(at) // PAGE > found.pos(at - 1) // PAGE >= 0:
+            return Cause(at, f"moves {found.victim} past a page that it is still to read")
+    return None
 
 
 def _overtaking(found: _Steps) -> Cause | None:

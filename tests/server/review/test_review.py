@@ -54,9 +54,16 @@ def test_a_fault_that_needs_no_race(cli, bin_dir, broken, tmp_path, monkeypatch)
     (fault,) = sim.load_result(tmp_path).data["review"]["new"]
     said = [each["sql"] for each in fault["trace"]["steps"]]
     assert "LISTEN b" not in said and "ROLLBACK TO s" in said
+    assert f"{fault['property']} promises: " in " ".join(ran.out.split())
     assert "<== CAUSE" in ran.out and fault["otherwise"].startswith("On the base build")
     (reproducer,) = (tmp_path / "counterexamples").glob("new-*.psql")
     assert reproducer.read_text() in unescape((tmp_path / "report.html").read_text())
+
+    data = sim.load_result(tmp_path).data
+    data["review"]["no_verdict"] = ["Something else is in doubt."]
+    unsettled = sim.Result(data)
+    assert str(unsettled).index("== New") < str(unsettled).index("Not settled: Something else")
+    assert "<h2>No verdict" not in unsettled.to_html()
 
     (trace,) = (tmp_path / "traces").glob("new-*.json")
     assert "add --server" in cli("replay", trace).out
