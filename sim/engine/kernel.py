@@ -26,6 +26,7 @@ from sim.engine.clock import Clock
 _NEAR, _FAR = 64, 1024
 #: Nanoseconds of sleep after which `deep_idle_exit` is paid in full.
 _DEEP = 50_000
+_LONG_QUEUE = 8
 _PIECES = 16  # of a timeslice; long work can lose its core after each
 
 #: What a process yields: nanoseconds of CPU time, or SLEEP.
@@ -74,7 +75,7 @@ class Hardware:
 class Process:
     __slots__ = (
         "asleep", "debt", "fast_path", "kernel", "last_switch", "rest", "slept_at", "used",
-        "vruntime", "woken", "work",
+        "vruntime", "weight", "woken", "work",
     )  # fmt: skip
 
     def __init__(self, kernel: Kernel, work: Work) -> None:
@@ -87,7 +88,10 @@ class Process:
         self.rest = 0  # of a long piece of work
         #: A shortcut for a sleeper that is woken only to do a little and sleep again: it does
         #: that and returns the CPU time, or returns 0 if the process has to run after all.
+        #: The core then turns to the next process within the same event.
         self.fast_path: Callable[[], int] | None = None
+        #: How many like processes it stands for, which take their turns one after the other.
+        self.weight = 1
         self.vruntime = 0
         self.last_switch = 0
         self.slept_at = 0
@@ -109,8 +113,6 @@ class Kernel:
         self.least, self.most = -hardware.timeslice, hardware.timeslice
         self.idle = list(range(hardware.cores))  # a heap, so that fast cores are taken first
         self.switches = 0
-        #: How many fast paths in a row a core may run within one event, and so ahead of their time.
-        self.fast_paths = 0
         self.switch_costs = hardware.switch_costs()
         self.switch_lock_free = 0  # from when
         self._wake_call = hardware.wake_call
@@ -153,7 +155,7 @@ class Kernel:
 
     def runnable(self) -> int:
         """How many processes wait for a core."""
-        return len(self.rested) + len(self.ready)
+        return sum(each.weight for each in self.rested) + sum(e[2].weight for e in self.ready)
 
     def sleep(self, process: Process, duration: int) -> Work:
         """Stay off the CPU for that long, whatever wakeups come."""
@@ -190,6 +192,8 @@ class Core:
         self._timeslice = hardware.timeslice
         self._piece = hardware.timeslice // _PIECES
         self._switch_lock = hardware.switch_lock
+        # Pile-ups on the switch lock hang on the very time of each switch.
+        self._may_hurry = self.pace == 1 and not hardware.switch_lock
         self._event, self._callbacks = self.clock.event(), [self._run]
         self._due = 0
 
@@ -226,6 +230,16 @@ class Core:
         process, kernel = self.process, self.kernel
         if now > self.turn_ends and (kernel.rested or kernel.ready) and self._gives_way(now):
             return self._switch(now)
+        # It chooses the next process a little early, so only where no newcomer would change much.
+        early = self._may_hurry and (kernel.rested or len(kernel.ready) > _LONG_QUEUE)
+        if early and process.fast_path and (work := process.fast_path()):
+            work += process.debt
+            process.vruntime += work
+            work *= process.weight
+            process.used += work
+            process.asleep, process.woken, process.debt = True, False, 0
+            process.slept_at = now = now + work
+            return self._switch(now)
         if not (work := process.rest):
             work = next(process.work, SLEEP)
             if process.debt:
@@ -233,6 +247,7 @@ class Core:
             elif work == SLEEP:
                 process.asleep, process.woken, process.slept_at = not process.woken, False, now
                 return self._switch(now) if process.asleep else now
+            work *= process.weight
             if self.pace != 1:
                 work = int(work * self.pace)
         if work > self._piece:
@@ -240,7 +255,7 @@ class Core:
         else:
             process.rest = 0
         process.used += work
-        process.vruntime += work
+        process.vruntime += work // process.weight
         return now + work
 
     def _gives_way(self, now: int) -> bool:
@@ -248,6 +263,11 @@ class Core:
         process, kernel = self.process, self.kernel
         self.turn_ends = now + self._timeslice
         if (kernel.rested[0] if kernel.rested else kernel.ready[0][2]).vruntime >= process.vruntime:
+            return False
+        if process.weight > 1:  # only some of its turns are cut short, and each is resumed once
+            share = 1 - kernel.hardware.protected
+            process.debt += int(share * kernel.switch_costs[min(kernel.runnable(), _FAR)])
+            kernel.switches += round(share * process.weight)
             return False
         process.vruntime = min(process.vruntime, kernel.most)
         heappush(kernel.ready, (process.vruntime, self.clock.tie(), process))
@@ -257,8 +277,6 @@ class Core:
         """Take the next process from the run queue, or go idle."""
         kernel = self.kernel
         if kernel.rested:
-            if kernel.fast_paths and self.pace == 1 and not self._switch_lock:
-                now = self._run_fast_paths(now)
             process = kernel.rested.popleft()
         elif kernel.ready:
             process = heappop(kernel.ready)[2]
@@ -269,7 +287,7 @@ class Core:
         if process.vruntime + self._timeslice > kernel.most:
             kernel.most = process.vruntime + self._timeslice
             kernel.least = process.vruntime - self._timeslice
-        kernel.switches = switches = kernel.switches + 1
+        kernel.switches = switches = kernel.switches + process.weight
         away = switches - process.last_switch
         cost = kernel.switch_costs[away if away < _FAR else _FAR]
         if self._switch_lock:
@@ -278,30 +296,11 @@ class Core:
             kernel.switch_lock_free = turn + self._switch_lock
             cost += max(0, turn - now) + self._switch_lock
         process.last_switch = switches
-        process.used += cost
         process.vruntime += cost
+        cost *= process.weight
+        process.used += cost
         self.process = process
-        self.exposure = self.clock.tie()
+        self.exposure = self.clock.tie() if process.weight == 1 else 1.0
         now += cost
         self.turn_ends = now + self._timeslice
-        return now
-
-    def _run_fast_paths(self, now: int) -> int:
-        """Those at the front of the run queue, but never its last. Returns when they end."""
-        kernel = self.kernel
-        rested, costs, switches = kernel.rested, kernel.switch_costs, kernel.switches
-        for _ in range(min(kernel.fast_paths, len(rested) - 1)):
-            process = rested[0]
-            if process.fast_path is None or not (work := process.fast_path()):
-                break
-            rested.popleft()
-            switches += 1
-            away = switches - process.last_switch
-            work += process.debt + costs[away if away < _FAR else _FAR]
-            process.asleep, process.woken = True, False
-            process.debt, process.last_switch = 0, switches
-            process.used += work
-            process.vruntime += work
-            now += work
-        kernel.switches = switches
         return now

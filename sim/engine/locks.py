@@ -144,22 +144,27 @@ class LWLock(Lock):
 class SpinLock:
     """A lock inside the kernel. Its waiters burn their cores, and each slows the hand-off."""
 
-    __slots__ = ("_ends", "_free")
+    __slots__ = ("_ends", "_free", "_taken")
 
     def __init__(self) -> None:
         self._ends: list[int] = []
-        self._free = 0
+        self._taken = self._free = 0  # since and until when it is busy
 
-    def waiters(self, now: int) -> int:
-        """How many are spinning on it or holding it."""
+    def pass_through(self, now: int, hold: float, handoff: float, then: int, pace: float) -> int:
+        """The time until the caller has had its turn. Its owner `then` keeps it a while.
+
+        The turn is `handoff` longer for each that is before it, and `pace` times that.
+        """
         ends = self._ends
+        if now >= self._free:
+            own = int(hold * pace)
+            self._ends, self._taken, self._free = [now + own], now, now + own + then
+            return own
+        if now + hold * pace + then <= self._taken:  # by one that ran ahead of its time
+            return int(hold * pace)
         while ends and ends[0] <= now:
             del ends[0]
-        return len(ends)
-
-    def pass_through(self, now: int, hold: int, then: int = 0) -> int:
-        """The time until the caller has had its turn. Its owner `then` keeps it a while."""
-        end = max(now, self._free) + hold
-        self._ends.append(end)
+        end = self._free + int((hold + handoff * len(ends)) * pace)
+        ends.append(end)
         self._free = end + then
         return end - now

@@ -158,8 +158,9 @@ def test_an_lwlock_shares_and_excludes():
 
 def test_a_spinlock_serves_in_turn():
     lock = SpinLock()
-    assert [lock.pass_through(0, 10, then=5) for _ in range(3)] == [10, 25, 40]
-    assert lock.waiters(26) == 1
+    assert [lock.pass_through(100, 10, 0, 5, 1) for _ in range(3)] == [10, 25, 40]
+    assert lock.pass_through(126, 10, 7, 5, 1) == 145 + 10 + 7 - 126  # one is still before it
+    assert lock.pass_through(50, 10, 7, 5, 1) == 10  # it is through before the others come
 
 
 def test_fibers_of_a_thread_never_run_at_once():

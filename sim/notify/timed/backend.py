@@ -15,8 +15,9 @@ from sim.engine.locks import SpinLock
 from sim.notify.machine import locks, steps
 from sim.notify.machine.session import Session
 from sim.notify.machine.steps import GONE, IDLE, SEND_SIGNAL, WAKE
+from sim.notify.timed.signalling import MANY_TARGETS, send_signals
 from sim.notify.timed.sockets import REPLY_BYTES, SEND_BUFFER, Message, Socket
-from sim.notify.timed.step_costs import SHORT_READ, StepCosts
+from sim.notify.timed.step_costs import StepCosts
 from sim.sql import Statement
 from sim.sql.connection import FATAL
 
@@ -26,11 +27,6 @@ if TYPE_CHECKING:
     from sim.notify.timed.server import Server
     from sim.notify.unheard.ledger import Caller
 
-#: With more targets than this, a lone notifier is taken never to wait for one's signal lock.
-_MANY_TARGETS = 64
-#: Now and then a sender is interrupted in kill(), for so many hand-offs. Senders that the writer
-#: lock spaces evenly then pile up behind it, and the pile can sustain itself.
-_HICCUP_CHANCE, _HICCUP = 1 / 200, 100
 HUNG_UP = "08006"
 
 
@@ -42,6 +38,7 @@ class Frontend(Protocol):
     """What a backend needs of its client."""
 
     caller: Caller
+    counts: Counter[str]
     server: TimedBackend[Any] | None
     database: str
     socket: Socket
@@ -99,7 +96,7 @@ class TimedBackend(Generic[C]):
         #: When a timeout ends the session, and how; or, with no SQLSTATE, only a wait for a lock.
         self.deadline: tuple[int, str | None] | None = None
         self.alarm: int | None = None
-        self.signal_lock: SpinLock | None = None
+        self.signal_lock = SpinLock()
         self.process = simulation.kernel.spawn(self._main(), asleep=True)
         simulation.backends[self.backend] = self
         simulation.ledger.watch(self.session, client.caller)
@@ -146,7 +143,7 @@ class TimedBackend(Generic[C]):
         """PostgresMain."""
         simulation, b, process = self.simulation, self.backend, self.process
         shortcuts = not self.client.stalls
-        fast_path = self._fast_path if shortcuts else None
+        fast_path = self._fast_path if shortcuts and simulation.fast_read else None
         try:
             while not self.ending:
                 if b.pc is not IDLE or self.outbox:  # the rest of a short read
@@ -168,19 +165,11 @@ class TimedBackend(Generic[C]):
         simulation.disconnect(self)
 
     def _fast_path(self) -> int:
-        """A short read that needs no turn on a core of its own. See `Process.fast_path`."""
+        """A needless read, after which it sleeps again. See `Process.fast_path`."""
         b, simulation = self.backend, self.simulation
-        if simulation.writing or self.inbox or self.ending or not simulation.machine.next_step(b):
+        if not b.interrupt or b.in_transaction or self.inbox or self.ending:
             return 0
-        cost = self.step_costs.short_read()
-        if (
-            b.pc is IDLE
-            and cost - simulation.needless_read < SHORT_READ
-            and not (b.interrupt or self.outbox)
-        ):
-            return cost
-        self.process.rest, self.process.fast_path = cost, None
-        return 0
+        return self.step_costs.needless_read() if simulation.reads_at_once(b) else 0
 
     def _read(self, handler: int = 0) -> Work:
         """ProcessIncomingNotify, a step at a time. A busy backend has paid for its signals."""
@@ -343,63 +332,19 @@ class TimedBackend(Generic[C]):
             simulation.count_missed(self.backend.database, txn)
 
     def _signal(self) -> Work:
-        """The loop of SignalBackends. It yields whenever anything else is due, and only then."""
-        simulation, b, costs, kernel = (
-            self.simulation,
-            self.backend,
-            self.simulation.costs,
-            self.simulation.kernel,
-        )
-        m, backends, flagged, wake = (
-            simulation.machine,
-            simulation.backends,
-            simulation.flagged,
-            kernel.wake,
-        )
-        turn, call = simulation.fixed_cost[SEND_SIGNAL], round(costs.signal)
-        handler, targets = simulation.handler, b.targets
-        stalls = SEND_SIGNAL in self.client.stalls
+        """The loop of SignalBackends."""
+        simulation, b = self.simulation, self.backend
         simulation.writing -= 1
-        simulation.signals_begin(len(targets))
-        many = len(targets) > _MANY_TARGETS
+        simulation.signals_begin()
+        many = len(b.targets) + len(simulation.symmetric.absent) > MANY_TARGETS
+        stalls = SEND_SIGNAL in self.client.stalls
         while b.pc is SEND_SIGNAL:
             if stalls:
                 yield from self._stall(SEND_SIGNAL)
-            core, cost, crowding = kernel.core, 0, simulation.crowding()
-            unobserved = core.unobserved() if not (stalls or kernel.idle) else 0
-            alone = many and simulation.uncontended
-            while True:
-                target = backends.get(targets[-1])
-                cost += turn
-                if m.step(b) and target is not None:
-                    process = target.process
-                    cost += call + crowding if alone else target.contended_kill(cost, crowding)
-                    if not process.asleep:
-                        process.debt = process.debt or handler + crowding
-                    cost += wake(process, cost)
-                    if flagged and flagged[-1] is target.backend:
-                        del flagged[-1]
-                if flagged:
-                    simulation.wake_flagged()
-                if cost >= unobserved or core.turn_ends < 0 or b.pc is not SEND_SIGNAL:
-                    break
+            cost = send_signals(simulation, b, many=many, singly=stalls)
             simulation.signal_time += cost
             yield cost
         simulation.writing += 1
-
-    def contended_kill(self, after: int, crowding: int) -> int:
-        """What a kill() aimed at this backend costs while other backends are in kill() too."""
-        simulation, costs = self.simulation, self.simulation.costs
-        if self.signal_lock is None:
-            self.signal_lock = SpinLock()
-        now, pace = simulation.clock.now + after, simulation.kernel.core.pace
-        hold = costs.signal + crowding + costs.signal_handoff * self.signal_lock.waiters(now)
-        if simulation.writer_lock.waiting and simulation.noise() < _HICCUP_CHANCE:
-            hold += _HICCUP * costs.signal_handoff
-        # The target needs the same lock to take the signal, unless that merges with another.
-        taking = 0 if self.process.debt else simulation.handler + crowding
-        own = self.signal_lock.pass_through(now, int(hold * pace), taking)
-        return int(own / pace)
 
     def _stall(self, step: str) -> Work:
         for stall in self.client.stalls.get(step, ()):

@@ -66,6 +66,13 @@ class ClientGroup:
         if keys.pool and keys.count:
             self.pools[self.database] = Pool(simulation, name, keys.pool, logged=False)
 
+    def only_waits(self) -> bool:
+        """Nothing happens to its backends after their setup, unless they are notified."""
+        keys = self.keys
+        if keys.start or keys.loop or keys.pool or keys.reconnect.every or self.stalls:
+            return False
+        return all(each.server and not each.server.session.has_timeouts for each in self.clients)
+
 
 class Client:
     comes_back = True  # after a disconnect, and so can miss what is sent meanwhile

@@ -15,6 +15,7 @@ from sim.notify.timed.bottleneck import bottleneck
 from sim.notify.timed.exposure import exposure
 from sim.notify.timed.measure import Measurement
 from sim.notify.timed.simulation import Simulation
+from sim.notify.timed.symmetry import NotSymmetric
 from sim.notify.traces.record import explain
 
 if TYPE_CHECKING:
@@ -31,11 +32,16 @@ _MANY_WAKEUPS = 300  # of each listener; one seed is then within a few percent o
 _WITH_INTERVALS = ("transactions_per_s", "deliveries_per_s", "wakeups", "needless_wakeups")
 
 
-def drive(scenario: Scenario, machine: Machine, *, seed: int | None = None) -> Measurement:
-    """Run the scenario's workload once on a fresh machine, which may be a recording one."""
+def drive(
+    scenario: Scenario, machine: Machine, *, seed: int | None = None, symmetry: bool = False
+) -> Measurement:
+    """Run the scenario's workload once on a fresh machine, which may be a recording one.
+
+    With `symmetry` it may raise NotSymmetric.
+    """
     simulation = Simulation(scenario, machine, scenario.seed if seed is None else seed)
     workload, clock = simulation.workload, simulation.clock
-    simulation.set_up()
+    simulation.set_up(symmetry=symmetry)
     for client in simulation.clients:
         client.begin()
     if simulation.replay:
@@ -140,7 +146,8 @@ def _seeds_needed(simulation: Simulation, first: Run) -> int:
         return 1
     if m.moves - simulation.setup_moves < _SHORT_RUN:
         return _SEEDS
-    return 1 if first["totals"]["wakeups"] > _MANY_WAKEUPS * len(m.listeners) else _FEWEST_SEEDS
+    listeners = len(m.listeners) + len(simulation.symmetric.absent)
+    return 1 if first["totals"]["wakeups"] > _MANY_WAKEUPS * listeners else _FEWEST_SEEDS
 
 
 def _replicate(
@@ -157,10 +164,17 @@ def _replicate(
     heard = hearing.Summary()
     growing: dict[str, None] = {}
     replications = workload.replications
+    symmetry = not workload.traffic and all(
+        group.count < 2 for group in workload.sessions.values() if group.loop
+    )
     while len(numbers) < replications:
         seed = scenario.seed + len(numbers)
         machine = Machine(protocol, geometry)
-        measured = drive(scenario, machine, seed=seed)
+        try:
+            measured = drive(scenario, machine, seed=seed, symmetry=symmetry)
+        except NotSymmetric:
+            symmetry = False
+            continue
         numbers.append(measured.numbers())
         heard.add(measured.simulation, numbers[-1])
         if more_seeds and not first:
@@ -171,7 +185,7 @@ def _replicate(
             for kind, histogram in group.latency.items():
                 latency[group.name].setdefault(kind, Histogram()).merge(histogram)
         if traces and machine.monitor.violations.keys() - violations.keys():
-            for each in explain(partial(drive, scenario, seed=seed), machine):
+            for each in explain(partial(drive, scenario, seed=seed, symmetry=symmetry), machine):
                 violations.setdefault(each["property"], each | {"seed": seed})
 
     profile = workload.machine()

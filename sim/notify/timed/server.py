@@ -17,6 +17,7 @@ from sim.notify.machine import steps
 from sim.notify.timed.costs import ANY_STEP
 from sim.notify.timed.fast_path import FastPath
 from sim.notify.timed.storage import Slru, Wal
+from sim.notify.timed.symmetry import SymmetricListeners
 from sim.notify.unheard.ledger import Ledger
 
 if TYPE_CHECKING:
@@ -36,8 +37,6 @@ MAX_BACKLOG = 100_000
 _UNCONTENDED_AFTER = 3
 #: Among more listeners than this, the course of one needless read hardly matters.
 _MANY_LISTENERS = 32
-#: Cores run fast paths ahead of their time for at most one in so many of a notifier's targets.
-_FEW_FAST_PATHS = 50
 
 
 class BackendProcess(Protocol):
@@ -71,6 +70,8 @@ class Server(ABC, Generic[B, C]):
         self.needless_read = self.empty_read + sum(fixed[step] for step in rest)
         fast_path = FastPath(machine)
         self.fast_read = fast_path.read if fast_path.applies else None
+        self.send_signal = fast_path.signal if fast_path.applies else machine.step
+        self.symmetric = SymmetricListeners()
         self.queueing = round(costs.lock_queue)
         hashed = machine.protocol.channel_lookup == "hash"
         self.per_entry = costs.entry + (costs.hash_lookup if hashed else 0)
@@ -91,7 +92,7 @@ class Server(ABC, Generic[B, C]):
         self.winding_down = False  # no more stalls or reconnects
         self.writing = 0  # backends under way to a step that does not commute with reads
         self.uncontended = False  # notifiers come one at a time, so that shortcuts change nothing
-        self._broadcasts = (
+        self.broadcasts = (
             workload.shortcuts
             and fast_path.applies
             and machine.protocol.targets.kind == "broadcast"
@@ -127,21 +128,18 @@ class Server(ABC, Generic[B, C]):
         while self.clock.now < end and not self.stopped and not (owner and owner.ending):
             yield SLEEP
 
-    def signals_begin(self, targets: int) -> None:
+    def signals_begin(self) -> None:
         """A notifier has chosen its targets. Where notifiers overlap, small shifts would add up."""
         alone = not self.writing and len(self.machine.signalling) == 1
         self._lone = self._lone + 1 if alone else 0
         self.uncontended = self.workload.shortcuts and self._lone >= _UNCONTENDED_AFTER
-        self.kernel.fast_paths = (
-            self.uncontended * targets // (_FEW_FAST_PATHS * self.profile.cores)
-        )
 
     def reads_at_once(self, backend: Backend) -> bool:
         """May the first steps of its next read share one event?"""
         if self.uncontended and not self.writing:
             return True
         lock, many = self.queue_lock, len(self.machine.listeners) > _MANY_LISTENERS
-        return self._broadcasts and many and not (backend.owed or lock.holder or lock.waiting)
+        return self.broadcasts and many and not (backend.owed or lock.holder or lock.waiting)
 
     def crowding(self) -> int:
         """What the other busy cores add to sending or taking a signal."""

@@ -19,6 +19,7 @@ from sim.notify.timed.replay import Replay
 from sim.notify.timed.schema import Group
 from sim.notify.timed.server import Server
 from sim.notify.timed.sockets import entries_of
+from sim.notify.timed.symmetry import NotSymmetric
 from sim.notify.timed.thread import Thread
 from sim.sql.connection import TERMINATED
 from sim.sql.statement import Notification, Statement
@@ -63,11 +64,14 @@ class Simulation(Server[TimedBackend[Client], Client]):
             self.loops_left += 1
         self.starts_left = sum(group.keys.count for group in self.groups if group.keys.start)
 
-    def set_up(self) -> None:
+    def set_up(self, *, symmetry: bool = False) -> None:
         """Run every `setup`, outside time, and only then start to listen to the machine."""
         m = self.machine
+        made = self._merge_listeners() if symmetry and self.broadcasts else {}
         for client in self.clients:
-            for item in client.set_up():
+            if client.server and client.server.process in self.symmetric.absent:
+                continue
+            for item in made.get(client) or client.set_up():
                 if not isinstance(item, Statement):
                     continue
                 assert client.server
@@ -92,6 +96,16 @@ class Simulation(Server[TimedBackend[Client], Client]):
             timed.step_costs.count_channels()
             timed.watch_timeouts()
 
+    def _merge_listeners(self) -> dict[Client, list[Statement]]:
+        """Returns the setups that it had to evaluate."""
+        made: dict[Client, list[Statement]] = {}
+        for group in filter(ClientGroup.only_waits, self.groups):
+            for client in group.clients:
+                made[client] = [each for each in client.setup() if isinstance(each, Statement)]
+            setups = {each.server.process: made[each] for each in group.clients if each.server}
+            self.symmetric.merge(setups, self.profile.cores)
+        return made
+
     def stop(self) -> None:
         """End the traffic. Stalled clients resume, sleeps are cut short, transactions end."""
         self.stopped = self.winding_down = True
@@ -115,6 +129,8 @@ class Simulation(Server[TimedBackend[Client], Client]):
         self.batchers[client.database].take(committed, client.tag())
 
     def terminate(self, session: Session, statement: Statement) -> None:
+        if self.symmetric.absent:
+            raise NotSymmetric
         live = [timed.session for timed in self.backends.values()]
         for victim in session.victims(statement, live):
             self.backends[victim.backend].end(TERMINATED)

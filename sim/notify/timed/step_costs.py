@@ -15,7 +15,7 @@ _SCANS = frozenset({steps.REGISTER, steps.CHOOSE_TARGETS, steps.ADVANCE_TAIL})
 #: Steps of a read whose cost has no part per item.
 _FLAT_READS = frozenset({steps.BEGIN_READ, steps.TAKE_SNAPSHOT, steps.END_READ, steps.GO_IDLE})
 #: A short read turns no further page once its entries have cost this much.
-SHORT_READ = 20_000
+_SHORT_READ = 20_000
 
 
 class StepCosts:
@@ -45,9 +45,11 @@ class StepCosts:
         work = m.step(b)
         extra = 0.0
         if step in _SCANS:
+            work += len(simulation.symmetric.absent)
             simulation.items["slot_visit"] += work
             extra = work * costs.slot_visit
-            if step is steps.CHOOSE_TARGETS:
+            if txn and step is steps.CHOOSE_TARGETS:
+                simulation.symmetric.check(m, txn)
                 simulation.notified.add(b.database)
                 simulation.overlapped |= m.writer_lock is not None or bool(m.running)
             elif step is steps.REGISTER and not any(
@@ -69,6 +71,18 @@ class StepCosts:
             extra = work * (self.per_entry / 2 + costs.channel_change)
         return simulation.fixed_cost[step] + int(extra)
 
+    def needless_read(self) -> int:
+        """The cost of a whole read on the fast path, or 0 with nothing done."""
+        simulation = self.simulation
+        if not simulation.fast_read or not (span := simulation.fast_read(self.backend)):
+            return 0
+        entries, pages, _, _ = span
+        if not entries:
+            return simulation.empty_read
+        examining = entries * self.per_entry
+        simulation.examining += examining
+        return simulation.needless_read + examining + (pages - 1) * simulation.fixed_cost[READ_PAGE]
+
     def short_read(self) -> int:
         """A shortcut, where `reads_at_once` allows: a read's first steps at once, and their cost.
 
@@ -76,14 +90,12 @@ class StepCosts:
         This is the hot path of a run with many idle listeners.
         """
         simulation, b = self.simulation, self.backend
-        if simulation.fast_read and (examined := simulation.fast_read(b)) is not None:
-            examining = examined * self.per_entry
-            simulation.examining += examining
-            return simulation.needless_read + examining if examined else simulation.empty_read
+        if cost := self.needless_read():
+            return cost
         step, fixed = simulation.machine.step, simulation.fixed_cost
         step(b)
         cost, delivered = simulation.handler + fixed[WAKE], b.deliveries
-        longest = simulation.needless_read + SHORT_READ
+        longest = simulation.needless_read + _SHORT_READ
         while (pc := b.pc) in _FLAT_READS or (pc is READ_PAGE and cost <= longest):
             if pc is READ_PAGE:
                 cost += self._read_page()
