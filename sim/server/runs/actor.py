@@ -8,10 +8,11 @@ from __future__ import annotations
 import selectors
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Executor
 from heapq import heappush
 from itertools import repeat
 from time import monotonic_ns
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sim.engine.clock import stream
 from sim.notify.timed.arrivals import Arrivals
@@ -22,12 +23,15 @@ from sim.server.runs.sessions import Sessions
 from sim.sql import Disconnect, Sleep, Statement
 
 if TYPE_CHECKING:
+    import psycopg
+
     from sim.notify.timed.schema import Group
     from sim.scenario import Scenario
     from sim.sql import Program
     from sim.sql.statement import Notification
 
 REPLY = -1
+_LOGIN_POLL = 500_000
 
 
 def _messages(statements: Iterable[Statement]) -> Iterator[list[Statement]]:
@@ -43,8 +47,14 @@ class Traffic:
     """What the clients of one workload share: the clock, the alarms and the sockets."""
 
     def __init__(
-        self, scenario: Scenario, sessions: Sessions, selector: selectors.DefaultSelector
+        self,
+        scenario: Scenario,
+        sessions: Sessions,
+        selector: selectors.DefaultSelector,
+        logins: Executor,
     ) -> None:
+        """`logins` has one thread, in which clients reconnect while the others go on."""
+        self.logins = logins
         self.scenario = scenario
         self.sessions = sessions
         workload = scenario.workload
@@ -60,8 +70,8 @@ class Traffic:
         self._selector = selector
         self._timers: list[tuple[int, int, Actor]] = []
 
-    def connect(self, actor: Actor) -> Client:
-        client = self.sessions.connect(actor.name, actor.database, actor.pooler)
+    def connect(self, actor: Actor, connection: psycopg.Connection[Any] | None) -> Client:
+        client = self.sessions.connect(actor.name, actor.database, actor.pooler, connection)
         self._selector.register(client.socket, selectors.EVENT_READ, actor)
         actor.muted = False
         return client
@@ -194,8 +204,8 @@ class Actor:
                 self.idle = False
                 traffic.busy.add(self)
 
-    def _connect(self) -> Client:
-        self.client = self.traffic.connect(self)
+    def _connect(self, connection: psycopg.Connection[Any] | None = None) -> Client:
+        self.client = self.traffic.connect(self, connection)
         self.clients.append(self.client)
         self.taken, self.told = 0, False
         return self.client
@@ -206,7 +216,10 @@ class Actor:
         self.traffic.disconnect(self)
         self.client = None
         yield monotonic_ns() + self.keys.reconnect.gap
-        self._connect()
+        login = self.traffic.logins.submit(self.traffic.sessions.log_in, self.database, self.pooler)
+        while not login.done():
+            yield monotonic_ns() + _LOGIN_POLL
+        self._connect(login.result())
         self.counts["reconnects"] += 1
         if self.keys.setup:
             yield from self._run(self.keys.setup)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from sim.base.errors import NoVerdict
 from sim.server.cluster import Cluster
@@ -15,6 +16,9 @@ from sim.server.runs.standins import sql_for as sql_for
 from sim.sql import statement as kinds
 from sim.sql.binder import Binder
 from sim.sql.statement import Statement
+
+if TYPE_CHECKING:
+    import psycopg
 
 PATIENCE = 120  # seconds for a statement, on top of its pg_sleep
 
@@ -34,24 +38,21 @@ class Client(Connection):
     def __init__(
         self,
         cluster: Cluster,
+        connection: psycopg.Connection[Any],
         name: str,
         database: str,
         ticks: Iterator[int],
         *,
-        settings: Mapping[str, str] | None = None,
         as_written: bool = False,
         number: int = 0,
-        pooler: str | None = None,
+        pooled: bool = False,
     ) -> None:
         """`as_written` if the database has the user's schema. `number` is the model's.
 
-        With `pooler`, a connection string, it goes through that, and its `pid` is made up.
+        If it is `pooled`, its `pid` is made up.
         """
-        if pooler:
-            super().__init__(cluster.connect_to(pooler), name)
-        else:
-            super().__init__(cluster.connect(database, settings=settings), name)
-        self.pooled = bool(pooler)
+        super().__init__(connection, name)
+        self.pooled = pooled
         self.has_sent = False
         self._cluster = cluster
         self._ticks = ticks
@@ -95,8 +96,11 @@ class Client(Connection):
             if (tick := next(self._ticks)) <= LAST_TICK:
                 self.history.received.append(Delivery(tick, *each))
         self.deliveries += len(heard)
-        if self.under_way and self.errors and self.errors[-1].severity != "ERROR":
+        fatal = bool(self.errors) and self.errors[-1].severity != "ERROR"
+        if fatal and self.busy:
             self._lose(str(self.errors[-1]))
+        elif fatal:  # it came after the reply, and the closed socket will tell of it again
+            self.errors.pop()
         if self.lost:
             self._end()
         elif self.under_way and not self.busy:

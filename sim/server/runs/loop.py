@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import select
 import selectors
+from concurrent.futures import Executor
 from heapq import heappop
 from time import monotonic, monotonic_ns, sleep
 from typing import TYPE_CHECKING
@@ -26,10 +27,14 @@ _LULL = 10**7  # before looking at every backend, which would slow a ping-pong d
 
 class Loop(Traffic):
     def __init__(
-        self, scenario: Scenario, sessions: Sessions, selector: selectors.DefaultSelector
+        self,
+        scenario: Scenario,
+        sessions: Sessions,
+        selector: selectors.DefaultSelector,
+        logins: Executor,
     ) -> None:
         """The selector must be older than the connections: select() takes only low numbers."""
-        super().__init__(scenario, sessions, selector)
+        super().__init__(scenario, sessions, selector, logins)
         workload = scenario.workload
         self.actors = [
             Actor(self, group, keys, number)

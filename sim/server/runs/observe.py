@@ -334,7 +334,9 @@ class _Watch:
     def _ear(self, database: str) -> Client:
         if database not in self.ears:
             sessions = self.sessions
-            self.ears[database] = Client(sessions.cluster, "notifysim", database, sessions.ticks)
+            cluster = sessions.cluster
+            connection = cluster.connect(database)
+            self.ears[database] = Client(cluster, connection, "notifysim", database, sessions.ticks)
         return self.ears[database]
 
     def _listen(self, database: str, channel: str) -> None:

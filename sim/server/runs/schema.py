@@ -42,7 +42,9 @@ def load_schema(scenario: Scenario, cluster: Cluster, databases: list[str]) -> l
     cluster.renew(databases)
     skipped = set()
     for database in databases:
-        client = Client(cluster, "the schema", database, count(), as_written=True)
+        client = Client(
+            cluster, cluster.connect(database), "the schema", database, count(), as_written=True
+        )
         for index, (text, rows, piece, at) in enumerate(commands):
             tokens = list(scan(text))
             words = " ".join(t.value if t.kind in ("word", "symbol") else "?" for t in tokens)

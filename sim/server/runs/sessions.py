@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 from collections.abc import Mapping
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sim.base.errors import InputError, NoVerdict
 from sim.core.run import Run
@@ -23,6 +23,8 @@ from sim.sql import statement as kinds
 from sim.sql.statement import Notification, Statement
 
 if TYPE_CHECKING:
+    import psycopg
+
     from sim.scenario import Scenario
     from sim.sql import Program
 
@@ -69,11 +71,22 @@ class Sessions:
         """Some statement may have notified without our knowing."""
         return any(client.history.unseen for client in self.all)
 
-    def connect(self, name: str, database: str, pooler: Pooler | None = None) -> Client:
+    def log_in(self, database: str, pooler: Pooler | None) -> psycopg.Connection[Any]:
+        """The slow part of `connect`, which another thread may do."""
+        if pooler:
+            return self.cluster.connect_to(pooler.conninfo)
+        return self.cluster.connect(database, settings=self.scenario.settings.session)
+
+    def connect(
+        self,
+        name: str,
+        database: str,
+        pooler: Pooler | None = None,
+        connection: psycopg.Connection[Any] | None = None,
+    ) -> Client:
         client = Client(
-            self.cluster, name, database, self.ticks, settings=self.scenario.settings.session,
-            as_written=self.as_written, number=len(self.all),
-            pooler=pooler.conninfo if pooler else None,
+            self.cluster, connection or self.log_in(database, pooler), name, database, self.ticks,
+            as_written=self.as_written, number=len(self.all), pooled=bool(pooler),
         )  # fmt: skip
         if pooler:
             pooler.clients.append(client)
@@ -108,7 +121,9 @@ class Sessions:
 
     def queue_usage(self) -> float:
         """From a session of our own. It advances the tail."""
-        client = Client(self.cluster, "notifysim", DEFAULT_DATABASE, self.ticks)
+        client = Client(
+            self.cluster, self.cluster.connect(), "notifysim", DEFAULT_DATABASE, self.ticks
+        )
         client.execute(USAGE)
         client.close()
         return float(client.value or 0)

@@ -6,6 +6,7 @@ import gc
 import selectors
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from time import monotonic_ns, process_time_ns
 from typing import TYPE_CHECKING, cast
@@ -59,9 +60,10 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> Run:
     with (
         selectors.DefaultSelector() as selector,
         poolers(scenario, cluster) as sessions.poolers,
+        ThreadPoolExecutor(1) as logins,
         _no_collections(),
     ):
-        loop = Loop(scenario, sessions, selector)
+        loop = Loop(scenario, sessions, selector, logins)
         for actor in loop.actors:
             actor.set_up()
         sessions.settle()

@@ -1,5 +1,8 @@
 """Counts and properties only: nothing here depends on how fast the machine is."""
 
+import itertools
+import threading
+
 import pytest
 
 from sim.base.errors import InputError
@@ -8,6 +11,8 @@ from sim.notify.timed.run import run_workload
 from sim.scenario import load
 from sim.server import backends, differences, run_on_server, side_by_side
 from sim.server.runs.client import Client
+from sim.server.runs.sessions import Sessions
+from sim.sql import Statement
 
 WRITERS = """
 \\set n random(1, 3)
@@ -88,6 +93,34 @@ def test_listeners_that_stall_leave_and_return_raise_no_alarm(cluster):
         assert run["sessions"][name]["deliveries"] == sent
     assert run["sessions"]["flaky"]["reconnects"] > 0
     assert run["sqlstates"]["42601"] == run["sessions"]["failing"]["failed_transactions"] > 0
+
+
+def test_a_slow_login_holds_up_no_other_client(cluster, monkeypatch):
+    log_in, sent, meanwhile = Sessions.log_in, threading.Event(), []
+
+    def slow(sessions, *arguments):
+        if len(sessions.all) == 2:
+            sent.clear()
+            meanwhile.append(sent.wait(20))
+        return log_in(sessions, *arguments)
+
+    send = Client.send
+    monkeypatch.setattr(Sessions, "log_in", slow)
+    monkeypatch.setattr(Client, "send", lambda *arguments: (sent.set(), send(*arguments)))
+    groups = {"a": {"start": "\\q"}, "b": {"loop": "SELECT 1", "transactions": 2000}}
+    run_on_server(workload(groups), cluster)
+    assert meanwhile == [True]
+
+
+def test_a_fatal_error_after_the_reply_is_not_the_statements(cluster):
+    cluster.start({"fsync": "off"})
+    client = Client(cluster, cluster.connect(), "c", "postgres", itertools.count(1))
+    client.send([Statement("QUERY", "BEGIN; SET idle_in_transaction_session_timeout = 1")])
+    backends.wait_for_exit(client.pid)
+    client.finish()
+    assert client.error is None
+    client.ping()
+    assert client.error == client.ended == "25P03"
 
 
 def test_ping_pong_after_a_warm_up(cluster, monkeypatch):
