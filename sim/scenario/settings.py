@@ -32,6 +32,8 @@ class Settings(Strict):
     notify_buffers: Annotated[Pages, Field(ge=16, le=131_072, multiple_of=16)] = 16
     synchronous_commit: bool = True
     fsync: bool = True
+    commit_delay: Annotated[Count, Field(le=100_000)] = 0  # microseconds
+    commit_siblings: Annotated[Count, Field(le=1000)] = 5
     #: None stands for as many as the scenario needs.
     max_connections: Annotated[Count, Field(ge=1, le=262_143)] | None = None
     #: Those that mean something to a real server alone.

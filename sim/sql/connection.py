@@ -103,7 +103,7 @@ class Connection:
         self._notifies: dict[Notification, None] = {}  # pendingNotifies
         self._actions: list[tuple[str, str]] = []  # pendingActions
         self._savepoints = Savepoints[_Savepoint]()
-        self._wrote = False
+        self.wrote = False  # in the open transaction, which so has an XID
         self._snapshot = False  # FirstSnapshotSet
         self._now = 0
         self._expires: int | None = None  # by transaction_timeout
@@ -222,7 +222,7 @@ class Connection:
     def _apply(self, statement: Statement) -> str | None:
         kind = statement.kind
         if kind == kinds.QUERY:
-            self._wrote |= statement.writes
+            self.wrote |= statement.writes
             self._snapshot |= statement.name not in _NO_SNAPSHOT
             for each in statement.notify:
                 self._notifies[each] = None
@@ -317,8 +317,8 @@ class Connection:
 
     def _commit(self) -> tuple[None, Commit]:
         outcome = _EMPTY
-        if self._notifies or self._actions or self._wrote:
-            wrote, level = self._wrote, self.settings.now["synchronous_commit"]
+        if self._notifies or self._actions or self.wrote:
+            wrote, level = self.wrote, self.settings.now["synchronous_commit"]
             waits = wrote and level != "off", wrote and level == "on"
             outcome = None, Commit(tuple(self._notifies), tuple(self._actions), wrote, *waits)
             self._commit_limits = int(self.settings.now["lock_timeout"]), self._expires
@@ -329,7 +329,7 @@ class Connection:
     def _finish(self, values: Values) -> None:
         if self.settings is not self._at_start or self.in_block:
             self.settings = self._at_start = _afresh(self._at_start, values)
-        self.in_block = self.failed = self._wrote = self._snapshot = False
+        self.in_block = self.failed = self.wrote = self._snapshot = False
         if self.activity:
             self.activity = []
         self._expires = None

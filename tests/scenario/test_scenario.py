@@ -160,7 +160,8 @@ def test_settings_take_postgresql_spellings(write):
     assert load(path).points[0].settings.for_server() == {
         "fsync": "off", "synchronous_commit": "on", "notify_buffers": "128", "commit_delay": "10",
     }  # fmt: skip
-    assert "commit_delay" in sim.run(path).runs[0]["notes"][0]
+    path = write(f"{STEP}settings: {{work_mem: 1MB}}")
+    assert "work_mem" in sim.run(path).runs[0]["notes"][0]
 
 
 def test_units():

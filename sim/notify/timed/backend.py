@@ -64,6 +64,7 @@ class TimedBackend(Generic[C]):
         "doomed",
         "ending",
         "error",
+        "in_statement",
         "inbox",
         "outbox",
         "outbox_bytes",
@@ -89,6 +90,7 @@ class TimedBackend(Generic[C]):
         self.inbox: deque[Statement] = deque()
         self.outbox: list[Message] = []  # PqSendBuffer
         self.outbox_bytes = 0
+        self.in_statement = False
         self.blocked = False  # in a write to the client's socket
         self.error: str | None = None  # for the next reply
         self.doomed = False  # this commit will abort
@@ -108,6 +110,13 @@ class TimedBackend(Generic[C]):
             wakeups=b.wakeups, useful_wakeups=b.useful_wakeups, deliveries=b.deliveries,
             cpu=self.process.used,
         )  # fmt: skip
+
+    def is_sibling(self) -> bool:
+        """MinimumActiveBackends: it has an XID, and is not blocked on a lock."""
+        b = self.backend
+        if b.txn and b.txn.notify:
+            return b.pc is not steps.TAKE_WRITER_LOCK
+        return self.session.connection.wrote or (self.session.flush and self.in_statement)
 
     def end(self, sqlstate: str) -> None:
         """Exit at the next chance: when idle, asleep in a statement, or about to send."""
@@ -199,6 +208,7 @@ class TimedBackend(Generic[C]):
             simulation.terminate(session, statement)
         skipped = session.connection.skipping  # after an error in its message
         session.execute(statement if client.withheld is None else statement._replace(notify=()))
+        self.in_statement = True
         while True:
             if b.txn is not None:
                 b.txn.tag = client.tag()
@@ -210,6 +220,7 @@ class TimedBackend(Generic[C]):
             yield from self._steps()
             if (outcome := session.finish()) is not None:
                 break
+        self.in_statement = False
         simulation.writing -= 1
         self.error = self.error or outcome.error
         if client.withheld is not None:

@@ -43,6 +43,8 @@ class BackendProcess(Protocol):
     process: Process
     ending: str | None
 
+    def is_sibling(self) -> bool: ...
+
 
 B = TypeVar("B", bound=BackendProcess)
 C = TypeVar("C")
@@ -83,7 +85,9 @@ class Server(ABC, Generic[B, C]):
         self.tail_lock = LWLock(clock)
         self.writer_lock = HeavyweightLock(clock)
         fsync, standby = scenario.settings.fsync, workload.synchronous_standby
-        self.wal = Wal(costs, stream(seed, "wal"), fsync=fsync, standby=standby)
+        self.wal = Wal(
+            costs, stream(seed, "wal"), fsync=fsync, standby=standby, delay=self._commit_delay
+        )
         self.noise = stream(seed, "signals").random
         self.slru = Slru(scenario.settings.notify_buffers)
         self.cached_bytes = self.slru.buffers // 2 * machine.page_size
@@ -127,6 +131,15 @@ class Server(ABC, Generic[B, C]):
             self.clock.call_later(duration, process.wake)
         while self.clock.now < end and not self.stopped and not (owner and owner.ending):
             yield SLEEP
+
+    def _commit_delay(self) -> int:
+        """A `wal_flush` that the scenario gives is the whole wait, if it can be."""
+        settings = self.scenario.settings
+        delay = settings.commit_delay * 1000
+        if not delay or ("wal_flush" in self.workload.costs and self.costs.wal_flush >= delay):
+            return 0
+        others = sum(each.is_sibling() for each in self.backends.values()) - 1
+        return delay if others >= settings.commit_siblings else 0
 
     def signals_begin(self) -> None:
         """A notifier has chosen its targets. Where notifiers overlap, small shifts would add up."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from random import Random
 
 from sim.engine.kernel import SLEEP, Process, Work
@@ -11,7 +12,17 @@ from sim.notify.timed.costs import Costs
 class Wal:
     """A commit record's way to the disk, and to a synchronous standby."""
 
-    def __init__(self, costs: Costs, rng: Random, *, fsync: bool, standby: int) -> None:
+    def __init__(
+        self,
+        costs: Costs,
+        rng: Random,
+        *,
+        fsync: bool,
+        standby: int,
+        delay: Callable[[], int] = int,
+    ) -> None:
+        """`delay` gives the commit_delay of a flush that is about to begin."""
+        self._delay = delay
         self.write_time = round(costs.wal_write)
         self.flush_time = costs.wal_flush
         self.fsync = fsync
@@ -42,7 +53,10 @@ class Wal:
         if self._flushed >= mine:
             return
         self._flushing = True
-        reach, began = self.commits, process.kernel.clock.now
+        began = process.kernel.clock.now
+        if delay := self._delay():
+            yield from process.kernel.sleep(process, delay)
+        reach = self.commits
         duration = int(self.flush_time * self.rng.uniform(0.8, 1.2))
         # fdatasync waits for the write and then for the disk's cache, and needs a core after each.
         for _ in range(2):

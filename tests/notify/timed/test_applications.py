@@ -152,6 +152,25 @@ def convoy(setup="", loop=WRITE_AND_NOTIFY, **keys):
     return run
 
 
+@pytest.mark.parametrize(
+    ("loop", "siblings", "costs", "delayed"),
+    [
+        (WRITE_AND_NOTIFY, 0, {}, True),
+        (WRITE_AND_NOTIFY, 5, {}, False),  # those that wait for the writer lock do not count
+        ("INSERT INTO t DEFAULT VALUES", 5, {}, True),
+        ("INSERT INTO t DEFAULT VALUES", 12, {}, False),
+        (WRITE_AND_NOTIFY, 0, {"wal_flush": "1ms"}, True),
+        (WRITE_AND_NOTIFY, 0, {"wal_flush": "5.2ms"}, True),  # the delay is part of that
+    ],
+)
+def test_commit_delay_lengthens_a_flush_among_enough_siblings(loop, siblings, costs, delayed):
+    settings = {"commit_delay": 5000, "commit_siblings": siblings}
+    writers = {"count": 12, "loop": loop, "transactions": 20}
+    run = simulate({"w": writers}, settings=settings, costs=costs)
+    flush = run["duration_s"] / run["totals"]["wal_flushes"]
+    assert 0.002 < flush < 0.007 if delayed else flush < 0.001
+
+
 def test_transaction_timeout_ends_a_wait_for_the_writer_lock():
     run = convoy("SET transaction_timeout = '100ms'")
     assert set(run["sqlstates"]) == {"25P04"}
