@@ -69,7 +69,10 @@ class Comparison:
 
     def own(self, side: Side) -> list[Case]:
         """The faults that the other build lacks."""
-        cases = self.only[side].values()
+        cases = [*self.only[side].values()]
+        if side == BASE:  # one test less that fails is no cure, though one more is a new fault
+            still = {*self.both, *self.tallies[PATCHED].shortest}
+            cases = [each for each in cases if each.kind not in still]
         return _distinct(each for each in cases if not self.has(other(side), each.kind.known))
 
     def shared(self) -> list[Case]:
@@ -213,7 +216,9 @@ def explained(
         if not outcome.played:
             return case, _departure(case.trace["steps"], outcome.steps, name)
         last = script_traces.trace_of(outcome.played, trials.runner.cluster)["steps"][-1]
-        return case, f"On {name} the script ends with {last['note'] or last['sql']}."
+        end = last["note"] or last["sql"]
+        fine = ", with no error" * (end == last["sql"])
+        return case, f"On {name} the script ends with {end}{fine}."
 
 
 def _departure(ours: list[Step], theirs: Sequence[Step], name: str) -> str:

@@ -86,6 +86,15 @@ def test_a_race_is_new_one_way_and_fixed_the_other(sound, broken, monkeypatch):
         assert [each.kind.known for each in found.shared()] == ["first-listen"]
 
 
+def test_a_fault_is_not_fixed_while_the_patched_build_shows_it_in_another_test(sound, broken):
+    found = compared(broken("SendProcSignal"), sound, Item(SCRIPTS, 2))
+    (case,) = found.own(BASE)
+    found.both[case.kind] = case
+    assert not found.own(BASE) and found.shared() == [case]
+    found.only[PATCHED][case.kind] = case
+    assert found.own(PATCHED) == [case]
+
+
 def test_a_new_loss_does_not_hide_behind_a_known_one(sound, broken):
     """Without this check a reader passes an entry that has yet to commit, or delivers it."""
     text = "n NOTIFY a; n AppendPage; j LISTEN a; j Commit"
