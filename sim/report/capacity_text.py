@@ -58,6 +58,8 @@ def span(ends: Range, per: float = 1) -> str:
 def sentence(entry: Capacity) -> str:
     if not entry["speed"] and entry["held_back_ms"]:
         return f"{name(entry)} does not carry this load, unless --p99 is raised."
+    if not entry["speed"] and entry["fails_at"] == entry["own_speed"]:  # no less was tried
+        return f"{name(entry)} does not carry this load: {entry['reasons'][0]}."
     if not entry["speed"]:
         return (
             f"{name(entry)} does not carry this load, nor a small share of it: "

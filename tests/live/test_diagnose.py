@@ -105,6 +105,7 @@ def test_a_listener_that_holds_the_queue_is_named_and_leaves_no_headroom(
     assert found["pid"] == holder.info.backend_pid and "will be full in" in found["sentence"]
     capacity = sim.capacity(tmp_path / "scenario.yaml", remedies=False, jobs=1)
     assert capacity.data["capacities"][0]["speed"] < 1
+    assert "does not carry this load: " in str(capacity)
 
 
 def test_a_full_queue(cluster, monitor):
