@@ -70,11 +70,16 @@ def model_of(row: Mapping[str, Any]) -> Model:
 
 def confirmed(row: Check) -> dict[str, str]:
     """By property, the real build on which the row's counterexample has been repeated."""
-    return {
-        each["property"]: each["build"]
-        for each in confirmations()
-        if each["confirmed"] and key(each) == key(row)
-    }
+    return dict(_builds().get(key(row), {}))
+
+
+@cache
+def _builds() -> dict[str, dict[str, str]]:
+    builds: dict[str, dict[str, str]] = {}
+    for each in confirmations():
+        if each["confirmed"]:
+            builds.setdefault(key(each), {})[each["property"]] = each["build"]
+    return builds
 
 
 def known(mechanism: Mechanism) -> list[Check]:
