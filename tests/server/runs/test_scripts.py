@@ -80,10 +80,12 @@ def test_generated_statements_catch_a_wrong_reader(cluster, monkeypatch):
 
 def test_what_ends_a_transaction_or_a_session(cluster):
     kill = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query = 'LISTEN c'"
+    # On a busy machine a shorter timeout can strike before the client has read the reply.
+    idle = "BEGIN \\; SET idle_in_transaction_session_timeout = 500;\n\\sleep 1500 ms"
     scenario = script(
         "l: LISTEN c", "k: LISTEN c; SELECT 1", "n: NOTIFY c \\; NOTIFY c",
         "n: SET statement_timeout = 10 \\; NOTIFY c \\; SELECT pg_sleep(9)", f"n: {kill}",
-        "k: BEGIN \\; SET idle_in_transaction_session_timeout = 10;\n\\sleep 100 ms", "n: NOTIFY c",
+        f"k: {idle}", "n: NOTIFY c",
         "l: LISTEN c", "l: LISTEN c", "n: DELETE FROM jobs", "n: NOTIFY c",
         settings={"default_transaction_read_only": True},
     )  # fmt: skip
