@@ -15,6 +15,7 @@ from cloudpickle import dumps, loads
 from sim.base import plugins as loader
 from sim.base.errors import InputError, NoVerdict
 from sim.base.files import read_text
+from sim.base.garbage import collect_seldom
 from sim.base.journal import Journal, code_digest
 
 if TYPE_CHECKING:
@@ -143,6 +144,7 @@ def _sigint_blocked() -> Iterator[None]:
 def _start_worker(scratch: str) -> None:
     import threading
 
+    collect_seldom()
     tempfile.tempdir = scratch
     # The parent answers Ctrl-C. A handler, unlike SIG_IGN, is not passed on to TLC.
     signal.signal(signal.SIGINT, lambda *_: None)

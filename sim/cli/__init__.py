@@ -13,6 +13,7 @@ from typing import TextIO
 
 from sim.base.errors import InputError, NoVerdict
 from sim.base.files import NO_ROOM
+from sim.base.garbage import collect_seldom
 from sim.base.text import printable
 
 COMMANDS = {
@@ -75,6 +76,7 @@ def _give_up(stream: TextIO) -> None:
 
 
 def _prepare_process() -> None:
+    collect_seldom()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
