@@ -1,15 +1,20 @@
+import gc
 import json
 import signal
+import tempfile
 import textwrap
 from typing import NamedTuple
 
 import pytest
 
 from sim.base import plugins
+from sim.base.garbage import collect_seldom
 from sim.cli import main
 from sim.core.table import TableMachine
+from tests.server import initdb
 
 TableMachine.checked = True
+collect_seldom()
 
 # Under nohup or in a shell's background these are ignored, and so would be by the commands that
 # the tests interrupt. A handler, unlike that, is not inherited.
@@ -17,6 +22,17 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
     signal.signal(signal.SIGHUP, lambda *_: None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection goes through all the modules and tests again
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_initdb():
+    with pytest.MonkeyPatch.context() as monkeypatch, tempfile.TemporaryDirectory() as folder:
+        initdb.share(monkeypatch, folder)
+        yield
 
 
 class Ran(NamedTuple):

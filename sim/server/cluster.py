@@ -311,6 +311,12 @@ class Cluster:
         if initdb.returncode != 0:
             raise NoVerdict(f"initdb failed{self._last_words()}")
 
+    def _copy_data(self, source: Path) -> None:
+        """In place of initdb, from the data directory of a cluster that was never started."""
+        shutil.copytree(source, self._data, copy_function=shutil.copy)
+        for each in (self._data, *self._data.rglob("*")) if self._user else ():
+            os.chown(each, self._user["user"], self._user["group"])
+
     def _spawn(self, program: str, *arguments: str | Path, output: Any) -> subprocess.Popen[bytes]:
         env = environment() | self.variables
         if self.build.lib_dir:

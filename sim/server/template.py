@@ -85,9 +85,7 @@ class Copy(Cluster):
         template = self.server.template
         if template != self.directory.parent or (template / "install").exists():
             return super()._initdb()
-        shutil.copytree(template / "data", self._data, copy_function=shutil.copy)
-        for each in (self._data, *self._data.rglob("*")) if self._user else ():
-            os.chown(each, self._user["user"], self._user["group"])
+        self._copy_data(template / "data")
 
 
 @contextmanager

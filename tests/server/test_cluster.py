@@ -14,12 +14,18 @@ from sim.scenario.harmless import harmless
 from sim.server import Cluster, server_protocol
 from sim.server.build import Build
 from tests.paths import ROOT
+from tests.server import initdb
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="the other tests run as an ordinary user")
 
 
-def fake_build(folder, version, initdb="exit 0"):
-    for name, body in {"postgres": f"echo '{version}'", "initdb": initdb}.items():
+@pytest.fixture(autouse=True)
+def _own_initdb(monkeypatch):
+    monkeypatch.setattr(Cluster, "_initdb", initdb.REAL)
+
+
+def fake_build(folder, version, script="exit 0"):
+    for name, body in {"postgres": f"echo '{version}'", "initdb": script}.items():
         (folder / name).write_text(f"#!/bin/sh\n{body}\n")
         (folder / name).chmod(0o755)
     return folder
