@@ -39,12 +39,18 @@ def browser():
         started.close()
 
 
-@pytest.fixture
-def show(browser, tmp_path):
-    """Open a page. Any error, dialog or request for another file ends up in `page.trouble`."""
+@pytest.fixture(scope="module")
+def context(browser):
+    """One window for all, as a new one costs Chromium more than most of these tests do."""
     context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
-
     context.set_default_timeout(20_000)
+    context.new_page()  # the window would close with its last tab
+    return context
+
+
+@pytest.fixture
+def show(context, tmp_path):
+    """Open a page. Any error, dialog or request for another file ends up in `page.trouble`."""
 
     def open_page(content, width=1280, scheme="light"):
         file = tmp_path / "report.html"
@@ -60,7 +66,8 @@ def show(browser, tmp_path):
         return page
 
     yield open_page
-    context.close()
+    for page in context.pages[1:]:
+        page.close()
 
 
 def race_check(**more):
