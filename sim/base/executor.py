@@ -125,7 +125,17 @@ def _on_cores(
                     ) from None
             finally:
                 with _sigint_blocked():
-                    pool.shutdown(kill_workers=bool(todo))  # kills their children too
+                    _shut_down(pool, kill=bool(todo))
+
+
+def _shut_down(pool: Any, *, kill: bool) -> None:
+    """Killing the workers kills their children too."""
+    feeder = getattr(getattr(pool, "_call_queue", None), "_thread", None)
+    pool.shutdown(kill_workers=kill)
+    # loky does not wait for this thread, which removes the queue's semaphores as it ends. If
+    # Python exits in the middle of that, the user is warned of a leak.
+    if feeder:
+        feeder.join(1)
 
 
 @contextmanager
