@@ -9,9 +9,10 @@ unexport PYTHONDONTWRITEBYTECODE
 run: .venv/.base  ## Set up, and compare three protocols on scenario.yaml
 	$(BIN)/python -m sim scenario.yaml
 
+# One worker more than two cores, as many tests wait for a server or a browser.
 test: .venv/.dev  ## Set up, and run the tests
 	if [ "$$CI" = true ]; then tools/install-test-programs.sh; fi
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	$(BIN)/python -m pytest -n 3 --dist worksteal
 
 test-long: .venv/.dev  ## The tests that are long searches
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m long
