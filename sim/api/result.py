@@ -18,6 +18,7 @@ from sim.api.folder import save_files
 from sim.api.kinds import KINDS, kind_of
 from sim.base.errors import InputError, NoVerdict
 from sim.base.files import read_json, write_atomically
+from sim.core.check import Check
 from sim.core.result import FORMAT
 from sim.core.run import Run, Simulated
 from sim.report import run_text, summary
@@ -51,7 +52,7 @@ class Result:
         return list(self.data.get("runs", ()))
 
     @property
-    def checks(self) -> list[dict[str, Any]]:
+    def checks(self) -> list[Check]:
         """A check's or a hunt's: one per protocol and situation."""
         return list(self.data.get("checks", ()))
 

@@ -12,7 +12,7 @@ from sim.base.version import __version__
 from sim.cli import BAD_INPUT, COMMANDS, common
 
 _DESCRIPTION = """\
-Simulate PostgreSQL's LISTEN/NOTIFY queue under several designs, compare them,
+Simulate PostgreSQL's LISTEN/NOTIFY queue under several protocols, compare them,
 and check that none loses, repeats or reorders a notification."""
 _EPILOG = """\
 other commands, each with its own --help:

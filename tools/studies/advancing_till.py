@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from sim.api.searching import check
 from sim.core import trace_text
+from sim.core.check import Check
 from sim.report.summary import bounds_text
 from tools.studies import markdown, publish
 
@@ -17,7 +17,7 @@ _AFTER_AN_ERROR = ["NoStranded", "EventuallyDelivered"]
 _MODELS = ((ASKED, "steady"), (REPAIRED, "steady"), (REPAIRED, "aborts"), (REPAIRED, "read-error"))
 
 
-def _with(verdict: str, found: dict[str, Any]) -> list[str]:
+def _with(verdict: str, found: Check) -> list[str]:
     verdicts = found["properties"] | found["claims"]
     return [name for name, each in verdicts.items() if each == verdict]
 
@@ -44,7 +44,7 @@ def run(folder: Path) -> bool:
     publish(
         folder,
         "advancing-till",
-        [{key: each[key] for key in kept} for each in checks],
+        [{key: each.get(key) for key in kept} for each in checks],
         "Advancing a listener that is still reading",
         "[Open questions](../docs/findings/open-questions.md) explains these verdicts.",
         markdown.table(["Protocol", "Situation", "Bounds", "States", "Fails", "Undecided"], table),

@@ -10,7 +10,7 @@ from sim.core.machine import Move
 from sim.core.mechanism import Model
 from sim.notify.checking.outside import outside_of
 from sim.notify.checking.plugin_state import PluginState
-from sim.notify.checking.sessions import Change, Session, in_order
+from sim.notify.checking.sessions import BoundedSession, Change, in_order
 from sim.notify.checking.situations import backends
 from sim.notify.machine import steps
 from sim.notify.machine.hooks import QUERIES
@@ -27,7 +27,7 @@ class BoundedModel(Adapter):
 
     def __init__(self, model: Model) -> None:
         bounds = model.bounds
-        sessions: tuple[Session, ...] = model.situation.sessions(bounds)
+        sessions: tuple[BoundedSession, ...] = model.situation.sessions(bounds)
         super().__init__(model, Setup(bounds.geometry(), backends(model)))
         self.sessions = {self.queue.backends[each.name]: each for each in sessions}
         self.backends = list(self.sessions)

@@ -109,7 +109,7 @@ class Group(NamedTuple):
         return [(f"{self.name}{number}", each) for number, each in turns]
 
 
-class Session(NamedTuple):
+class BoundedSession(NamedTuple):
     """One element of the spec's Sessions."""
 
     name: str
@@ -139,14 +139,14 @@ class Session(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def sessions_of(groups: tuple[Group, ...], bounds: Bounds) -> tuple[Session, ...]:
+def sessions_of(groups: tuple[Group, ...], bounds: Bounds) -> tuple[BoundedSession, ...]:
     sessions = [_session(*each, bounds) for group in groups for each in group.members(bounds)]
     alike = Counter(each[1:] for each in sessions if not each.audible)
     kinds = {key: kind for kind, (key, count) in enumerate(alike.items(), 1) if count > 1}
     return tuple(each._replace(kind=kinds.get(each[1:], 0)) for each in sessions)
 
 
-def _session(name: str, permitted: Permitted, bounds: Bounds) -> Session:
+def _session(name: str, permitted: Permitted, bounds: Bounds) -> BoundedSession:
     notify, listen, unlisten = (
         each[: bounds.channels] for each in (permitted.notify, permitted.listen, permitted.unlisten)
     )
@@ -157,7 +157,7 @@ def _session(name: str, permitted: Permitted, bounds: Bounds) -> Session:
         changes = [in_order(each, set()) for each in _lists(listen, unlisten)]
     elif "mix" in permitted.may:
         changes = [Change(*each) for each in product(_picks(listen), _picks(unlisten))][1:]
-    return Session(
+    return BoundedSession(
         name, permitted.database, permitted.listening, batches, tuple(changes), permitted.may
     )
 
@@ -191,33 +191,33 @@ def _picks(channels: tuple[str, ...]) -> list[tuple[str, ...]]:
     return list(dict.fromkeys([(), *((each,) for each in channels), tuple(sorted(channels))]))
 
 
-def _delivers(sessions: Sequence[Session], bounds: Bounds) -> bool:
+def _delivers(sessions: Sequence[BoundedSession], bounds: Bounds) -> bool:
     sent = {(r.database, channel) for r in sessions for channel in r.notified}
     heard = ((r, r.audible if bounds.commands else r.channels) for r in sessions)
     return any((r.database, channel) in sent for r, channels in heard for channel in channels)
 
 
-def _joins(sessions: Sequence[Session], bounds: Bounds) -> bool:
+def _joins(sessions: Sequence[BoundedSession], bounds: Bounds) -> bool:
     return bounds.commands > 0 and any(r.audible and not r.channels for r in sessions)
 
 
-def _crosses(sessions: Sequence[Session], _: Bounds) -> bool:
+def _crosses(sessions: Sequence[BoundedSession], _: Bounds) -> bool:
     return any(
         n.database != r.database for n in sessions if n.batches for r in sessions if r.audible
     )
 
 
-def _shares(sessions: Sequence[Session], _: Bounds) -> bool:
+def _shares(sessions: Sequence[BoundedSession], _: Bounds) -> bool:
     heard = [(r.database, channel) for r in sessions for channel in r.audible]
     return len(set(heard)) < len(heard)
 
 
-def _fails(sessions: Sequence[Session], bounds: Bounds) -> bool:
+def _fails(sessions: Sequence[BoundedSession], bounds: Bounds) -> bool:
     failing = (r for r in sessions if "read-error" in r.may and r.audible)
     return bounds.commands > 0 and any(r.has_commands or r.batches for r in failing)
 
 
-def _fills(sessions: Sequence[Session], bounds: Bounds) -> bool:
+def _fills(sessions: Sequence[BoundedSession], bounds: Bounds) -> bool:
     largest = max((size for r in sessions for batch in r.batches for _, size in batch), default=0)
     if largest <= 1:
         return largest * bounds.entries > bounds.max_pages * bounds.page_size
@@ -225,7 +225,7 @@ def _fills(sessions: Sequence[Session], bounds: Bounds) -> bool:
 
 
 #: What a situation can be about: a test that it must pass to happen, and what a failure means.
-NEEDS: dict[str, tuple[Callable[[Sequence[Session], Bounds], bool], str]] = {
+NEEDS: dict[str, tuple[Callable[[Sequence[BoundedSession], Bounds], bool], str]] = {
     "delivery": (_delivers, "nobody listens on a channel that is notified"),
     "command": (
         lambda sessions, bounds: bounds.commands > 0 and any(r.has_commands for r in sessions),

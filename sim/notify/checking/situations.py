@@ -20,10 +20,10 @@ from sim.notify.checking.sessions import (
     MOST_CHANNELS,
     MOST_SESSIONS,
     NEEDS,
+    BoundedSession,
     Bounds,
     Group,
     Permitted,
-    Session,
     sessions_of,
 )
 from sim.scenario.document import MAX_FILE, line_of, read_yaml
@@ -55,7 +55,7 @@ class Situation(core.Situation):
         """The bounds that size a group."""
         return {each.count_ for each in self.groups if isinstance(each.count_, str)}
 
-    def sessions(self, bounds: Bounds) -> tuple[Session, ...]:
+    def sessions(self, bounds: Bounds) -> tuple[BoundedSession, ...]:
         return sessions_of(self.groups, bounds)
 
     def within(self, changes: Mapping[str, int], *, wide: bool = False) -> Bounds:
@@ -93,7 +93,7 @@ class Situation(core.Situation):
         return replace(bounds, **{name: found[name] for name in found.keys() - self.counts})
 
 
-def _with_moving_tail(bounds: Bounds, sessions: tuple[Session, ...]) -> Bounds:
+def _with_moving_tail(bounds: Bounds, sessions: tuple[BoundedSession, ...]) -> Bounds:
     """A newcomer with no other listener starts at the tail, which must then be able to move."""
     guarded = {each.database for each in sessions if each.channels}
     if all(each.database in guarded for each in sessions if each.audible):

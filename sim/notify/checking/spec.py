@@ -10,7 +10,7 @@ from sim.core.machine import Move
 from sim.core.mechanism import Model, Spec
 from sim.notify.checking import reduction
 from sim.notify.checking.binding import bind
-from sim.notify.checking.sessions import Session, plain
+from sim.notify.checking.sessions import BoundedSession, plain
 from sim.notify.machine import steps
 from sim.notify.machine.state import Geometry
 from sim.notify.traces import moves
@@ -65,7 +65,7 @@ def spec(model: Model) -> Spec | None:
     )
 
 
-def _record(session: Session, reduced: bool) -> dict[str, object]:
+def _record(session: BoundedSession, reduced: bool) -> dict[str, object]:
     def channels(names: Sequence[str]) -> frozenset[str]:
         return frozenset(map(plain, names))
 

@@ -189,7 +189,7 @@ class _Adviser:
                 fix = {"fix": f"{said} With that, {name} holds throughout this script."}
                 bundled = any(each.name == fixed.spec.partition(":")[0] for each in BUNDLED)
                 if bundled and as_named(fixed):
-                    fix["fix"] += " `check` tries the changed design in every schedule."
+                    fix["fix"] += " `check` tries the changed protocol in every schedule."
                     fix["command"] = shlex.join(["python", "-m", "sim", "check", fixed.spec])
                 return fix
         return {"fix": "None of the changes that we try helps."}
@@ -218,7 +218,9 @@ class _Adviser:
             for key, value in _parameters(other).items():
                 if ours.get(key, value) != value and key not in tried:
                     tried.add(key)
-                    said = f"In the design, set {key[1]}={str(value).lower()}, as {other.name} has."
+                    said = (
+                        f"In the protocol, set {key[1]}={str(value).lower()}, as {other.name} has."
+                    )
                     yield said, derived(self.protocol, {key[1]: value}, None)
         for other in map(resolve, ("pg19", "pg18")):
             yield f"Use the rules of {other.name}.", other

@@ -54,7 +54,7 @@ def test_a_committed_config_runs_in_plain_tlc():
         pytest.param("watermark", "read-error", CLAIMS, "holds", marks=pytest.mark.long),
     ],
 )
-def test_the_survey_agrees_with_the_temporal_formulas(protocol, situation, claim, expected):
+def test_check_agrees_with_the_temporal_formulas(protocol, situation, claim, expected):
     model = NOTIFY.model(sim.protocol(protocol), situation, {"entries": 2})
     lines = ("SPECIFICATION FairSpec", "VIEW view", f"PROPERTIES {claim}")
     spec = spec_of(model)
