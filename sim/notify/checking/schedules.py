@@ -150,15 +150,20 @@ def _sights(bounded: BoundedModel) -> Iterator[tuple[Hashable, bool]]:
             pos = m.positions.resume(m, b) if b.registered else m.tail
             reading = b.pc in (steps.TAKE_SNAPSHOT, steps.READ_PAGE, steps.READ_ENTRY)
             moved = reading and b.cursor < pos
+            # A notifier that has nothing for it is about to find it where that one's entries begin.
+            passed = reading and any(
+                txn.before == pos and b.channels.isdisjoint(each.channel for each in txn.notify)
+                for txn in m.unannounced
+            )
             racing = (
                 moved
-                or (reading and pos == oldest)
+                or passed
                 or (b.is_advancing and b.pc is steps.IDLE)
                 or (b.pc in (steps.COMMIT, steps.APPLY_LISTENS) and b.registered and pos < m.head)
                 or (oldest < m.tail and not b.registered)
             )
             flags = b.registered, b.wakeup_pending, b.is_advancing, b.in_transaction, bool(b.owed)
-            yield (shared, b.pc, flags, pos < oldest, pos < m.head, moved), racing
+            yield (shared, b.pc, flags, pos < oldest, pos < m.head, moved, passed), racing
         elif b.pc is not steps.IDLE:
             cleans = b.try_advance_tail or b.pc is steps.ADVANCE_TAIL
             yield (shared, b.pc, cleans, bool(m.listeners)), cleans and not m.listeners
