@@ -28,7 +28,7 @@ from tools.studies import markdown
 
 _GIVEN = ("protocol", "situation", "changes", "why")
 _FOUND = ("model", "engine", "bounds", "states", "properties", "claims", "untested", "reached")
-_NARRATION = ("source", "note", "changes", "state", "reading", "sent")
+_NARRATION = ("source", "note", "changes", "state", "reading", "sent", "cause")
 
 
 def defaults() -> list[dict[str, str]]:
