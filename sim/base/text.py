@@ -58,6 +58,13 @@ def roughly(value: float) -> str:
     return number(float(f"{value:.3g}"))
 
 
+def time_span(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.3g} s"
+
+
 def some(items: Iterable[object], most: int = 6, between: str = ", ") -> str:
     """The first few, and how many more there are."""
     every = list(map(str, items))

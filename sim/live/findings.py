@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sim.base.text import number, plural, some
+from sim.base.text import number, plural, some, time_span
 from sim.core.findings import Finding
 from sim.live.listeners import Listeners
 from sim.live.queries import WRITER_LOCK
@@ -102,7 +102,7 @@ def _queue(samples: Samples, tail: Held, usage: float) -> Iterator[Finding]:
     who = f"Process {tail.pid} holds it" if tail.pid else "A listener holds it"
     advice = "Keep listeners out of long transactions, and have their clients read at all times."
     if session and session.state not in ("", "idle") and session.wait != "ClientWrite":
-        who += f", a listener that has been in a transaction for {_span(session.seconds)}"
+        who += f", a listener that has been in a transaction for {time_span(session.seconds)}"
     elif session and session.state:
         who += ", a listener whose client does not read its notifications"
     elif not tail.pid and tail.suspects:
@@ -123,9 +123,8 @@ def _queue(samples: Samples, tail: Held, usage: float) -> Iterator[Finding]:
         size = f"{number(kilobytes)} kB" if kilobytes < 1024 else f"{number(kilobytes / 1024)} MB"
         said = f"The queue has {size}"
         if after > before and (left := samples.server.max_pages - after) > 0:
-            said += (
-                f" and grows; it will be full in {_span(left * samples.seconds / (after - before))}"
-            )
+            seconds = left * samples.seconds / (after - before)
+            said += f" and grows; it will be full in {time_span(seconds)}"
         yield blamed | {"kind": "queue-held", "sentence": f"{said}. {who}."}
 
 
@@ -187,10 +186,3 @@ def unseen(samples: Samples, listeners: Listeners, work: Work) -> Iterator[str]:
             "How fast the listeners' clients read: that takes their sockets, on the same host, "
             "and the right to look at their processes."
         )
-
-
-def _span(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.0f} {unit}"
-    return f"{seconds:.3g} s"

@@ -355,6 +355,13 @@ def test_connections_that_the_log_never_closes_are_let_go(log, monkeypatch):
     assert totals(imported)["deliveries"] == 100
 
 
+def test_blank_lines_in_a_traffic_file_are_no_events(log):
+    imported = log("1 LOG:  statement: NOTIFY c")
+    file, before = imported.scenario.parent / "traffic.jsonl.gz", list(events(imported))
+    file.write_bytes(gzip.compress(gzip.decompress(file.read_bytes()) + b"\r\n\n"))
+    assert list(events(imported)) == before != []
+
+
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from sim.base.text import time_span
 from sim.core.run import Bottleneck, Run, Sessions
 from sim.notify.machine.state import QUEUE_FULL
 from sim.notify.timed.traffic.keys import GROUPS
@@ -16,7 +17,7 @@ _CROWDED = 0.7
 WAKEUPS = "needless wakeups"
 _HOLDER = {
     "blocked": "its client was not reading",
-    "frozen": "its client reads nothing",
+    "frozen": "it reads nothing",
     "in a transaction": "it was in a transaction",
     "asleep": "nobody woke it",
     "behind": "it could not keep up",
@@ -44,7 +45,7 @@ def _queue(run: Run) -> tuple[str, str] | None:
     if queue["seconds_to_full"] is not None:
         return (
             "queue",
-            f"The queue grows and will be full in {_span(queue['seconds_to_full'])}{who}.",
+            f"The queue grows and will be full in {time_span(queue['seconds_to_full'])}{who}.",
         )
     return None
 
@@ -102,11 +103,11 @@ def _hog(run: Run) -> str:
         own = run["sessions"][name]
         if name in senders:
             share *= 1 - min(1, busy["cpu_signalling"] / sending) if sending else 1
-            shares[f"the statements of {name}"] = share
+            shares[f"the statements of `{name}`"] = share
         elif 2 * own["needless_wakeups"] > own["wakeups"]:
-            shares[f"needless wakeups of {name}"] = share
+            shares[f"needless wakeups of `{name}`"] = share
         else:
-            shares[f"deliveries to {name}"] = share
+            shares[f"deliveries to `{name}`"] = share
     most = max(shares, key=shares.__getitem__)
     return f"{most} ({shares[most]:.0%})"
 
@@ -154,10 +155,3 @@ def _unsaturated(run: Run, workload: Workload) -> tuple[str, str]:
         f"The server is not saturated (cores {busy['cpu']:.0%} busy): "
         "the clients' own round trips and sleeps set the pace."
     )
-
-
-def _span(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.0f} {unit}"
-    return f"{seconds:.3g} s"

@@ -38,6 +38,7 @@ from sim.scenario.fields import (
     Sql,
     Strict,
 )
+from sim.sql.pgbench import Variables, presets
 
 MAX_TRANSACTIONS = 10**9
 
@@ -174,10 +175,9 @@ class Group(Strict):
     def client_name(self, group: str, client_id: int) -> str:
         return group if self.count == 1 else f"{group}[{client_id}]"
 
-    def variables_of(self, client_id: int, seed: int) -> dict[str, Any]:
+    def variables_of(self, client_id: int, seed: int) -> Variables:
         """What a client starts with: pgbench's own variables, then those given as with -D."""
-        own = {"client_id": client_id, "scale": 1, "default_seed": seed, "random_seed": seed}
-        return own | self.variables
+        return {"client_id": client_id, **presets(seed), **self.variables}
 
 
 class Traffic(LogKeys, Group):

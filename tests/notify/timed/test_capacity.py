@@ -150,6 +150,8 @@ def test_the_limit_named_is_the_one_whose_remedy_gains_most():
     wakeups = {"version 19": 3, "faster flush": 1.2, "more cores": 1.8, "batching": 9}
     flush = {"version 19": 1, "faster flush": 1.9, "more cores": 1.1, "batching": 9}
     assert blamed(lock, wakeups)["cause"] == "needless wakeups"
+    other_work = {"version 19": 1.2, "faster flush": 1.05, "more cores": 2.1}
+    assert "cause" not in blamed({"resource": "cpu", "sentence": ""}, other_work)
     assert [blamed(each, flush)["resource"] for each in (lock, cpu)] == ["writer lock"] * 2
 
 

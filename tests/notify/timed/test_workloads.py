@@ -150,7 +150,7 @@ def test_notify_defeats_group_commit(clients):
 def test_a_lock_holder_that_waits_for_a_core_is_not_blamed_on_the_disk():
     sessions = {"idle": IDLE | {"count": 200}, "w": {"count": 16, "loop": WRITE_AND_NOTIFY}}
     crowded, free = (simulate(sessions, p, duration="100ms") for p in ("pg18", "pg19"))
-    assert "needless wakeups of idle" in crowded["bottleneck"]["sentence"]
+    assert "needless wakeups of `idle`" in crowded["bottleneck"]["sentence"]
     assert free["bottleneck"]["sentence"].endswith("through its own WAL flush.")
 
 

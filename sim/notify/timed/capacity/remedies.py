@@ -59,6 +59,8 @@ def blamed(limit: Bottleneck, gains: Mapping[str, float]) -> Bottleneck:
     found: Bottleneck = limit | {"resource": "cpu"}
     if resource != "cpu":
         found["sentence"] += " Freeing the cores helps more than a faster flush."
-    if own["version 19"] > max(1 + 2 * NOISE, own["faster flush"]):
+    # 19 only spares wakeups. If doubling full cores gains far more, other work fills them.
+    rival = (1 + own["more cores"]) / 2 if resource == "cpu" else 0
+    if own["version 19"] > max(1 + 2 * NOISE, own["faster flush"], rival):
         found["cause"] = WAKEUPS
     return found

@@ -133,8 +133,10 @@ class TrafficFile:
     def events(self) -> Iterator[Event]:
         header, lines = self.header(), self._lines()
         next(lines)
-        last, number = 0, 1
+        last, number, count = 0, 1, 0
         for number, line in enumerate(lines, 2):
+            if line.isspace():
+                continue
             try:
                 event = _event(line)
                 if not last <= event.at <= header.microseconds:
@@ -142,10 +144,10 @@ class TrafficFile:
             except ValueError:
                 cause = "the event is damaged or out of order; import the log again"
                 raise InputError(cause, self.name, number) from None
-            last = event.at
+            last, count = event.at, count + 1
             yield event
-        if number - 1 != header.events:
-            cause = f"it has {number - 1:,} events and its header says {header.events:,}"
+        if count != header.events:
+            cause = f"it has {count:,} events and its header says {header.events:,}"
             raise InputError(f"{cause}; import the log again", self.name, number)
 
     def other_databases(self, name: str) -> list[str]:
