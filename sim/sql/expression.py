@@ -7,7 +7,7 @@ planner, which computes some parts early, drops others, and reorders conditions.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -23,6 +23,9 @@ from sim.sql.values import INTEGERS, NUMBERS, TYPES, Failure, Value, convert, fi
 
 _OPERATORS = (pg.AEXPR_OP, pg.AEXPR_LIKE, pg.AEXPR_ILIKE)
 _STABLE = ("to_json", "to_jsonb")  # the planner computes only immutable functions
+
+
+_NOT_FOLDED = object()
 
 
 class Unknown(NamedTuple):
@@ -286,17 +289,21 @@ class Expressions:
         if any(each.acts for each in tests):
             raise SqlError("the planner decides whether a call after WHEN runs")
         arms = list(zip([*tests, fixed("boolean", True)], results, strict=True))
+        arms = [(test, result) for test, result in arms if _folded(test) not in (False, None)]
+        del arms[next(n for n, (test, _) in enumerate(arms, 1) if _folded(test) is True) :]
 
         def value() -> Any:
             return next(result for test, result in arms if test.value()).value()
 
-        return self._made(derived(type_name, value, tests + results))
+        return self._made(derived(type_name, value, [each for arm in arms for each in arm]))
 
     def _read_coalesce_expr(self, node: pg.CoalesceExpr) -> Expression:
         with self.maybe_skipped():
             parts = [self.pure(each) for each in node.args]
             type_name = common_type(*(each.type for each in parts))
             parts = [self.cast(each, type_name) for each in parts]
+        sure = (n for n, each in enumerate(parts, 1) if _folded(each) not in (None, _NOT_FOLDED))
+        del parts[next(sure, len(parts)) :]
 
         def value() -> Any:
             return next((v for each in parts if (v := each.value()) is not None), None)
@@ -380,6 +387,14 @@ def type_of(node: pg.TypeName) -> tuple[str, Callable[[str], str] | None]:
 
 def _describe(type_name: str) -> str:
     return {"?": "a value that only a server has", "pid": "a process id"}.get(type_name, type_name)
+
+
+def _folded(expression: Expression) -> object:
+    """The planner drops what a constant rules out, and the rest may then be a constant too."""
+    with suppress(Failure, SqlError):
+        if expression.stage == CONSTANT:
+            return expression.value()
+    return _NOT_FOLDED
 
 
 def _logic(decisive: bool, sides: list[Expression]) -> Expression:

@@ -62,8 +62,19 @@ def renamed(relation: Relation, names: Sequence[pg.Node]) -> Relation:
 def name_of(node: pg.Node) -> str:
     """As FigureColname names a column."""
     kind = kind_of(node)
+    weak = node.type_cast.type_name.names[-1].string.sval if kind == "type_cast" else "?column?"
+    return _own_name(node) or ("case" if kind == "case_expr" else weak)
+
+
+def _own_name(node: pg.Node) -> str | None:
+    """One that shows through a cast, and through the ELSE of a CASE."""
+    kind = kind_of(node)
     if kind == "type_cast":
-        inner = name_of(node.type_cast.arg)
-        return node.type_cast.type_name.names[-1].string.sval if inner == "?column?" else inner
-    names = node.column_ref.fields or node.func_call.funcname
-    return names[-1].string.sval if names else {"coalesce_expr": "coalesce"}.get(kind, "?column?")
+        return _own_name(node.type_cast.arg)
+    if kind == "case_expr":
+        return _own_name(node.case_expr.defresult) if node.case_expr.HasField("defresult") else None
+    if names := node.column_ref.fields or node.func_call.funcname:
+        return str(names[-1].string.sval)
+    if kind == "a_expr" and node.a_expr.kind == pg.AEXPR_NULLIF:
+        return "nullif"
+    return {"coalesce_expr": "coalesce", "a_array_expr": "array", "row_expr": "row"}.get(kind)

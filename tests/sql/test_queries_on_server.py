@@ -63,6 +63,20 @@ def test_generated_queries(on_server, count):
     assert kinds["sends"] > kinds.total() / 4 and min(kinds["fails"], kinds["silent"]) > count / 50
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT i FROM (SELECT i, CASE WHEN i > 1 THEN 0 ELSE i END, pg_notify('c', 'x') "
+        "FROM generate_series(1, 2) i) s",
+        "SELECT pg_notify('c', (CASE 2 WHEN 1 THEN i::text ELSE 'x' END)::int::text) "
+        "FROM generate_series(1, 0) i",
+        "SELECT pg_notify('c', coalesce('x', i::text)::int::text) FROM generate_series(1, 0) i",
+    ],
+)
+def test_errors_that_come_before_any_row(on_server, sql):
+    assert outcome(read_statement(sql)) == on_server(sql) != []
+
+
 def test_the_comparison_catches_a_wrong_function(on_server, monkeypatch):
     from sim.sql.functions import STRICT
 
