@@ -180,6 +180,7 @@ class Core:
         hardware = kernel.hardware
         self.kernel = kernel
         self.clock = kernel.clock
+        self._env = kernel.clock.env
         self.number = number
         #: How many times longer work takes here.
         self.pace = hardware.slowdown if number >= hardware.cores - hardware.slow_cores else 1
@@ -215,7 +216,7 @@ class Core:
 
     def _run(self, event: Any) -> None:
         """Take turns for as long as nothing else is due, then wait for simpy."""
-        clock, env = self.clock, self.clock.env
+        clock, env = self.clock, self._env
         self.kernel.core = self
         clock.now = began = self._due
         while (due := self._turn(clock.now)) is not None:
@@ -230,9 +231,13 @@ class Core:
         process, kernel = self.process, self.kernel
         if now > self.turn_ends and (kernel.rested or kernel.ready) and self._gives_way(now):
             return self._switch(now)
-        # It chooses the next process a little early, so only where no newcomer would change much.
-        early = self._may_hurry and (kernel.rested or len(kernel.ready) > _LONG_QUEUE)
-        if early and process.fast_path and (work := process.fast_path()):
+        if (
+            (fast_path := process.fast_path)
+            # The next process is chosen a little early, so only where a newcomer changes little.
+            and (kernel.rested or len(kernel.ready) > _LONG_QUEUE)
+            and self._may_hurry
+            and (work := fast_path())
+        ):
             work += process.debt
             process.vruntime += work
             work *= process.weight

@@ -7,7 +7,7 @@ tests/notify/timed/test_shortcuts.py shows.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Backend
@@ -17,10 +17,11 @@ from sim.notify.protocols.signals import Signals, WakeupPending
 
 _RELEASED = Protocol(name="")
 #: Fewer than the SLRU ever holds, so that none of them has to be read from its file.
-_MOST_PAGES = 4
+MOST_PAGES = 4
 
 
-class Span(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Span:
     """What a read examines: up to the head, or to an entry whose transaction is running."""
 
     entries: int
@@ -85,7 +86,7 @@ class FastPath:
 
     def _span(self, start: int, database: str) -> Span | None:
         m, channels, pos, pages = self._m, list[str](), start, 0
-        if m.lag(start) >= _MOST_PAGES:
+        if m.lag(start) >= MOST_PAGES:
             return None
         while pos != m.head:
             if (entry := m.entries.get(pos)) is None:

@@ -15,7 +15,7 @@ from sim.engine.kernel import SLEEP, Kernel, Process, Work
 from sim.engine.locks import HeavyweightLock, LWLock
 from sim.notify.machine import steps
 from sim.notify.timed.costs import ANY_STEP
-from sim.notify.timed.fast_path import FastPath
+from sim.notify.timed.fast_path import MOST_PAGES, FastPath
 from sim.notify.timed.storage import Slru, Wal
 from sim.notify.timed.symmetry import SymmetricListeners
 from sim.notify.unheard.ledger import Ledger
@@ -67,9 +67,11 @@ class Server(ABC, Generic[B, C]):
         self.faulty = bool(self.faults.aborts or self.faults.read_errors)
         self.fixed_cost = fixed = {s: round(costs.step.get(s, ANY_STEP)) for s in steps.SOURCE}
         self.handler = round(costs.signal_handler)
-        self.empty_read = self.handler + fixed[steps.WAKE] + fixed[steps.BEGIN_READ]
-        rest = (steps.TAKE_SNAPSHOT, steps.READ_PAGE, steps.END_READ)
-        self.needless_read = self.empty_read + sum(fixed[step] for step in rest)
+        empty = self.handler + fixed[steps.WAKE] + fixed[steps.BEGIN_READ]
+        whole = empty + fixed[steps.TAKE_SNAPSHOT] + fixed[steps.END_READ]
+        #: The fixed costs of a whole read of so many pages.
+        self.read_by_pages = [empty]
+        self.read_by_pages += (whole + n * fixed[steps.READ_PAGE] for n in range(1, MOST_PAGES + 1))
         fast_path = FastPath(machine)
         self.fast_read = fast_path.read if fast_path.applies else None
         self.send_signal = fast_path.signal if fast_path.applies else machine.step

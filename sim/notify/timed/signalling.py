@@ -27,6 +27,8 @@ def send_signals(simulation: Server[Any, Any], b: Backend, *, many: bool, singly
     now, pace, crowding = simulation.clock.now, core.pace, simulation.crowding()
     turn, kill = simulation.fixed_cost[SEND_SIGNAL], round(costs.signal) + crowding
     handler, handoff = simulation.handler + crowding, costs.signal_handoff
+    usual = costs.signal + crowding
+    hiccup = usual + _HICCUP * handoff
     alone, hiccups = many and simulation.uncontended, simulation.writer_lock.waiting
     unobserved = 0 if singly or kernel.idle else core.unobserved()
     crowded = len(kernel.rested) + len(kernel.ready) > 2 * kernel.hardware.cores
@@ -35,25 +37,20 @@ def send_signals(simulation: Server[Any, Any], b: Backend, *, many: bool, singly
     while True:
         target = backends.get(targets[-1])
         cost += turn
-        if send(b) and target is not None:
+        if (sent := send(b)) and target is not None:
             process = target.process
             if alone:
                 cost += kill
             else:
-                hold = costs.signal + crowding
-                if hiccups and noise() < _HICCUP_CHANCE:
-                    hold += _HICCUP * handoff
+                hold = hiccup if hiccups and noise() < _HICCUP_CHANCE else usual
                 # The target needs the same lock to take the signal, unless it merges with another.
                 taking = 0 if process.debt else handler
-                cost += int(
-                    target.signal_lock.pass_through(now + cost, hold, handoff, taking, pace) / pace
-                )
+                own = target.signal_lock.pass_through(now + cost, hold, handoff, taking, pace)
+                cost += own if pace == 1 else int(own / pace)
             if process.asleep:
                 cost += wake(process, cost)
             else:
                 process.debt, process.woken = process.debt or handler, True
-            if flagged and flagged[-1] is target.backend:
-                del flagged[-1]
             if others := process.weight - 1:  # each of which is asleep, and will read once
                 cost += others * (turn + kill + kernel.hardware.wake_call)
                 m.signals_sent += others
@@ -61,6 +58,8 @@ def send_signals(simulation: Server[Any, Any], b: Backend, *, many: bool, singly
                 target.client.counts["wakeups"] += others
                 ahead -= others
         if flagged:
+            if target and flagged[-1] is target.backend and sent:  # it has just been woken
+                del flagged[-1]
             simulation.wake_flagged()
         ahead -= 1
         if (ahead <= 0 and cost >= unobserved) or core.turn_ends < 0 or b.pc is not SEND_SIGNAL:

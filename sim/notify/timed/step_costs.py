@@ -76,12 +76,9 @@ class StepCosts:
         simulation = self.simulation
         if not simulation.fast_read or not (span := simulation.fast_read(self.backend)):
             return 0
-        entries, pages, _, _ = span
-        if not entries:
-            return simulation.empty_read
-        examining = entries * self.per_entry
+        examining = span.entries * self.per_entry
         simulation.examining += examining
-        return simulation.needless_read + examining + (pages - 1) * simulation.fixed_cost[READ_PAGE]
+        return simulation.read_by_pages[span.pages] + examining
 
     def short_read(self) -> int:
         """A shortcut, where `reads_at_once` allows: a read's first steps at once, and their cost.
@@ -95,7 +92,7 @@ class StepCosts:
         step, fixed = simulation.machine.step, simulation.fixed_cost
         step(b)
         cost, delivered = simulation.handler + fixed[WAKE], b.deliveries
-        longest = simulation.needless_read + _SHORT_READ
+        longest = simulation.read_by_pages[1] + _SHORT_READ
         while (pc := b.pc) in _FLAT_READS or (pc is READ_PAGE and cost <= longest):
             if pc is READ_PAGE:
                 cost += self._read_page()
