@@ -305,6 +305,7 @@ class Core:
         cost *= process.weight
         process.used += cost
         self.process = process
+        # Among the many turns of a weight, some are always exposed.
         self.exposure = self.clock.tie() if process.weight == 1 else 1.0
         now += cost
         self.turn_ends = now + self._timeslice
