@@ -211,7 +211,7 @@ class Core:
 
     def unobserved(self) -> float:
         """How much work the process can do before anything else happens, on any core."""
-        until = min(self.clock.env.peek(), self.turn_ends)
+        until = min(self._env.peek(), self.turn_ends)
         return min(until - self.clock.now, self._piece) / self.pace
 
     def _run(self, event: Any) -> None:

@@ -19,7 +19,7 @@ class Wal:
         *,
         fsync: bool,
         standby: int,
-        delay: Callable[[], int] = int,
+        delay: Callable[[], int],
     ) -> None:
         """`delay` gives the commit_delay of a flush that is about to begin."""
         self._delay = delay
