@@ -17,6 +17,7 @@ from sim.api.result import Result
 from sim.api.searching import check_effort, run_jobs
 from sim.base.text import some
 from sim.base.version import __version__
+from sim.search.hunt import RANDOM
 from sim.server import hunt
 from sim.server.build import Build
 from sim.server.coverage import Lines, counters
@@ -25,7 +26,7 @@ from sim.server.review.compare import Comparison
 from sim.server.review.result import BASE, PATCHED, SIDES, Side
 from sim.server.stepping.races import races
 from sim.server.template import Server, templated
-from sim.server.trials import RACES, RANDOM, SCRIPTS, Case, Search
+from sim.server.trials import RACES, SCRIPTS, Case, Search
 
 EXAMPLES = 1200
 #: For every so many random schedules, one test of each of these parts.

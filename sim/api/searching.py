@@ -24,8 +24,7 @@ from sim.core.mechanism import Model, Pointless, named
 from sim.core.protocol import BaseProtocol
 from sim.scenario import load
 from sim.scenario.repeat import portable
-from sim.search import hunt as hunting
-from sim.search import plain
+from sim.search import model_hunt, plain
 from sim.search.baseline import Searcher, judge
 from sim.search.explore import explore
 from sim.search.graphs import check_both
@@ -103,7 +102,7 @@ def _closing_hunts(
     protocols: Iterable[Named], baseline: Named, time_limit: float | None, fail_fast: bool
 ) -> list[_Job]:
     """Small bounds miss some wrong rules that a walk past them finds in seconds."""
-    search = partial(hunting.hunt, time_limit=time_limit)
+    search = partial(model_hunt.hunt, time_limit=time_limit)
     cases = _cases(protocols, (), {}, baseline, wide=True)
     endless = (case for case in cases if not case.model.situation.exhaustive)
     return [_job("hunt", search, case, [], fail_fast) for case in endless]
@@ -126,7 +125,7 @@ def hunt(
     *,
     situations: Situations = (),
     seed: int = 1,
-    examples: int = hunting.EXAMPLES,
+    examples: int = model_hunt.EXAMPLES,
     bounds: Mapping[str, int] | None = None,
     time_limit: float | None = None,
     baseline: Named | None = None,
@@ -140,9 +139,9 @@ def hunt(
     if not (listed := _protocols(protocols)):
         raise InputError("hunt needs a protocol")
     cases = _cases(listed, situations, bounds or {}, baseline, wide=True)
-    search = partial(hunting.hunt, seed=seed, examples=examples, time_limit=time_limit)
+    search = partial(model_hunt.hunt, seed=seed, examples=examples, time_limit=time_limit)
     flags = ["--seed", str(seed), *_flags(bounds)]
-    if examples != hunting.EXAMPLES:
+    if examples != model_hunt.EXAMPLES:
         flags += ["--examples", str(examples)]
     work = [_job("hunt", search, case, flags, fail_fast) for case in cases]
     data = _run("hunt", work, fail_fast, jobs, scheduler, progress)

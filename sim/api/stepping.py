@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,9 +22,10 @@ from sim.notify.machine.monitor import PROPERTIES
 from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.protocol import Protocol
 from sim.scenario.repeat import portable
+from sim.search.hunt import RANDOM, Item, Kind, deadline_after
 from sim.server import hunt
 from sim.server.build import Build
-from sim.server.hunt import Tally
+from sim.server.hunt import BuildTally
 from sim.server.properties import CONFORMANCE, STATEMENTS
 from sim.server.replayed import Replayed, Seen, render
 from sim.server.scripts import traces as scripts
@@ -35,7 +35,7 @@ from sim.server.stepping.saved import is_from_server, schedule_of
 from sim.server.stepping.situations import EVERYTHING, Situation
 from sim.server.stepping.stepper import stepping
 from sim.server.template import Server, templated
-from sim.server.trials import RACES, RANDOM, SCRIPTS, Case, Item, Kind, Search
+from sim.server.trials import RACES, SCRIPTS, Case, Search
 from sim.server.workers import replay as workers
 from sim.server.workers.replay import WorkerReplay
 
@@ -70,7 +70,7 @@ def hunt_server(
     given = [situations] if isinstance(situations, str | PathLike) else list(situations)
     wanted_in = [fspath(each) for each in given] or [EVERYTHING]
     chosen = {name: Situation.of(name, bounds or {}) for name in wanted_in}
-    deadline = time.time() + time_limit if time_limit else float("inf")
+    deadline = deadline_after(time_limit)
     tracer.check_platform()
     build = Build.at(fspath(bin_dir))
     searches = [
@@ -84,7 +84,9 @@ def hunt_server(
         ]
         work = [partial(_numbered, i, server, searches[i], b) for _, i, b in sorted(listed)]
         done = run("batches", work, until=(lambda d: _to_show(d[1])) if fail_fast else None)
-        tallies = [Tally.of(t for i, t in done if i == index) for index in range(len(searches))]
+        tallies = [
+            BuildTally.of(t for i, t in done if i == index) for index in range(len(searches))
+        ]
         wanted = [(i, case) for i, each in enumerate(tallies) for case in _to_show(each, True)]
         cases = run("shrink", [partial(hunt.shrunk, server, searches[i], c) for i, c in wanted])
 
@@ -119,11 +121,13 @@ def _batches(search: Search, examples: int) -> list[list[Item]]:
     return hunt.batches(counts)
 
 
-def _numbered(index: int, server: Server, search: Search, items: list[Item]) -> tuple[int, Tally]:
+def _numbered(
+    index: int, server: Server, search: Search, items: list[Item]
+) -> tuple[int, BuildTally]:
     return index, hunt.search_batch(server, search, items)
 
 
-def _to_show(tally: Tally, doubtful: bool = False) -> list[Case]:
+def _to_show(tally: BuildTally, doubtful: bool = False) -> list[Case]:
     """The shortest case of each property; of a known fault only if there is no other."""
     found = sorted(tally.shortest.values(), key=lambda case: (bool(case.kind.known), case.order()))
     best = {case.kind.property: case for case in reversed(found) if case.stands}
@@ -132,7 +136,7 @@ def _to_show(tally: Tally, doubtful: bool = False) -> list[Case]:
 
 
 def _check(
-    search: Search, tally: Tally, cases: Sequence[Case], names: Iterable[str], examples: int
+    search: Search, tally: BuildTally, cases: Sequence[Case], names: Iterable[str], examples: int
 ) -> Check:
     shown = {case.kind.property: case.trace for case in reversed(cases) if case.stands}
     doubted = {case.kind for case in cases if not case.stands}
@@ -186,7 +190,7 @@ def _doubts(unreached: Sequence[str], cases: Sequence[Case], late: bool) -> Iter
         yield "the time limit was reached; raise --time-limit or lower --examples"
 
 
-def _failures(kind: Kind, tally: Tally) -> Failures:
+def _failures(kind: Kind, tally: BuildTally) -> Failures:
     return Failures(
         property=kind.property,
         known=kind.known,
@@ -197,7 +201,7 @@ def _failures(kind: Kind, tally: Tally) -> Failures:
     )
 
 
-def _how_often(kind: Kind, tally: Tally) -> str:
+def _how_often(kind: Kind, tally: BuildTally) -> str:
     nouns = {RANDOM: "random schedule", RACES: "bundled race", SCRIPTS: "script"}
     counts = [
         f"{tally.failures[kind, part]:,} of {plural(tally.tried[part], noun)}"

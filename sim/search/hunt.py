@@ -1,91 +1,134 @@
-"""Random runs of one model: not exhaustive, so it never says that a property holds."""
+"""The random search, of a model or of a real build. It never says that a property holds.
+
+A hunt takes tests in turn until its time is up, counts how each fails, and keeps the shortest
+failures of each kind for shrinking. A subclass says what a test is, and how it is run.
+"""
 
 from __future__ import annotations
 
 import time
-from random import Random
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
-from sim.base.errors import InputError
-from sim.core.check import Check
-from sim.core.mechanism import Model
-from sim.core.recorder import trace_of
-from sim.core.trace import Trace
-from sim.search.shrink import Failing, shrink
-from sim.search.verdicts import Enough, Shared, too_late, verdicts
-from sim.search.walk import Played, Walk
-
-EXAMPLES = 2500
-_CANDIDATES = 3  # for shrinking, of each property
+#: The part of a hunt that every subject has: random schedules.
+RANDOM = "schedules"
+#: Of each kind. The shortest failure does not always shrink the furthest.
+_CANDIDATES = 3
 
 
-class Hunt:
-    def __init__(
-        self, model: Model, time_limit: float | None, shared: Shared | None = None
-    ) -> None:
-        self.walk: Walk = (model.mechanism.walk or Walk)(model)
-        self.shared = shared
-        self.deadline = time.monotonic() + time_limit if time_limit else float("inf")
-        self.tried = 0
-        self.states = 0
-        self.timed_out = False
-        #: By property, the shortest runs that break it, each up to the violation.
-        self.shortest: dict[str, list[Failing]] = {}
+class Item(NamedTuple):
+    """One test, by its number within a part of the hunt."""
 
-    def run(self, random: Random, examples: int, enough: Enough | None = None) -> None:
-        while self.tried < examples:
-            if time.monotonic() > self.deadline:
-                self.timed_out = True
-                return
-            played, known = self.walk.play(random), set(self.shortest)
-            self.tried += 1
-            self.states += len(played.made)
-            self._keep(played, list(played.machine.violations))
-            if enough and any(enough(name) for name in self.shortest if name not in known):
-                return
-
-    def look_for_shorter(self, random: Random) -> None:
-        for played in self.walk.short_runs(random) if self.shortest else ():
-            if time.monotonic() > self.deadline:
-                return
-            self._keep(
-                played, [each for each in played.machine.violations if each in self.shortest]
-            )
-
-    def _keep(self, played: Played, names: list[str]) -> None:
-        for name in names:
-            made = played.made[: played.machine.violations[name].move]
-            if not (self.shared and self.shared(name, played.model, made)):
-                kept = [*self.shortest.get(name, ()), (played.model, made)]
-                self.shortest[name] = sorted(kept, key=lambda each: len(each[1]))[:_CANDIDATES]
-
-    def trace(self, name: str) -> Trace:
-        shrunk = [shrink(*each, name) for each in self.shortest[name]]
-        if self.shared:  # shrinking may have led to the baseline's failure
-            shrunk = [each for each in shrunk if not self.shared(name, *each)]
-        best = min(shrunk or self.shortest[name], key=lambda each: len(each[1]))
-        if not (trace := trace_of(*best, name)):
-            raise InputError(f"{name} failed once but not again, so a rule keeps hidden state")
-        return trace
+    part: str
+    number: int
 
 
-def hunt(
-    model: Model,
-    *,
-    seed: int = 1,
-    examples: int = EXAMPLES,
-    time_limit: float | None = None,
-    enough: Enough | None = None,
-    shared: Shared | None = None,
-) -> Check:
-    search, random = Hunt(model, time_limit, shared), Random(seed)
-    search.run(random, examples, enough)
-    search.look_for_shorter(random)
-    problem = too_late(time_limit, "--examples") if search.timed_out else ""
-    return verdicts(
-        model, {name: search.trace(name) for name in search.shortest}, problem=problem
-    ) | {
-        "method": "random",
-        "seed": seed,
-        "schedules": search.tried,
-        "states": search.states,  # visited, not distinct
-    }
+class Kind(NamedTuple):
+    """A known fault is kept apart, so that it hides no other violation of its property."""
+
+    property: str
+    known: str | None = None
+
+
+class Failure(Protocol):
+    @property
+    def kind(self) -> Kind: ...
+
+    def order(self) -> tuple[Any, ...]:
+        """The best to show comes first."""
+
+
+F = TypeVar("F", bound=Failure)
+
+
+@dataclass
+class Tally(Generic[F]):
+    """What some tests have shown."""
+
+    tried: Counter[str] = field(default_factory=Counter)  # by part
+    steps: int = 0
+    failures: Counter[tuple[Kind, str]] = field(default_factory=Counter)  # with the part
+    #: The number of the first random schedule to fail in each way, from 1.
+    first: dict[Kind, int] = field(default_factory=dict)
+    #: The best first.
+    candidates: dict[Kind, list[F]] = field(default_factory=dict)
+    timed_out: bool = False
+
+    @property
+    def shortest(self) -> dict[Kind, F]:
+        return {kind: each[0] for kind, each in self.candidates.items()}
+
+    def count(self, item: Item, steps: int, failures: Iterable[F]) -> None:
+        self.tried[item.part] += 1
+        self.steps += steps
+        for each in failures:
+            self.failures[each.kind, item.part] += 1
+            if item.part == RANDOM:
+                self.first.setdefault(each.kind, item.number + 1)
+            self.keep(each)
+
+    def keep(self, failure: F) -> None:
+        kept = [*self.candidates.get(failure.kind, ()), failure]
+        self.candidates[failure.kind] = sorted(kept, key=lambda each: each.order())[:_CANDIDATES]
+
+    def failed(self, kind: Kind) -> int:
+        return sum(count for (each, _), count in self.failures.items() if each == kind)
+
+    def add(self, later: Self) -> None:
+        self.tried.update(later.tried)
+        self.failures.update(later.failures)
+        self.steps += later.steps
+        self.first = later.first | self.first
+        self.timed_out |= later.timed_out
+        for candidates in later.candidates.values():
+            for each in candidates:
+                self.keep(each)
+
+    @classmethod
+    def of(cls, tallies: Iterable[Self]) -> Self:
+        """The sum of batches, which come in their order."""
+        whole = cls()
+        for each in tallies:
+            whole.add(each)
+        return whole
+
+
+def deadline_after(seconds: float | None) -> float:
+    """By the wall clock, so that it holds for workers on other machines too."""
+    return time.time() + (seconds or inf)
+
+
+class Hunt(ABC, Generic[F]):
+    def __init__(self, tally: Tally[F], deadline: float) -> None:
+        self.tally = tally
+        self.deadline = deadline
+
+    @property
+    def late(self) -> bool:
+        return time.time() > self.deadline
+
+    def run(self, items: Iterable[Item], required: Iterable[Item] = ()) -> None:
+        """Those `required` are tried however short the time."""
+        waiting = set(required)
+        for item in items:
+            if item in waiting or not self.late:
+                waiting.discard(item)
+                self.take(item)
+                if self.has_enough():
+                    return
+            else:
+                self.tally.timed_out = True
+                if not waiting:
+                    return
+
+    @abstractmethod
+    def take(self, item: Item) -> None:
+        """Run that test, and count it in the tally."""
+
+    @abstractmethod
+    def has_enough(self) -> bool:
+        """Asked after each test: may the hunt end here?"""

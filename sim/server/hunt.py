@@ -1,29 +1,19 @@
-"""Searching a build in batches, each with clusters of its own and its share of every part."""
+"""The hunt of a build, in batches, each with clusters of its own and its share of every part."""
 
 from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from sim.base.errors import InputError
+from sim.search.hunt import RANDOM, Hunt, Item, Tally
 from sim.server import coverage
 from sim.server.stepping.points import Reached
 from sim.server.template import Server
-from sim.server.trials import (
-    EVERY_STEP,
-    KNOWN,
-    RACES,
-    RANDOM,
-    RESTART,
-    Case,
-    Item,
-    Kind,
-    Outcome,
-    Search,
-    Trials,
-)
+from sim.server.trials import EVERY_STEP, KNOWN, RACES, RESTART, Case, Outcome, Search, Trials
 
 #: Random schedules in a batch. It is fixed, so that the number of workers changes no result.
 BATCH = 200
@@ -62,83 +52,62 @@ def batches(counts: Mapping[str, int]) -> list[list[Item]]:
 
 
 @dataclass
-class Tally:
-    """What some items have shown of one build."""
-
-    tried: Counter[str] = field(default_factory=Counter)  # by part
-    steps: int = 0
+class BuildTally(Tally[Case]):
     #: Of every step taken, to show that a search has been repeated exactly.
     digest: str = ""
-    failures: Counter[tuple[Kind, str]] = field(default_factory=Counter)  # with the part
-    #: The number of the first random schedule to fail in each way, from 1.
-    first: dict[Kind, int] = field(default_factory=dict)
-    shortest: dict[Kind, Case] = field(default_factory=dict)
     reached: Reached = field(default_factory=Counter)
     lines: coverage.Lines = field(default_factory=dict)
-    timed_out: bool = False
 
-    def count(self, item: Item, outcome: Outcome) -> None:
+    def record(self, item: Item, outcome: Outcome) -> None:
         self.reached.update(outcome.reached)
-        if item.part == EVERY_STEP:
-            return
-        self.tried[item.part] += 1
-        self.steps += len(outcome.steps)
-        self._digest(repr(outcome.steps))
-        for kind, case in outcome.cases.items():
-            self.failures[kind, item.part] += 1
-            if item.part == RANDOM:
-                self.first.setdefault(kind, item.number + 1)
-            keep(self.shortest, case)
+        if item.part != EVERY_STEP:
+            self.count(item, len(outcome.steps), outcome.cases.values())
+            self._digest(repr(outcome.steps))
 
-    def failed(self, kind: Kind) -> int:
-        return sum(count for (each, _), count in self.failures.items() if each == kind)
-
-    @classmethod
-    def of(cls, tallies: Iterable[Tally]) -> Tally:
-        """The sum of batches, which come in their order."""
-        whole = cls()
-        for each in tallies:
-            for counter in ("tried", "failures", "reached"):
-                getattr(whole, counter).update(getattr(each, counter))
-            whole.steps += each.steps
-            whole._digest(each.digest)
-            whole.first = each.first | whole.first
-            whole.lines = coverage.merged(whole.lines, each.lines)
-            whole.timed_out |= each.timed_out
-            for case in each.shortest.values():
-                keep(whole.shortest, case)
-        return whole
+    def add(self, later: Self) -> None:
+        super().add(later)
+        self._digest(later.digest)
+        self.reached.update(later.reached)
+        self.lines = coverage.merged(self.lines, later.lines)
 
     def _digest(self, text: str) -> None:
         self.digest = hashlib.sha256((self.digest + text).encode()).hexdigest()[:16]
 
 
-def keep(best: dict[Kind, Case], case: Case) -> None:
-    best[case.kind] = min(best.get(case.kind, case), case, key=Case.order)
+class BatchHunt(Hunt[Case]):
+    """The hunt of one batch. The tally is of the first of the builds."""
+
+    tally: BuildTally
+
+    def __init__(self, items: Sequence[Item], *builds: Trials) -> None:
+        self._items, self._builds, self._search = items, builds, builds[0].search
+        super().__init__(BuildTally(), self._search.deadline)
+
+    def run_batch(self) -> None:
+        """However short the time, the first batch tries one of each part, and every known fault."""
+        items = self._items
+        firsts = {item.part: item for item in reversed(items)}
+        known = (item for item in items if item.part == KNOWN)
+        self.run(items, [*firsts.values(), *known] if EVERY_STEP in firsts else ())
+
+    def take(self, item: Item) -> None:
+        self.tally.record(item, self._builds[0].run(item))
+
+    def has_enough(self) -> bool:
+        budget = 2 * len(self._items) + _RESTARTS * RESTART
+        spent = any(each.spent > budget for each in self._builds)
+        return spent or (self._search.fail_fast and self.has_fault())
+
+    def has_fault(self) -> bool:
+        return any(each.stands for each in self.tally.shortest.values())
 
 
-def within_limits(items: Sequence[Item], tally: Tally, *trials: Trials) -> Iterator[Item]:
-    """However short the time, the first batch tries one of each part, and every known fault."""
-    least = {item.part for item in items} if items[0].part == EVERY_STEP else set()
-    for item in items:
-        if any(each.spent > 2 * len(items) + _RESTARTS * RESTART for each in trials):
-            return
-        if trials[0].search.late and item.part not in least:
-            tally.timed_out = True
-            continue
-        least -= {item.part} - {KNOWN}
-        yield item
-
-
-def search_batch(server: Server, search: Search, items: Sequence[Item]) -> Tally:
-    tally = Tally()
+def search_batch(server: Server, search: Search, items: Sequence[Item]) -> BuildTally:
     with Trials(server, search) as trials:
-        for item in within_limits(items, tally, trials):
-            tally.count(item, trials.run(item))
-            if search.fail_fast and any(each.stands for each in tally.shortest.values()):
-                break
-        tally.lines = trials.lines()
-    return tally
+        hunt = BatchHunt(items, trials)
+        hunt.run_batch()
+        hunt.tally.lines = trials.lines()
+    return hunt.tally
 
 
 def not_repeated(case: Case) -> str:

@@ -9,10 +9,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from random import Random
-from typing import NamedTuple, Self
+from typing import Self
 
 from sim.core.trace import Step, Trace
 from sim.notify.protocols.protocol import Protocol
+from sim.search.hunt import RANDOM, Item, Kind
 from sim.search.shrink import descend
 from sim.server import coverage
 from sim.server.properties import NO_HANG
@@ -32,26 +33,14 @@ from sim.server.stepping.stepper import Stepper, stepping
 from sim.server.stepping.workload import explore, workload
 from sim.server.template import Copy, Server
 
-#: The parts of a search. Any other is the name of a situation, for random schedules in it.
-RANDOM, RACES, SCRIPTS, EVERY_STEP = "schedules", "races", "scripts", "every step"
+#: The parts of a hunt, beside RANDOM. Any other names a situation, for random schedules in it.
+RACES, SCRIPTS, EVERY_STEP = "races", "scripts", "every step"
 KNOWN = "known faults"  # only a review has this one
 #: What a try, a restart and the wait for a hang count against a budget.
 _TRY, RESTART, _HANG = 1, 12, 80
 _SHRINK_BUDGET = 260
 
 Test = Schedule | Script
-
-
-class Item(NamedTuple):
-    part: str
-    number: int
-
-
-class Kind(NamedTuple):
-    """A known fault is kept apart, so that it hides no other violation of its property."""
-
-    property: str
-    known: str | None
 
 
 @dataclass(frozen=True)
@@ -71,7 +60,7 @@ class Case:
         return self.repeats is not False and bool(self.trace["steps"])
 
     def order(self) -> tuple[object, ...]:
-        """The best to show comes first. A script is easier to read and to repeat than a race."""
+        """A script is easier to read and to repeat than a race."""
         if isinstance(self.test, Script):
             return not self.stands, 0, scripts.size(self.test)
         return not self.stands, 1, shrink.size(self.test)
@@ -93,13 +82,8 @@ class Search:
     protocol: Protocol | None = None
     #: Whether scripts may make the queue small, as servers allow from 17 on.
     small_queue: bool = False
-    #: By the wall clock, as it holds for workers on other machines too.
     deadline: float = float("inf")
     fail_fast: bool = False
-
-    @property
-    def late(self) -> bool:
-        return time.time() > self.deadline
 
 
 class Trials:
@@ -182,7 +166,7 @@ class Trials:
         budget = self.spent + _SHRINK_BUDGET
 
         def fails(best: Case, test: Test) -> Case | None:
-            if self.spent > budget or self.search.late:
+            if self.spent > budget or time.time() > self.search.deadline:
                 return None
             return (counts or self.again)(best, test)
 

@@ -11,7 +11,7 @@ from sim.api.searching import run_jobs
 from sim.core import manifest
 from sim.core.registry import resolve
 from sim.notify.mechanism import NOTIFY
-from sim.search.hunt import EXAMPLES, hunt
+from sim.search.model_hunt import EXAMPLES, hunt
 from tools.studies import markdown, publish
 
 SEEDS = range(1, 11)

@@ -13,7 +13,7 @@ from sim.core.trace import Backend, Step
 from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.protocol import Protocol
 from sim.search.explore import explore
-from sim.search.hunt import hunt
+from sim.search.model_hunt import hunt
 from sim.server.stepping import races, replay
 from sim.server.stepping.schedule import REAL, bare, unseen
 from tools.studies.wrong_rules import WRONG, rules

@@ -7,19 +7,17 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cache, partial
 from pathlib import Path
-from random import Random
 from typing import Any
 
 from sim.api.searching import run_jobs
 from sim.base.files import read_json
 from sim.core.check import Check
 from sim.core.mechanism import Model
-from sim.core.recorder import trace_of
 from sim.core.registry import load_plugin
 from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.catalog import PG19
 from sim.notify.protocols.protocol import Protocol
-from sim.search import hunt as hunting
+from sim.search import model_hunt
 from sim.search.baseline import Searcher, judge
 from sim.search.explore import explore
 from sim.search.verdicts import Enough, Shared, verdicts
@@ -60,10 +58,10 @@ def hooks(protocol: Protocol) -> list[str]:
 
 def _hunt(model: Model, enough: Enough | None = None, shared: Shared | None = None) -> Check:
     """`hunt`, but for shortening its traces, which takes longer than finding them."""
-    search = hunting.Hunt(model, None, shared)
-    search.run(Random(1), hunting.EXAMPLES, enough)
-    found = {name: trace_of(*runs[0], name) for name, runs in search.shortest.items()}
-    return verdicts(model, {name: trace for name, trace in found.items() if trace})
+    search = model_hunt.ModelHunt(model, 1, None, enough, shared)
+    search.try_schedules(model_hunt.EXAMPLES)
+    found = search.tally.shortest
+    return verdicts(model, {kind.property: each.trace() for kind, each in found.items()})
 
 
 @cache

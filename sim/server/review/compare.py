@@ -10,7 +10,8 @@ from itertools import zip_longest
 
 from sim.base.errors import NoVerdict
 from sim.core.trace import Step
-from sim.server.hunt import Tally, keep, within_limits
+from sim.search.hunt import Item, Kind
+from sim.server.hunt import BatchHunt, BuildTally
 from sim.server.properties import SAME_AS_BASE
 from sim.server.review import known
 from sim.server.review.result import BASE, PATCHED, SIDES, Side, other
@@ -21,25 +22,18 @@ from sim.server.stepping import reach
 from sim.server.stepping.reference import positions
 from sim.server.stepping.schedule import Schedule
 from sim.server.template import Server
-from sim.server.trials import (
-    EVERY_STEP,
-    KNOWN,
-    SCRIPTS,
-    Case,
-    Item,
-    Kind,
-    Outcome,
-    Search,
-    Test,
-    Trials,
-)
+from sim.server.trials import EVERY_STEP, KNOWN, SCRIPTS, Case, Outcome, Search, Test, Trials
 
 Cases = dict[Kind, Case]
 
 
+def _keep(best: Cases, case: Case) -> None:
+    best[case.kind] = min(best.get(case.kind, case), case, key=Case.order)
+
+
 @dataclass
 class Comparison:
-    tallies: dict[Side, Tally] = field(default_factory=lambda: {s: Tally() for s in SIDES})
+    tallies: dict[Side, BuildTally]
     #: They fail on a fresh server of that build, and not on one of the other.
     only: dict[Side, Cases] = field(default_factory=lambda: {s: {} for s in SIDES})
     both: Cases = field(default_factory=dict)
@@ -51,12 +45,12 @@ class Comparison:
 
     @classmethod
     def of(cls, batches: Sequence[Comparison]) -> Comparison:
-        whole = cls({side: Tally.of(each.tallies[side] for each in batches) for side in SIDES})
+        whole = cls({side: BuildTally.of(each.tallies[side] for each in batches) for side in SIDES})
         for each in batches:
             whole.blind |= each.blind
             for ours, theirs in zip(whole._cases(), each._cases(), strict=True):
                 for case in theirs.values():
-                    keep(ours, case)
+                    _keep(ours, case)
         return whole
 
     def _cases(self) -> list[Cases]:
@@ -93,10 +87,14 @@ def _distinct(cases: Iterable[Case]) -> list[Case]:
     return [*best.values()]
 
 
-class _Pair:
-    def __init__(self, trials: Mapping[Side, Trials]) -> None:
+class _Pair(BatchHunt):
+    def __init__(self, trials: Mapping[Side, Trials], items: Sequence[Item]) -> None:
+        super().__init__(items, trials[PATCHED], trials[BASE])
         self.trials = trials
-        self.found = Comparison()
+        self.found = Comparison({BASE: BuildTally(), PATCHED: self.tally})
+
+    def has_fault(self) -> bool:
+        return bool(self.found.own(PATCHED))
 
     def take(self, item: Item) -> None:
         if not (outcomes := self._outcomes(item)):
@@ -104,14 +102,14 @@ class _Pair:
         if differing := self._difference(outcomes[PATCHED], outcomes[BASE]):
             outcomes[PATCHED].cases[differing.kind] = differing
         for side in SIDES:
-            self.found.tallies[side].count(item, outcomes[side])
+            self.found.tallies[side].record(item, outcomes[side])
         for side in SIDES if item.part != EVERY_STEP else ():
             for kind, case in outcomes[side].cases.items():
                 theirs = outcomes[other(side)].cases.get(kind)
                 if not (theirs and case.stands and (kind.known or theirs.test == case.test)):
                     self._sort(side, case)
                 elif side == PATCHED:
-                    keep(self.found.both, case)
+                    _keep(self.found.both, case)
 
     def _outcomes(self, item: Item) -> dict[Side, Outcome] | None:
         test = [*known.TESTS.values()][item.number] if item.part == KNOWN else None
@@ -141,12 +139,12 @@ class _Pair:
         if found.has(other(side), kind.known) or (best and best.order() <= case.order()):
             return
         if kind.property != SAME_AS_BASE and (theirs := self._on(other(side), case)):
-            return keep(found.both, theirs if side == BASE else case)
+            return _keep(found.both, theirs if side == BASE else case)
         unclear = isinstance(case.test, Schedule) and kind.property in known.PROPERTIES
         if not (unclear and self._hides_causes) and (confirmed := self.confirmed(side, case)):
-            keep(found.only[side], confirmed)
+            _keep(found.only[side], confirmed)
         elif side == PATCHED:
-            keep(found.doubtful, case)
+            _keep(found.doubtful, case)
 
     @cached_property
     def _hides_causes(self) -> bool:
@@ -178,9 +176,11 @@ class _Pair:
 
 
 @contextmanager
-def _pair(servers: Mapping[Side, Server], search: Search) -> Iterator[_Pair]:
+def _pair(
+    servers: Mapping[Side, Server], search: Search, items: Sequence[Item] = ()
+) -> Iterator[_Pair]:
     with Trials(servers[BASE], search) as base, Trials(servers[PATCHED], search) as patched:
-        yield _Pair({BASE: base, PATCHED: patched})
+        yield _Pair({BASE: base, PATCHED: patched}, items)
 
 
 def with_known_faults(batches: list[list[Item]]) -> list[list[Item]]:
@@ -191,15 +191,11 @@ def with_known_faults(batches: list[list[Item]]) -> list[list[Item]]:
 def compare_batch(
     servers: Mapping[Side, Server], search: Search, items: Sequence[Item]
 ) -> Comparison:
-    with _pair(servers, search) as pair:
-        found = pair.found
-        for item in within_limits(items, found.tallies[PATCHED], *pair.trials.values()):
-            pair.take(item)
-            if search.fail_fast and found.own(PATCHED):
-                break
+    with _pair(servers, search, items) as pair:
+        pair.run_batch()
         for side, trials in pair.trials.items():
-            found.tallies[side].lines = trials.lines()
-    return found
+            pair.found.tallies[side].lines = trials.lines()
+    return pair.found
 
 
 def explained(

@@ -5,7 +5,7 @@ import pytest
 
 from sim.core.registry import resolve
 from sim.notify.mechanism import NOTIFY
-from sim.search.hunt import hunt
+from sim.search.model_hunt import hunt
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import pytest
 
 import sim
 from sim.core.check import traces_of, violated
-from sim.search.hunt import hunt
+from sim.search.model_hunt import hunt
 from tests.marks import long_unless
 from tools.studies import wrong_rules
 

@@ -10,12 +10,13 @@ from random import Random
 import pytest
 
 import sim
+from sim.search.hunt import RANDOM, Item
 from sim.server import hunt
 from sim.server.review import compare, costs, known, steps
 from sim.server.review.result import BASE, PATCHED
 from sim.server.scripts.script import PREPARE, Line, Script
 from sim.server.stepping import binary, tracer
-from sim.server.trials import KNOWN, RACES, RANDOM, SCRIPTS, Item, Search, Trials
+from sim.server.trials import KNOWN, RACES, SCRIPTS, Search, Trials
 from tests.server.stepping.helpers import schedule
 
 BRIEFLY = ("--examples", "24", "--time-limit", "2", "--jobs", "1")

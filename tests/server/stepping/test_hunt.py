@@ -14,12 +14,13 @@ import pytest
 
 import sim
 from sim.api import stepping as api
+from sim.search.hunt import RANDOM, Item
 from sim.server import hunt
 from sim.server.hunt import search_batch
 from sim.server.stepping import binary, tracer
 from sim.server.stepping.races import races
 from sim.server.stepping.situations import Situation
-from sim.server.trials import RACES, RANDOM, Item, Search
+from sim.server.trials import RACES, Search
 from tests.server.builds import ILLEGAL, RETURN_0
 from tests.server.stepping.helpers import play
 
