@@ -6,13 +6,13 @@
 EXTENDS NotifyQueue
 
 VARIABLES
-  owed,   \* owed[b]: positions committed since b's LISTEN, and not yet sent
-  probe,  \* who began a transaction while all was quiet, if nobody else has
-          \* appended since; no design has room for one that others overtake
-  calm    \* the newest batch was announced while nobody was reading, and no
-          \* read has failed since
+  owed,     \* owed[b]: positions committed since b's LISTEN, and not yet sent
+  probe,    \* who began a transaction while all was quiet, if nobody else has
+            \* appended since; no design has room for one that others overtake
+  noReader  \* the newest batch was announced while nobody was reading, and no
+            \* read has failed since
 
-history == <<owed, probe, calm>>
+history == <<owed, probe, noReader>>
 
 (* A LISTEN counts from its Commit step, not from ApplyListens. *)
 ChannelsOf(p) == IF p.txn.state = "committed" THEN ChannelsAfter(p) ELSE p.channels
@@ -24,7 +24,7 @@ actor == last'.backend
 Is(step) == last'.step = step
 JustSent(b) == {inbox'[b][i] : i \in Len(inbox[b]) + 1 .. Len(inbox'[b])}
 
-InitHistory == owed = [b \in Backend |-> {}] /\ probe = "" /\ calm = FALSE
+InitHistory == owed = [b \in Backend |-> {}] /\ probe = "" /\ noReader = FALSE
 
 NextHistory ==
   /\ owed' =
@@ -42,10 +42,10 @@ NextHistory ==
        ELSE IF probe = "" THEN ""
        ELSE IF ~proc'[probe].inTransaction \/ (head' # head /\ actor # probe) THEN ""
        ELSE probe
-  /\ calm' =
+  /\ noReader' =
        IF Is("ChooseTargets") /\ proc[actor].txn.after = head
          THEN \A b \in Backend : ~MidRead(b)
-         ELSE calm /\ head' = head /\ ~Is("ReadError")
+         ELSE noReader /\ head' = head /\ ~Is("ReadError")
 
 -----------------------------------------------------------------------------
 (* The eight properties.  Four are about states... *)
@@ -118,14 +118,14 @@ Refinement == Abstract!Spec
 -----------------------------------------------------------------------------
 (***************************************************************************)
 (* Liveness, once traffic stops and with fairness on ServerStep alone.  A  *)
-(* client may stay in a transaction for ever, and then neither claim is    *)
+(* client may stay in a transaction for ever, and then neither property is *)
 (* made for it.                                                            *)
 (*                                                                         *)
 (* The second is about where the next AdvanceTail would put the tail.  The *)
 (* tail itself stays where the last one left it, in every design.          *)
 (***************************************************************************)
 AllDelivered == \A b \in Backend : owed[b] = {} \/ InBlock(b)
-TailIsFree == ~calm \/ ~FarBehind(NewTail) \/ \E b \in Backend : InBlock(b)
+TailIsFree == ~noReader \/ ~FarBehind(NewTail) \/ \E b \in Backend : InBlock(b)
 
 EventuallyDelivered == []<>AllDelivered
 TailCatchesUp == []<>TailIsFree

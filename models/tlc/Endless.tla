@@ -42,7 +42,7 @@ ProcView(b) ==
 
 Endless_view ==
   <<stopPage % CleanupDelay, head - Floor, tail - Floor, {EntryView(pos) : pos \in Kept},
-    listeners, several, helper, calm, left, [b \in Single |-> ProcView(b)],
+    listeners, several, helper, noReader, left, [b \in Single |-> ProcView(b)],
     {<<SessionOf[b].kind, ProcView(b),
        Cardinality({c \in Alike[b] : proc[c].pc = proc[b].pc /\ ProcView(c) = ProcView(b)})>> :
        b \in Symmetric}>>

@@ -155,7 +155,7 @@ MCInit ==
 (* Everything but `last', and but the names of symmetric sessions.  They  *)
 (* never listen, so only `probe' can name them.                           *)
 view ==
-  <<bounds, slots, output, owed, calm, left, IF probe \in Symmetric THEN "" ELSE probe,
+  <<bounds, slots, output, owed, noReader, left, IF probe \in Symmetric THEN "" ELSE probe,
     [b \in Single |-> proc[b]],
     {<<SessionOf[b].kind, probe = b, proc[b], Cardinality({c \in Alike[b] : proc[c] = proc[b]})>> :
        b \in Symmetric}>>

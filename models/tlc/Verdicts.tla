@@ -6,8 +6,8 @@
 (***************************************************************************)
 EXTENDS MC, Findings
 
-(* Where the server is idle a fair behaviour may stop, so a liveness claim *)
-(* that is false there has this finite counterexample.                     *)
+(* Where the server is idle a fair behaviour may stop, so a liveness       *)
+(* property that is false there has this finite counterexample.            *)
 StateFindings ==
   If(~TypeOK, "TypeOK") \cup If(~NoLost, "NoLost") \cup Broken
   \cup IF ~ServerIdle THEN {}
@@ -74,6 +74,6 @@ WatchStates == \E found \in {StateFindings \cup StateWitnesses} : found = {} \/ 
 WatchSteps == [][Watch]_vars
 
 (* With no endless behaviour, every fair one ends where the server is idle. *)
-(* So this and StateFindings decide both liveness claims under FairSpec.    *)
+(* So this and StateFindings decide both liveness properties, by FairSpec.  *)
 Terminates == <>[][FALSE]_state
 =============================================================================

@@ -24,7 +24,7 @@ from sim.notify.timed.capacity.probe import Length, Prober, refuse_unless_open
 from sim.notify.timed.capacity.remedies import LATEST, NOISE, Remedy, blamed
 from sim.notify.timed.capacity.remedies import remedies as usual_remedies
 from sim.notify.timed.capacity.result import Capacities, Capacity
-from sim.notify.timed.capacity.search import Search
+from sim.notify.timed.capacity.search import CapacitySearch
 from sim.notify.timed.capacity.uncertainty import MODEL_ERROR, unknowns_of
 from sim.report.capacity_text import sentence
 from sim.scenario import Scenario, load, may_write, remarks, unknowns
@@ -179,7 +179,7 @@ def _search(task: _Task) -> tuple[Capacity, str]:
     writes = task.unknowns.get(may_write.NAME)
     guess = writes.heavy if writes else {}
     prober = _prober(task, guess)
-    found, workload = Search(prober).run(curve=not task.remedy), prober.workload
+    found, workload = CapacitySearch(prober).run(curve=not task.remedy), prober.workload
     broken = not found["speed"] and found["bottleneck"]["resource"] in ("queue", "errors")
     known = {repr(guess): found["speed"]}
 
@@ -191,7 +191,7 @@ def _search(task: _Task) -> tuple[Capacity, str]:
         if repr(changes) not in known:
             other = _prober(task, changes)
             shift = _shift(prober, other, found["bottleneck"]["resource"])
-            known[repr(changes)] = Search(other).roughly(found["speed"] * shift)
+            known[repr(changes)] = CapacitySearch(other).roughly(found["speed"] * shift)
         return known[repr(changes)]
 
     speeds = [found["speed"], *(speed([*task.unknowns], end) for end in ("light", "heavy"))]

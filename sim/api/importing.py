@@ -22,9 +22,9 @@ from sim.base.units import parse_duration
 from sim.logs import incidents, notes, summary
 from sim.logs.files import Log
 from sim.logs.result import ImportResult
-from sim.logs.server import Server
+from sim.logs.server import LoggedServer
 from sim.logs.spool import Spool
-from sim.logs.tally import Tally
+from sim.logs.tally import LogCounts
 from sim.logs.times import choose, read_point
 from sim.logs.window import Aliases, Window
 from sim.notify.timed.traffic.events import header_line
@@ -70,22 +70,22 @@ def import_logs(
     reader = Reader(() if effects is None else load_effects(Path(effects)))
     if anonymize:
         _refuse_real_names(Path(out))
-    tally = Tally()
+    tally = LogCounts()
     blamed = names[0] if len(names) == 1 and names != ["-"] else None
     try:
         with ExitStack() as stack:
             log = Log(names, prefix, tally, stack)
             spool = stack.enter_context(closing(Spool()))
-            Server(reader, spool, tally).read(log)
+            LoggedServer(reader, spool, tally).read(log)
             if effects is not None:
                 _refuse_idle_effects(reader, tally, os.fspath(effects))
             if not (tally.counts["uses of the queue"] or any(spool.incidents())):
                 raise InputError(notes.nothing_found(tally), blamed)
 
-            stretch = choose(spool, tally.coverage, log.clock, points, length)
-            findings = incidents.findings(spool.incidents(*stretch.asked))
+            period = choose(spool, tally.coverage, log.clock, points, length)
+            findings = incidents.findings(spool.incidents(*period.asked))
             traced = tally.coverage.traced_throughout
-            window = Window(spool, stretch, Aliases() if anonymize else None, traced)
+            window = Window(spool, period, Aliases() if anonymize else None, traced)
             traffic = _write_traffic(
                 window, Path(stack.enter_context(tempfile.TemporaryDirectory()))
             )
@@ -127,7 +127,7 @@ def _refuse_real_names(folder: Path) -> None:
         raise InputError(cause, str(folder))
 
 
-def _refuse_idle_effects(reader: Reader, tally: Tally, file: str) -> None:
+def _refuse_idle_effects(reader: Reader, tally: LogCounts, file: str) -> None:
     if idle := [repr(each.match) for each in reader.effects if each.match not in reader.matched]:
         remedy = (
             "a `match` is of whole names, in a statement that is not evaluated"
@@ -146,7 +146,7 @@ def _write_traffic(window: Window, folder: Path) -> Path:
             while chunk := "".join(islice(lines, 1000)):
                 packed.write(chunk.encode())
         offered = counts["transactions"] + counts["failed"]
-        header = header_line(window.stretch.length, offered, counts["events"])
+        header = header_line(window.period.length, offered, counts["events"])
         file.write(gzip.compress(header.encode(), mtime=0))
         body.seek(0)
         shutil.copyfileobj(body, file)

@@ -33,7 +33,7 @@ Data = TypeVar("Data")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kind(Generic[Data]):
+class ResultKind(Generic[Data]):
     #: The type against which a saved one is checked.
     shape: type[Data]
     text: Callable[[Data], str]
@@ -90,8 +90,8 @@ def _review_traces(data: reviewed.ReviewResult) -> Iterator[Named]:
             yield (group, each["fault"] or each["property"]), each["trace"]
 
 
-KINDS: dict[str, Kind[Any]] = {
-    "simulation": Kind[Simulated](
+KINDS: dict[str, ResultKind[Any]] = {
+    "simulation": ResultKind[Simulated](
         shape=Simulated,
         text=lambda data: str(run_text.Text(data, Invocation.from_json(data.get("inputs", {})))),
         page=_simulation_page,
@@ -99,7 +99,7 @@ KINDS: dict[str, Kind[Any]] = {
         entries=lambda data: data["runs"],
         traces=_run_traces,
     ),
-    "check": Kind[CheckResult](
+    "check": ResultKind[CheckResult](
         shape=CheckResult,
         text=check_text.render,
         page=_check_page,
@@ -107,7 +107,7 @@ KINDS: dict[str, Kind[Any]] = {
         entries=lambda data: data["checks"],
         traces=_check_traces,
     ),
-    "review": Kind[reviewed.ReviewResult](
+    "review": ResultKind[reviewed.ReviewResult](
         shape=reviewed.ReviewResult,
         text=review.text,
         page=lambda data: review_page.page(data, reproducers(_review_traces(data))),
@@ -115,14 +115,14 @@ KINDS: dict[str, Kind[Any]] = {
         entries=review.entries,
         traces=_review_traces,
     ),
-    "capacity": Kind[Capacities](
+    "capacity": ResultKind[Capacities](
         shape=Capacities,
         text=capacity_text.text,
         page=capacity_page.page,
         exit_status=capacity_text.exit_status,
         entries=capacity_text.entries,
     ),
-    "diagnosis": Kind[Diagnosis](
+    "diagnosis": ResultKind[Diagnosis](
         shape=Diagnosis,
         text=diagnosis.text,
         page=diagnosis.page,
@@ -130,7 +130,7 @@ KINDS: dict[str, Kind[Any]] = {
         entries=lambda data: [{key: each for key, each in data.items() if key != "scenario"}],
         files=lambda data: {"scenario.yaml": data["scenario"]},
     ),
-    "import": Kind[ImportResult](
+    "import": ResultKind[ImportResult](
         shape=ImportResult,
         text=imported.text,
         page=imported.page,

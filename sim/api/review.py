@@ -26,7 +26,7 @@ from sim.server.review.compare import Comparison
 from sim.server.review.result import BASE, PATCHED, SIDES, Side
 from sim.server.stepping.races import races
 from sim.server.template import Server, templated
-from sim.server.trials import RACES, SCRIPTS, Case, Search
+from sim.server.trials import RACES, SCRIPTS, Case, HuntOptions
 
 EXAMPLES = 1200
 #: For every so many random schedules, one test of each of these parts.
@@ -60,7 +60,7 @@ def review(
     given = {BASE: fspath(base), PATCHED: fspath(patched)}
     builds = {side: Build.at(path) for side, path in given.items()}
     small_queue = all(each.major >= 17 for each in builds.values())
-    search = Search(seed, small_queue=small_queue, fail_fast=fail_fast)
+    search = HuntOptions(seed, small_queue=small_queue, fail_fast=fail_fast)
     counts = {RANDOM: examples, RACES: len(races())}
     counts |= {
         part: -(-examples // n) for part, n in _ONE_IN.items() if small_queue or part != "full"
@@ -90,7 +90,7 @@ def review(
         explained = run(
             "faults", [partial(compare.explained, servers, search, *e) for e in own_cases]
         )
-        measured = costs.Costs([], dict.fromkeys(SIDES, ""), None)
+        measured = costs.MeasuredCosts([], dict.fromkeys(SIDES, ""), None)
         if not (fail_fast and found.own(PATCHED)):
             say("Benchmarking both builds in turns")
             seconds = time_limit and began + time_limit - time.time()
@@ -180,7 +180,7 @@ def _notes(
     found: Comparison,
     builds: Mapping[Side, Build],
     counts: Mapping[str, int],
-    measured: costs.Costs,
+    measured: costs.MeasuredCosts,
     fail_fast: bool,
 ) -> Iterator[str]:
     tally = found.tallies[PATCHED]

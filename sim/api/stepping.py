@@ -35,7 +35,7 @@ from sim.server.stepping.saved import is_from_server, schedule_of
 from sim.server.stepping.situations import EVERYTHING, Situation
 from sim.server.stepping.stepper import stepping
 from sim.server.template import Server, templated
-from sim.server.trials import RACES, SCRIPTS, Case, Search
+from sim.server.trials import RACES, SCRIPTS, Case, HuntOptions
 from sim.server.workers import replay as workers
 from sim.server.workers.replay import WorkerReplay
 
@@ -74,7 +74,7 @@ def hunt_server(
     tracer.check_platform()
     build = Build.at(fspath(bin_dir))
     searches = [
-        Search(seed, each, model, build.major >= 17, deadline, fail_fast)
+        HuntOptions(seed, each, model, build.major >= 17, deadline, fail_fast)
         for each in chosen.values()
     ]
     with templated(Server(fspath(bin_dir), dict(settings or {}))) as server:
@@ -114,7 +114,7 @@ def _notify_protocol(protocol: str | Protocol | None) -> Protocol | None:
     return found
 
 
-def _batches(search: Search, examples: int) -> list[list[Item]]:
+def _batches(search: HuntOptions, examples: int) -> list[list[Item]]:
     counts = {RANDOM: examples}
     if search.situation == Situation(EVERYTHING) and examples >= hunt.BATCH:
         counts |= {RACES: len(races()), SCRIPTS: examples // _SCHEDULES_PER_SCRIPT}
@@ -122,7 +122,7 @@ def _batches(search: Search, examples: int) -> list[list[Item]]:
 
 
 def _numbered(
-    index: int, server: Server, search: Search, items: list[Item]
+    index: int, server: Server, search: HuntOptions, items: list[Item]
 ) -> tuple[int, BuildTally]:
     return index, hunt.search_batch(server, search, items)
 
@@ -136,7 +136,11 @@ def _to_show(tally: BuildTally, doubtful: bool = False) -> list[Case]:
 
 
 def _check(
-    search: Search, tally: BuildTally, cases: Sequence[Case], names: Iterable[str], examples: int
+    search: HuntOptions,
+    tally: BuildTally,
+    cases: Sequence[Case],
+    names: Iterable[str],
+    examples: int,
 ) -> Check:
     shown = {case.kind.property: case.trace for case in reversed(cases) if case.stands}
     doubted = {case.kind for case in cases if not case.stands}

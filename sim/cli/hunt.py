@@ -8,7 +8,7 @@ from sim.api import searching as api
 from sim.api.result import Result
 from sim.base.errors import InputError
 from sim.cli import common, searching, stepping
-from sim.search import hunt
+from sim.search.model_hunt import EXAMPLES
 
 
 def main(argv: list[str]) -> int:
@@ -27,7 +27,7 @@ def main(argv: list[str]) -> int:
         "--examples",
         metavar="N",
         type=common.positive,
-        help=f"schedules to try in each situation (default: {hunt.EXAMPLES}; fewer on a server)",
+        help=f"schedules to try in each situation (default: {EXAMPLES}; fewer on a server)",
     )
     stepping.add_flags(parser, "search this build, by pausing its backends")
     args = parser.parse_intermixed_args(argv)
@@ -37,7 +37,7 @@ def main(argv: list[str]) -> int:
         if args.server is not None:
             result = _on_server(args, protocols, settings)
         else:
-            examples = args.examples or hunt.EXAMPLES
+            examples = args.examples or EXAMPLES
             result = api.hunt(
                 protocols,
                 seed=args.seed,

@@ -50,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
         help="'2026-03-01 14:30:00' or 14:30 by the log's clock, or 90s into its traffic",
     )
     add("--to", dest="end", metavar="TIME", help="where the window ends, written as for --from")
-    add("--busiest", metavar="DURATION", help="the stretch with the most notifications, as 60s")
+    add("--busiest", metavar="DURATION", help="the period with the most notifications, as 60s")
     add("--server", metavar="BIN_DIR", help="observe a scenario's effects on this PostgreSQL")
     add("--json", action="store_true", help="print what was found as JSON")
     parser.set_defaults(plugin=[])

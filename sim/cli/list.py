@@ -56,7 +56,7 @@ _SECTIONS: dict[str, Callable[[], Entries]] = {
     "protocols": _protocols,
     "situations": _situations,
     "properties": lambda: _statements("properties"),
-    "claims": lambda: _statements("claims"),
+    "claims": lambda: _statements("temporal"),
     "scenarios": lambda: _files("scenarios"),
     "profiles": lambda: _files("profiles"),
 }
@@ -64,7 +64,7 @@ _TITLES = {
     "protocols": "Protocols (matched: agrees with recordings of a real build)",
     "situations": "Situations, for check and hunt",
     "properties": "Properties",
-    "claims": "Further properties, which only `check` decides",
+    "claims": "Liveness and refinement properties, which only `check` decides",
     "scenarios": "Bundled scenarios; run one with `notifysim NAME`",
     "profiles": "Cost profiles",
 }

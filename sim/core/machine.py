@@ -131,11 +131,11 @@ class Machine(ABC):
         return (move.step,)
 
     def broken(self, move: Move) -> Iterable[str]:
-        """The mechanism's claims that the move just made has shown to be false."""
+        """The temporal properties that the move just made has shown to be false."""
         return ()
 
     def fault(self, name: str) -> str:
-        """The known fault through which a property has failed, or a claim at the last move."""
+        """The known fault through which a property has failed; a temporal one, just now."""
         return self.violations[name].fault if name in self.violations else ""
 
     def lighter(self, move: Move) -> Iterator[Move]:

@@ -89,6 +89,6 @@ def known(mechanism: Mechanism) -> list[Check]:
 
 
 def known_trace(row: Mapping[str, Any], name: str) -> Trace | None:
-    """The row's counterexample to a property or claim, narrated afresh."""
+    """The row's counterexample to a property, narrated afresh."""
     moves = counterexamples().get(f"{key(row)}/{name}")
     return replay(moves).trace if moves else None

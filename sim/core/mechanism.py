@@ -80,10 +80,11 @@ class Mechanism:
     protocols: Sequence[BaseProtocol]
     #: What a scenario compares if it names none. The first is the one in use today.
     default_protocols: tuple[str, ...]
-    #: Each in a sentence. The monitor watches the properties; only `check` decides claims.
+    #: Each in a sentence. The monitor watches these.
     properties: Mapping[str, str]
-    claims: Mapping[str, str] = field(default_factory=dict)
-    #: By claim, how a counterexample to it ends; and the claims that are about liveness.
+    #: The liveness and refinement properties, which only `check` decides. JSON calls them `claims`.
+    temporal: Mapping[str, str] = field(default_factory=dict)
+    #: For each of those, how a counterexample to it ends; and which are about liveness.
     failures: Mapping[str, str] = field(default_factory=dict)
     liveness: tuple[str, ...] = ()
     #: The known faults, each as the rest of the sentence "This is NAME, ...".

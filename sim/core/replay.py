@@ -79,7 +79,7 @@ def replay(
         watched = name in saved.model.mechanism.properties or "victim" in saved.data
         if watched or departure or other != own:
             name = next(iter(found), None)
-        else:  # a witness, or a claim that the monitor does not watch
+        else:  # a witness, or a temporal property, which the monitor does not watch
             message = saved.data.get("message", "")
     if other == own and not departure and name != saved.data.get("property"):
         departure = _first_difference(saved, shown.steps)

@@ -43,7 +43,7 @@ class Latency(TypedDict, total=False):
     max_ms: float
 
 
-class Sessions(TypedDict, total=False):
+class SessionFigures(TypedDict, total=False):
     """One session of a script, or one group of a workload."""
 
     transactions: float
@@ -81,7 +81,7 @@ class Utilization(TypedDict, total=False):
     wal: float
 
 
-class Queue(TypedDict, total=False):
+class QueueFigures(TypedDict, total=False):
     holder: str | None
     holder_is: str
     pages: int
@@ -157,7 +157,7 @@ class Run(Labels, total=False):
     violations: list[Violated]
     totals: Totals
     ranges: Ranges
-    sessions: dict[str, Sessions]
+    sessions: dict[str, SessionFigures]
     wakeups_by_cause: dict[str, float]
     notes: list[str]
     assumed: list[str]
@@ -176,7 +176,7 @@ class Run(Labels, total=False):
     latency: dict[str, Latency]
     sqlstates: dict[str, float]
     utilization: Utilization
-    queue: Queue
+    queue: QueueFigures
     series: dict[str, list[float]]
     growing: list[str]
     bottleneck: Bottleneck

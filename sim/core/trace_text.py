@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Iterable
 
 from sim.base.text import plural, printable
 from sim.core.mechanism import named
@@ -30,7 +31,7 @@ def details(step: Step) -> str:
 
 def render(trace: Trace) -> str:
     shown = shown_steps(trace)
-    lanes = _lanes(trace, shown)
+    lanes = lanes_of(trace, (step["backend"] for _, step in reversed(shown)), _OTHERS)
     margin = len(str(shown[-1][0] if shown else 0)) + 2
     pitch = max(4, min(12, (26 - margin) // max(1, len(lanes) - 1)))
 
@@ -86,13 +87,13 @@ def _wrap(text: str, width: int = WIDTH, indent: str = "") -> list[str]:
     )
 
 
-def _lanes(trace: Trace, shown: list[tuple[int, Step]]) -> list[str]:
+def lanes_of(trace: Trace, latest_first: Iterable[str], others: str) -> list[str]:
     """The backends seen last get lanes of their own, in the order of `backends`."""
-    latest = list(dict.fromkeys(step["backend"] for _, step in reversed(shown)))
+    latest = list(dict.fromkeys(latest_first))
     own = latest if len(latest) <= _LANES else latest[: _LANES - 1]
     order = {each["name"]: i for i, each in enumerate(trace.get("backends", ()))}
-    lanes = sorted(own, key=lambda name: order.get(name, len(order)))
-    return lanes if own is latest else [*lanes, _OTHERS]
+    lanes = sorted(own, key=lambda name: (order.get(name, len(order)), name))
+    return lanes if own is latest else [*lanes, others]
 
 
 def _heading(lanes: list[str], margin: int, pitch: int) -> list[str]:

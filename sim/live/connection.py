@@ -32,7 +32,7 @@ class Refused(Exception):
         self.sqlstate = sqlstate
 
 
-class Connection:
+class MonitoringConnection:
     def __init__(self, conninfo: str) -> None:
         try:
             import psycopg

@@ -12,9 +12,9 @@ import time
 from collections.abc import Collection
 
 from sim.live import queries
-from sim.live.connection import Connection, Refused
+from sim.live.connection import MonitoringConnection, Refused
 from sim.live.host import LocalHost
-from sim.live.samples import Echo, Server, Usage, Wakeups
+from sim.live.samples import Echo, ServerFacts, Usage, Wakeups
 
 _HEAR_SECONDS = 3
 #: A first LISTEN reads all of a queue that is held, and no timeout can end that.
@@ -25,7 +25,7 @@ _QUEUE_FULL, _READ_ONLY, _TIMEOUTS = "54000", "25006", ("55P03", "57014")
 
 
 class OwnListener:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: MonitoringConnection) -> None:
         self._connection = connection
         self._channel = f"notifysim_{secrets.token_hex(8)}"
         self.pid: int | None = None  # while it listens
@@ -33,7 +33,11 @@ class OwnListener:
         self._asked = 0
 
     def test(
-        self, sender: Connection, pages: int, host: LocalHost | None, backends: Collection[int]
+        self,
+        sender: MonitoringConnection,
+        pages: int,
+        host: LocalHost | None,
+        backends: Collection[int],
     ) -> Echo:
         """`sender` notifies: a pooler would hand a session its own notification with the reply."""
         woke: frozenset[int] | None = None
@@ -70,7 +74,7 @@ class OwnListener:
         ours = self._asked - 1
         return Wakeups((transaction - self._first[0] - ours) % 2**32, xid - self._first[1])
 
-    def stop(self, server: Server) -> None:
+    def stop(self, server: ServerFacts) -> None:
         """A pooler keeps the backend, so try until it hands us the one that listens."""
         for _ in range(_TRIES_TO_UNLISTEN if self.pid and not server.direct else 0):
             unlisten = f"UNLISTEN {self._channel}; SELECT pg_backend_pid()"
@@ -81,7 +85,9 @@ class OwnListener:
         self._connection.close()
 
 
-def burst(sender: Connection, host: LocalHost, waiting: Collection[int]) -> dict[int, Usage] | None:
+def burst(
+    sender: MonitoringConnection, host: LocalHost, waiting: Collection[int]
+) -> dict[int, Usage] | None:
     """Notify a few times in a row, to see what these listeners' wakeups cost on busy cores.
 
     A core that has been idle has cold caches, so at a light load a wakeup can cost twice what it
@@ -103,7 +109,7 @@ def burst(sender: Connection, host: LocalHost, waiting: Collection[int]) -> dict
     return {p: Usage(e.cpu - before[p].cpu, e.runs - before[p].runs) for p, e in after.items()}
 
 
-def _blamed(sender: Connection) -> int | None:
+def _blamed(sender: MonitoringConnection) -> int | None:
     """From half full, a commit is warned with the holder's PID, the one number in any language."""
     numbers = (re.search(r"\d+", each) for each in sender.warnings)
     return next((int(each[0]) for each in numbers if each), None)

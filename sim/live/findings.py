@@ -12,7 +12,7 @@ from sim.live.listeners import Listeners
 from sim.live.queries import WRITER_LOCK
 from sim.live.rates import Rates
 from sim.live.result import Alert
-from sim.live.samples import HEALTHY_PAGES, PAGE, Samples, Session
+from sim.live.samples import HEALTHY_PAGES, PAGE, Activity, Samples
 from sim.live.work import Work
 
 #: Waiters on average. A lock that is held half of the time has about so many.
@@ -42,7 +42,7 @@ ALERTS = [
 class Held(NamedTuple):
     """The queue's tail does not move."""
 
-    suspects: list[Session]
+    suspects: list[Activity]
     pid: int | None  # if it is certain
 
 

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import psutil
 
-from sim.live.samples import Host, Session, Usage
+from sim.live.samples import Activity, Host, Usage
 from sim.live.sockets import ClientSocket, Sockets, owners
 
 _SAME_AGE = 2  # seconds
@@ -55,7 +55,7 @@ class LocalHost:
         if self._sockets:
             self._sockets.close()
 
-    def find_clients(self, sessions: Mapping[int, Session]) -> None:
+    def find_clients(self, sessions: Mapping[int, Activity]) -> None:
         """Of the sessions that are new to us."""
         new: dict[int, ClientSocket] = {}
         for pid in sessions.keys() - self._clients.keys() if self._sockets else ():
@@ -70,7 +70,7 @@ class LocalHost:
         known = sessions.keys() & self.seen.clients
         self._turns = deque(sorted(known, key=self.seen.looks.__getitem__))
 
-    def _socket_of(self, session: Session) -> ClientSocket | None:
+    def _socket_of(self, session: Activity) -> ClientSocket | None:
         assert self._sockets
         if session.address:
             return self._sockets.tcp(session.address, session.port, self._port)

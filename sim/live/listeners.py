@@ -13,7 +13,7 @@ from itertools import pairwise
 from math import ceil, exp
 
 from sim.live.rates import Rates, total
-from sim.live.samples import Samples, Session
+from sim.live.samples import Activity, Samples
 
 _FEW_WAKEUPS = 3
 _OF_THE_MOST = 0.25  # other signals wake an idle backend too, but seldom
@@ -34,7 +34,7 @@ class Listeners:
     elsewhere: int  # of the count, in other databases than the one that notifies
 
 
-def client_of(samples: Samples, session: Session) -> Hashable:
+def client_of(samples: Samples, session: Activity) -> Hashable:
     """The same for the sessions of one process, or failing that of one application."""
     process = samples.host.clients.get(session.pid) if samples.host else None
     return process or (session.address, session.role, session.application)

@@ -15,7 +15,7 @@ _FIXED_PAGES = 1_048_576
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerFacts:
     version: str
     major: int
     database: str
@@ -29,7 +29,7 @@ class Server:
         return int(self.settings.get("max_notify_queue_pages", _FIXED_PAGES))
 
 
-class Session(NamedTuple):
+class Activity(NamedTuple):
     """A client backend's row of pg_stat_activity. `state` is empty if we may not see it."""
 
     pid: int
@@ -69,9 +69,9 @@ class Interval:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class Sample:
     at: float  # seconds
-    sessions: dict[int, Session]
+    sessions: dict[int, Activity]
     xid: int  # the next
     transactions: int
     pages: int  # of the queue, ever written
@@ -115,12 +115,12 @@ class Host:
 
 @dataclass(frozen=True)
 class Samples:
-    server: Server
+    server: ServerFacts
     sources: list[Source] | None  # None where we may not look
     echo: Echo
     #: The queue's pages at the start and at the end.
     queue: tuple[int, int] | None
-    snapshots: list[Snapshot]
+    snapshots: list[Sample]
     wakeups: Wakeups | None
     host: Host | None
     own_backends: frozenset[int]

@@ -12,11 +12,11 @@ from statistics import median
 
 from sim.base.errors import InputError, NoVerdict
 from sim.live import queries
-from sim.live.connection import STATEMENT_SECONDS, Connection, Refused
+from sim.live.connection import STATEMENT_SECONDS, MonitoringConnection, Refused
 from sim.live.echo import OwnListener, burst
 from sim.live.host import LocalHost
 from sim.live.result import Source
-from sim.live.samples import Interval, Samples, Server, Session, Snapshot, Usage, Wakeups
+from sim.live.samples import Activity, Interval, Sample, Samples, ServerFacts, Usage, Wakeups
 
 OLDEST = 14
 #: Shares of one core for samples of the locks, of the sessions and of clients' sockets.
@@ -60,12 +60,12 @@ class _Pace:
 
 class _Watch:
     def __init__(self, conninfo: str, stack: ExitStack) -> None:
-        self.connection = connection = stack.enter_context(Connection(conninfo))
+        self.connection = connection = stack.enter_context(MonitoringConnection(conninfo))
         [version, number] = connection.row(queries.VERSION)
         if (major := int(number) // 10_000) < OLDEST:
             raise InputError(f"diagnose needs PostgreSQL {OLDEST} or later, and this is {version}")
         database, standby, monitor, pid, age, port = connection.row(queries.SERVER)
-        self.server = Server(
+        self.server = ServerFacts(
             version=version.split()[0],
             major=major,
             database=database,
@@ -77,13 +77,13 @@ class _Watch:
         self.host = LocalHost.of(int(pid), float(age or "inf"), int(port))
         if self.host:
             stack.callback(self.host.close)
-        second = stack.enter_context(Connection(conninfo))
+        second = stack.enter_context(MonitoringConnection(conninfo))
         self.own = {int(pid), second.login_pid} if self.server.direct else set()
         self.listener = OwnListener(second)
         stack.callback(self._stop_listening)
         self._job_queues = _NO_NAME
         self.interval = Interval()
-        self.snapshots: list[Snapshot] = []
+        self.snapshots: list[Sample] = []
         scale = min(self.host.seen.cores / 2, 2) if self.host else 1
         self._paces = {
             queries.LOCKS: _Pace(scale * _LOCK_BUDGET / _FOR_LOCKS),
@@ -199,7 +199,7 @@ class _Watch:
             host.find_clients(sessions)
         xid, transactions, pages, hits = map(int, self.connection.row(queries.COUNTERS))
         self.snapshots.append(
-            Snapshot(
+            Sample(
                 at=time.monotonic(),
                 sessions=sessions,
                 xid=xid,
@@ -214,14 +214,14 @@ class _Watch:
         )
         self.interval = Interval()
 
-    def _sessions(self) -> dict[int, Session]:
+    def _sessions(self) -> dict[int, Activity]:
         found = {}
         for row in self.connection.rows(queries.SESSIONS.format(names=self._job_queues)):
             pid, database, role, name, address, port, state, wait, changed, age, began, listen = (
                 each or "" for each in row[:-1]
             )
             if int(pid) not in self.own:
-                found[int(pid)] = Session(
+                found[int(pid)] = Activity(
                     int(pid), database, role, name, address, int(port or 0), state, wait, changed,
                     float(age or 0), began, listen, row[-1] == "t",
                 )  # fmt: skip

@@ -17,7 +17,7 @@ from sim.logs.message import Call, Message, has_xid, vxid_of
 from sim.logs.pipeline import PAUSE
 from sim.logs.record import Record
 from sim.logs.spool import BEFORE, TRACED, Spool, as_json
-from sim.logs.tally import Tally
+from sim.logs.tally import LogCounts
 from sim.logs.transactions import Transactions
 from sim.notify.timed.traffic import events
 from sim.notify.timed.traffic.events import UNKNOWN_CHANNEL
@@ -28,8 +28,8 @@ _IN_BIND = re.compile(r"portal .*parameter \$\d")
 _NAMELESS = ("", "[unknown]")
 
 
-class Backend:
-    def __init__(self, number: int, record: Record, spool: Spool, tally: Tally) -> None:
+class LoggedBackend:
+    def __init__(self, number: int, record: Record, spool: Spool, tally: LogCounts) -> None:
         self.transactions = Transactions(number, record.pid, spool, tally)
         self.user = self.database = ""
         self.new = False  # the log shows it connect

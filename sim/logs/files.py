@@ -20,7 +20,7 @@ from sim.logs import formats
 from sim.logs.formats import MAX_RECORD, Lines, Stderr
 from sim.logs.prefix import ANY_STDERR
 from sim.logs.record import SECOND, Clock, Record
-from sim.logs.tally import Tally
+from sim.logs.tally import LogCounts
 from sim.logs.wrappers import wrapper_of
 from sim.sql.statement import RAW_BYTE
 
@@ -61,7 +61,7 @@ codecs.register_error("notifysim-bytes", _keep_bytes)
 class LogFile(Lines):
     """The lines of one file, or of standard input if the name is `-`. It can be read once."""
 
-    def __init__(self, name: str, tally: Tally, stack: ExitStack) -> None:
+    def __init__(self, name: str, tally: LogCounts, stack: ExitStack) -> None:
         super().__init__("standard input" if name == "-" else name, tally)
         self.format = self.first_stamp = ""
         self.unfinished = True
@@ -164,7 +164,7 @@ class Log:
     """The records of several files, in the order in which the server wrote them."""
 
     def __init__(
-        self, names: Sequence[str], prefix: str | None, tally: Tally, stack: ExitStack
+        self, names: Sequence[str], prefix: str | None, tally: LogCounts, stack: ExitStack
     ) -> None:
         self.clock = Clock()
         self._stderr = Stderr(prefix, tally)

@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from sim.base.errors import InputError
 from sim.logs.prefix import KNOWN, SEVERITY, STAMP, TRAFFIC, AnyPrefix, Fields, Prefix
 from sim.logs.record import Record
-from sim.logs.tally import Tally
+from sim.logs.tally import LogCounts
 
 #: The longest record. PostgreSQL's own limit is 1 GiB.
 MAX_RECORD = 64 << 20
@@ -47,7 +47,7 @@ _TEXTS = attrgetter(
 class Lines(ABC):
     """A file's lines, and what to do about one that cannot be read."""
 
-    def __init__(self, name: str, tally: Tally) -> None:
+    def __init__(self, name: str, tally: LogCounts) -> None:
         self.name = name
         self.tally = tally
         self.within = ""  # what carried the log
@@ -76,7 +76,7 @@ class Lines(ABC):
 class Stderr:
     """Reads files as one text, since a tool that splits by size may cut through a record."""
 
-    def __init__(self, prefix: str | None, tally: Tally) -> None:
+    def __init__(self, prefix: str | None, tally: LogCounts) -> None:
         self.given = prefix
         self.tally = tally
         self._any = AnyPrefix()

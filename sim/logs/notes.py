@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from sim.base.text import plural, some
 from sim.logs.ranges import STATEMENTS, TRACE
-from sim.logs.tally import Tally
+from sim.logs.tally import LogCounts
 from sim.logs.window import MAX_NAMED, Window
 from sim.sql import names
 
 
-def nothing_found(tally: Tally) -> str:
+def nothing_found(tally: LogCounts) -> str:
     counts, coverage = tally.counts, tally.coverage
     cause = f"no LISTEN or NOTIFY commits in the log's {plural(tally.lines, 'line')}"
     if counts["missed traffic"]:
@@ -39,7 +39,7 @@ def nothing_found(tally: Tally) -> str:
     )
 
 
-def skipped(tally: Tally) -> Iterator[str]:
+def skipped(tally: LogCounts) -> Iterator[str]:
     counts, places = tally.counts, tally.places
     if counts["cut short"]:
         yield f"The last line of {places['cut short']} is cut short, and was skipped."
@@ -57,7 +57,7 @@ def skipped(tally: Tally) -> Iterator[str]:
         )
 
 
-def remarks(tally: Tally, window: Window) -> Iterator[str]:
+def remarks(tally: LogCounts, window: Window) -> Iterator[str]:
     counts, coverage = window.counts, tally.coverage
     cut = tally.names.cut()
     if cut and window.aliases:
@@ -70,12 +70,12 @@ def remarks(tally: Tally, window: Window) -> Iterator[str]:
             "idle listener rereads its settings only at its next statement: have it run one, or "
             "reconnect."
         )
-    if outside := window.stretch.left_out:
+    if outside := window.period.left_out:
         yield (
             "The window is where logging was turned on. It leaves out "
             f"{plural(outside, 'transaction')} that the log has from other times."
         )
-    if pauses := window.stretch.pauses:
+    if pauses := window.period.pauses:
         yield f"The window leaves out {plural(len(pauses), 'period')} in which logging was off."
     if named := counts["inferred listeners"] - counts["unknown channels"]:
         yield (

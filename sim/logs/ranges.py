@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sim.base.text import plural
 from sim.core.findings import Ranges
-from sim.logs.tally import Tally
+from sim.logs.tally import LogCounts
 from sim.logs.window import Window
 from sim.scenario.unknowns import Overrides, Unknown
 from sim.sql.statement import MAX_CHANNEL, MAX_PAYLOAD
@@ -23,7 +23,7 @@ def _assume(**values: bool | int | list[str]) -> Overrides:
     return {_ASSUME + key: [*v] if isinstance(v, list) else v for key, v in values.items()}
 
 
-def unknowns(tally: Tally, window: Window, *, whole_seconds: bool) -> dict[str, Unknown]:
+def unknowns(tally: LogCounts, window: Window, *, whole_seconds: bool) -> dict[str, Unknown]:
     found = dict(_notifications(tally, window)) | dict(_listeners(tally, window))
     found |= dict(_commits(tally, window))
     if whole_seconds and window.counts["transactions"] > 1:
@@ -35,7 +35,7 @@ def unknowns(tally: Tally, window: Window, *, whole_seconds: bool) -> dict[str, 
     return found
 
 
-def figures(tally: Tally, window: Window, open_facts: dict[str, Unknown]) -> Ranges:
+def figures(tally: LogCounts, window: Window, open_facts: dict[str, Unknown]) -> Ranges:
     """Those of the facts, and of the summary's figures that follow from them."""
     counts = window.counts
     found: Ranges = {name: [*each.range] for name, each in open_facts.items()}
@@ -51,7 +51,7 @@ def figures(tally: Tally, window: Window, open_facts: dict[str, Unknown]) -> Ran
     return found
 
 
-def _missing(tally: Tally) -> list[tuple[str, str]]:
+def _missing(tally: LogCounts) -> list[tuple[str, str]]:
     """Why whole transactions may be missing, each with what would settle it."""
     coverage, counts = tally.coverage, tally.counts
     why = []
@@ -66,7 +66,7 @@ def _missing(tally: Tally) -> list[tuple[str, str]]:
     return why
 
 
-def _notifications(tally: Tally, window: Window) -> Named:
+def _notifications(tally: LogCounts, window: Window) -> Named:
     counts, own, places = tally.counts, window.counts, tally.places
     why = _missing(tally)
     traced = f"log with {TRACE}, or declare what they send with --effects"
@@ -120,7 +120,7 @@ def _notifications(tally: Tally, window: Window) -> Named:
         )  # fmt: skip
 
 
-def _commits(tally: Tally, window: Window) -> Named:
+def _commits(tally: LogCounts, window: Window) -> Named:
     own = window.counts
     if own["unsynced"]:
         yield "transactions", Unknown(
@@ -140,13 +140,13 @@ def _commits(tally: Tally, window: Window) -> Named:
         )  # fmt: skip
 
 
-def seems_to_flush(tally: Tally) -> bool:
+def seems_to_flush(tally: LogCounts) -> bool:
     """Unless the trace shows many commits that wrote and took under 0.2 ms on average."""
     timed = tally.counts["timed commits"]
     return timed < 10 or tally.counts["time in commits"] >= 200 * timed
 
 
-def _listeners(tally: Tally, window: Window) -> Named:
+def _listeners(tally: LogCounts, window: Window) -> Named:
     own, coverage = window.counts, tally.coverage
     seen, channels = own["listeners"], sorted(window.channels)
     nameable = len(channels) <= _MOST_CHANNELS and all(

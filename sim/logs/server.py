@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import count
 
-from sim.logs.backend import Backend
+from sim.logs.backend import LoggedBackend
 from sim.logs.coverage import STATEMENTS, TRACE
 from sim.logs.details import cut
 from sim.logs.incidents import Incidents
 from sim.logs.message import Call, Message, has_xid, vxid_of
 from sim.logs.record import SECOND, Record
 from sim.logs.spool import Spool
-from sim.logs.tally import Tally
+from sim.logs.tally import LogCounts
 from sim.sql import Reader
 from sim.sql import statement as kinds
 from sim.sql.statement import Statement, length
@@ -41,8 +41,8 @@ _OF_THE_SERVER = (
 _IN_FUNCTION = re.compile(r'SQL statement "(.*?)"(?:\nPL/pgSQL function |\Z)', re.DOTALL)
 
 
-class Server:
-    def __init__(self, reader: Reader, spool: Spool, tally: Tally) -> None:
+class LoggedServer:
+    def __init__(self, reader: Reader, spool: Spool, tally: LogCounts) -> None:
         self.reader = reader
         self.spool = spool
         self.tally = tally
@@ -51,7 +51,7 @@ class Server:
         self._incidents = Incidents(spool)
         self._plain = Reader()
         self._payload = lru_cache(maxsize=256)(self._payload_in)
-        self._backends: dict[str, Backend] = {}
+        self._backends: dict[str, LoggedBackend] = {}
         self._numbers = count()
         self._room = _KEPT
         self._short = lru_cache(maxsize=256)(reader.message)
@@ -79,7 +79,7 @@ class Server:
         for backend in self._backends.values():
             backend.leave(for_good=not self.counts["disconnection lines"])
 
-    def _backend(self, record: Record) -> Backend:
+    def _backend(self, record: Record) -> LoggedBackend:
         backend = self._backends.get(record.pid)
         if backend and not backend.wrote(record):
             self._close(record.pid, record.at)
@@ -87,7 +87,7 @@ class Server:
         if not backend:
             if len(self._backends) >= self._room:
                 self._let_go()
-            backend = Backend(next(self._numbers), record, self.spool, self.tally)
+            backend = LoggedBackend(next(self._numbers), record, self.spool, self.tally)
             self._backends[record.pid] = backend
         backend.seen = record.at
         return backend

@@ -83,7 +83,7 @@ class Spool:
         return int(self._select(query).fetchone()[0])
 
     def busiest(self, length: int, start: int, end: int) -> int:
-        """When the stretch of this length begins that commits the most notifications."""
+        """When the period of this length begins that commits the most notifications."""
         inside: deque[tuple[int, int]] = deque()
         best, most, total = start, 0, 0
         query = "SELECT at, notifications FROM events WHERE notifications ORDER BY at"

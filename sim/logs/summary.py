@@ -11,7 +11,7 @@ from sim.core.result import FORMAT
 from sim.logs import notes, ranges
 from sim.logs.record import SECOND, Clock, stamp
 from sim.logs.result import ImportResult
-from sim.logs.tally import Tally
+from sim.logs.tally import LogCounts
 from sim.logs.window import Window
 from sim.notify.timed.traffic.keys import ASSUMED_PAYLOAD
 from sim.scenario import unknowns
@@ -44,10 +44,10 @@ traffic:
 
 
 def summarize(
-    tally: Tally, window: Window, clock: Clock, findings: list[Finding]
+    tally: LogCounts, window: Window, clock: Clock, findings: list[Finding]
 ) -> tuple[ImportResult, str]:
     """The result, and the scenario's text."""
-    counts, stretch = window.counts, window.stretch
+    counts, period = window.counts, window.period
     open_facts = ranges.unknowns(tally, window, whole_seconds=clock.whole_seconds)
     sized, flushes = counts["notifications"] - counts["unknown sizes"], ranges.seems_to_flush(tally)
     found: ImportResult = {
@@ -59,10 +59,10 @@ def summarize(
         "anonymized": window.aliases is not None,
         "lines": tally.lines,
         "formats": list(tally.formats),
-        "from": stamp(stretch.start),
-        "to": stamp(stretch.end),
+        "from": stamp(period.start),
+        "to": stamp(period.end),
         "zone": clock.zone or "",
-        "seconds": stretch.length / SECOND,
+        "seconds": period.length / SECOND,
         "connections": counts["connections"],
         "listeners": counts["listeners"],
         "inferred_listeners": counts["inferred listeners"],

@@ -11,7 +11,7 @@ from sim.sql.names import LongNames
 
 
 @dataclass
-class Tally:
+class LogCounts:
     lines: int = 0
     formats: dict[str, None] = field(default_factory=dict)
     #: How often each thing was met; `notes` and `ranges` have the words for them.

@@ -1,4 +1,4 @@
-"""Which stretch of the log to import: where its traffic is whole, within --from and --to."""
+"""Which period of the log to import: where its traffic is whole, within --from and --to."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Point(NamedTuple):
     flag: str
 
 
-class Stretch(NamedTuple):
+class Period(NamedTuple):
     """From `start` up to, but not including, `end`."""
 
     start: int
@@ -113,7 +113,7 @@ def _at(point: Point, first: int, last: int, clock: Clock) -> int:
 
 def choose(
     spool: Spool, coverage: Coverage, clock: Clock, points: list[Point | None], busiest: int | None
-) -> Stretch:
+) -> Period:
     periods = (
         spool.span(on and on - SECOND // 10, off and off + SECOND) for on, off in coverage.periods
     )
@@ -132,9 +132,9 @@ def choose(
                 f"to {stamp(last)} {clock.zone}"
             )
         times = [each.at for each in spool.incidents(*asked)]
-        return Stretch(times[0], times[-1] + 1, [], asked)
+        return Period(times[0], times[-1] + 1, [], asked)
     if busiest is not None:
         low = spool.busiest(busiest, low, high)
         high = min(high, low + busiest)
     pauses = [(max(low, a[1] + 1), b[0]) for a, b in pairwise(spans) if a[1] < b[0] > low]
-    return Stretch(low, high, pauses, asked, spool.commits_outside(first, last))
+    return Period(low, high, pauses, asked, spool.commits_outside(first, last))

@@ -12,7 +12,7 @@ from sim.logs.message import ACTIONS, Message, made_up, traced_calls
 from sim.logs.pipeline import PAUSE, Pipeline
 from sim.logs.record import SECOND, stamp
 from sim.logs.spool import DOUBT, Spool
-from sim.logs.tally import Tally
+from sim.logs.tally import LogCounts
 from sim.notify.timed.traffic import events
 from sim.sql import statement as kinds
 from sim.sql.connection import Commit, Connection
@@ -30,7 +30,7 @@ _SURELY_WRITES = re.compile(r"(?is)insert\b(?!.{0,4000}\b(?:select|conflict)\b)"
 
 
 class Transactions:
-    def __init__(self, number: int, pid: str, spool: Spool, tally: Tally) -> None:
+    def __init__(self, number: int, pid: str, spool: Spool, tally: LogCounts) -> None:
         self.sql = Connection(number=number, observed=True)
         self.channels: set[str] = set()
         self.listened = self.inferred = False

@@ -1,4 +1,4 @@
-"""Writing and counting the events of a stretch of the log, with the state that it began in."""
+"""Writing and counting the events of a period of the log, with the state that it began in."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from sim.logs.spool import DOUBT, TRACED, Spool, as_json
-from sim.logs.times import Stretch
+from sim.logs.times import Period
 from sim.notify.timed.traffic import events
 from sim.notify.timed.traffic.events import UNKNOWN_CHANNEL, Details, line_of, read_details
 from sim.sql import statement as kinds
@@ -55,7 +55,7 @@ class Window:
     """Its lines, and once they have been read what they hold."""
 
     spool: Spool
-    stretch: Stretch
+    period: Period
     aliases: Aliases | None
     traced: bool  # every session all along, as only the whole log has shown
     counts: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
@@ -68,7 +68,7 @@ class Window:
     _audience: dict[str, int] = field(default_factory=dict)
 
     def lines(self) -> Iterator[str]:
-        begun, (start, end, *_) = False, self.stretch
+        begun, (start, end, *_) = False, self.period
         for at, key, verb, text in self.spool:
             if at >= end:
                 break
@@ -96,7 +96,7 @@ class Window:
                     assert connection.number is not None
                     self.counts["events"] += 1
                     self._count(verb, details, connection)
-                    yield line_of(self.stretch.elapsed(at), connection.number, verb, text)
+                    yield line_of(self.period.elapsed(at), connection.number, verb, text)
             self._follow(key, verb, details, begun)
         self.counts["staying"] = sum(bool(each.channels) for each in self._open.values())
 
@@ -112,7 +112,7 @@ class Window:
     def _carried_over(self) -> Iterator[str]:
         for connection in self._open.values():
             if connection.channels or connection.in_block:
-                yield self._connect(self.stretch.start, connection, new=False)
+                yield self._connect(self.period.start, connection, new=False)
                 assert connection.number is not None
                 if connection.in_block:
                     self.counts["events"] += 1
@@ -131,7 +131,7 @@ class Window:
         self.databases[details.database] += 0
         changes = {"new": new and details.new, "listening": tuple(connection.channels)}
         text = _text(details.model_copy(update=changes))
-        return line_of(self.stretch.elapsed(at), connection.number, events.CONNECT, text)
+        return line_of(self.period.elapsed(at), connection.number, events.CONNECT, text)
 
     def _follow(self, key: int, verb: str, details: Details, begun: bool) -> None:
         connection = self._open[key]

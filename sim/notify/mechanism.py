@@ -89,7 +89,7 @@ NOTIFY = _Notify(
     protocols=BUNDLED,
     default_protocols=("pg18", "pg19"),
     properties=PROPERTIES,
-    claims={
+    temporal={
         "Refinement": "Clients see nothing that one ordered log of commits would not allow.",
         "EventuallyDelivered": "Once traffic stops, all that is owed is in the end delivered.",
         "TailCatchesUp": "Once traffic stops, no idle listener keeps the tail far behind.",

@@ -8,7 +8,7 @@ from typing import Any
 from sim.core.check import Check, CheckResult, traces_of, verdicts_of
 from sim.report import summary
 from sim.report.markup import Markup, Section, copyable, folded, join, note, table, tag, terms
-from sim.report.stepper import Case, Cases, Reproducers
+from sim.report.stepper import Cases, Counterexample, Reproducers
 from sim.report.style import look
 from sim.report.summary import FAILS, HOLDS, OPEN, UNSEEN, UNTESTED, subject
 
@@ -50,7 +50,7 @@ def sections(data: CheckResult, reproducers: Reproducers) -> Iterator[Section]:
     yield Section("inputs", "Inputs", _inputs(checks))
 
 
-def case(check: Check, name: str, trace: Any) -> Case:
+def case(check: Check, name: str, trace: Any) -> Counterexample:
     heading = f"{subject(check)} in {check['situation']}: {name}"
     promise = summary.statement(check, name)
     about = [
@@ -59,7 +59,7 @@ def case(check: Check, name: str, trace: Any) -> Case:
         (build := check.get("confirmed", {}).get(name)) and f"A real server does it too: {build}.",
     ]
     said = " ".join(filter(None, about))
-    return Case(heading, said, trace.get("message", ""), trace, check.get("command", ""))
+    return Counterexample(heading, said, trace.get("message", ""), trace, check.get("command", ""))
 
 
 def named(entry: Mapping[str, Any], name: str) -> Markup:

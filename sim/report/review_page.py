@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from sim.report import review as words
 from sim.report.markup import Markup, Section, copyable, folded, join, note, table, tag
 from sim.report.page import frame
-from sim.report.stepper import Case, Cases, Reproducers
+from sim.report.stepper import Cases, Counterexample, Reproducers
 from sim.server.review.result import SIDES, Build, Cost, Fault, Review, ReviewResult
 
 _CLASSES = {"WORSE": "violated", "better": "holds"}
@@ -39,10 +39,10 @@ def _sections(data: ReviewResult, cases: Cases) -> Iterator[Section]:
     yield Section("mail", "For the mail", join([*mail, copyable(review["command"])]))
 
 
-def _case(fault: Fault) -> Case:
+def _case(fault: Fault) -> Counterexample:
     said = words.promise(fault), words.how_often(fault), fault.get("otherwise")
     trace = fault["trace"]
-    return Case(
+    return Counterexample(
         words.name(fault), " ".join(filter(None, said)), trace.get("message", ""), trace, ""
     )
 

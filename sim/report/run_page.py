@@ -27,7 +27,7 @@ from sim.report.markup import (
 )
 from sim.report.remarks import at, names, point
 from sim.report.safety import PASSED, Faults, Safety, Standing, command, entrant
-from sim.report.stepper import Case, Cases
+from sim.report.stepper import Cases, Counterexample
 from sim.report.summary import grouped
 from sim.scenario.repeat import Invocation, spell
 
@@ -94,7 +94,7 @@ class _Page:
         name = violation["property"]
         about = (promise := summary.statement(self.data, name)) and f"{name} promises: {promise}"
         told = violation.get("message", ""), violation.get("trace"), self.invocation.command(run)
-        case = Case(f"{entrant(run)}{at(run)}: {name}", about, *told, script)
+        case = Counterexample(f"{entrant(run)}{at(run)}: {name}", about, *told, script)
         self.own[id(run), name] = self.cases.add(case)
 
     def advice(self) -> Markup:

@@ -16,7 +16,7 @@ _STRIP, _PANEL = 110, 270  # the least widths that page.css gives these pictures
 _KEYS = "← and → step, Home and End jump, or click a row."
 
 
-class Case(NamedTuple):
+class Counterexample(NamedTuple):
     heading: str
     about: str  # what its property and situation are
     message: str
@@ -39,9 +39,9 @@ class Cases:
 
     def __init__(self, reproducers: Reproducers = lambda _: ()) -> None:
         self._reproducers = reproducers
-        self._cases: list[Case] = []
+        self._cases: list[Counterexample] = []
 
-    def add(self, case: Case) -> str:
+    def add(self, case: Counterexample) -> str:
         """Gives the address to link to."""
         self._cases.append(case)
         return f"#counterexample-{len(self._cases)}"
@@ -62,7 +62,7 @@ class Cases:
         )
 
 
-def _case(case: Case, drawn: bool, reproducers: Reproducers) -> Iterator[Markup | None]:
+def _case(case: Counterexample, drawn: bool, reproducers: Reproducers) -> Iterator[Markup | None]:
     known = text.known_fault(case.trace) if case.trace else ""
     label = tag("span", "known fault", class_="known") if known else None
     yield tag(
@@ -92,7 +92,7 @@ def _reproducer(each: Reproducer) -> Markup:
     )
 
 
-def _stepper(story: Story, case: Case) -> Markup:
+def _stepper(story: Story, case: Counterexample) -> Markup:
     queue, rows = story.queue, list[Markup]()
     statement = None
     for index, row in enumerate(story.rows):

@@ -12,7 +12,6 @@ from sim.core.trace import Step, Trace
 from sim.report.queue import Queue
 
 MOST_STEPS = 200
-_MOST_LANES = 6
 
 
 class Row(NamedTuple):
@@ -31,14 +30,9 @@ class Story:
         steps = [step for _, step in numbered]
         self.queue = Queue.of(trace, steps)
 
-        # The backends seen last get lanes of their own, in the order of the trace's list.
         seen = (name for step in steps[::-1] for name in (step["backend"], step.get("target")))
-        latest = [name for name in dict.fromkeys(seen) if isinstance(name, str)]
-        own = latest if len(latest) <= _MOST_LANES else latest[: _MOST_LANES - 1]
-        order = {each["name"]: i for i, each in enumerate(trace.get("backends", ()))}
-        self._own = sorted(own, key=lambda name: (order.get(name, len(order)), name))
-        self.lanes = self._own if own is latest else [*self._own, "(others)"]
-        self.setting = text.setting(trace, self._own).strip()
+        self.lanes = text.lanes_of(trace, filter(None, seen), "(others)")
+        self.setting = text.setting(trace, self.lanes).strip()
 
         self.rows: list[Row] = []
         for number, step in numbered:
@@ -55,7 +49,7 @@ class Story:
         return f"{trace.get('protocol', 'A protocol')}{where}: {what}"
 
     def lane(self, name: str) -> int:
-        return self._own.index(name) if name in self._own else len(self._own)
+        return self.lanes.index(name) if name in self.lanes else len(self.lanes) - 1
 
     def _skipped(self, number: int) -> str:
         last = self.rows[-1].number if self.rows else 0

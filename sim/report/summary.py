@@ -60,7 +60,7 @@ def counted(check: Check) -> list[str]:
 
 
 def telling(check: Check, failed: Sequence[str]) -> list[str]:
-    """A claim mostly fails along with a property, so it is worth naming only by itself."""
+    """A temporal property mostly fails along with another, so is named only by itself."""
     return [name for name in failed if name in check["properties"]] or list(failed)
 
 
@@ -90,7 +90,7 @@ def findings(check: Check) -> list[tuple[str, list[str]]]:
 def statement(entry: Mapping[str, Any], name: str) -> str:
     """What a property promises. The entry is a check, or anything else that names its `model`."""
     mechanism = named(entry.get("model"))
-    known = {**mechanism.properties, **mechanism.claims, **entry.get("statements", {})}
+    known = {**mechanism.properties, **mechanism.temporal, **entry.get("statements", {})}
     return str(known.get(name, ""))
 
 

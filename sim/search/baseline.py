@@ -132,8 +132,8 @@ def _also_fails(theirs: _Baseline, model: Model, name: str, trace: Trace) -> boo
     if "fault" in trace:
         return False
     saved = open_trace(trace, protocol=theirs.model.protocol)
-    # Only an exhaustive model judges claims, and only a hunt's trace has bounds of its own.
-    within = model if name in model.mechanism.claims else saved.model
+    # Only an exhaustive model judges temporal properties, and a hunt's trace has its own bounds.
+    within = model if name in model.mechanism.temporal else saved.model
     if theirs.run(within, saved.moves)[0].get(name) == "":
         return True
     own = traces_of(theirs.check).get(name)

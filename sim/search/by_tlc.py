@@ -12,7 +12,7 @@ from sim.core.mechanism import Model, Spec
 from sim.core.recorder import trace_of
 from sim.core.trace import Trace
 from sim.search.tla import constants
-from sim.search.tlc import Search, State, run_tlc
+from sim.search.tlc import State, TlcOutput, run_tlc
 from sim.search.verdicts import Enough, verdicts
 
 
@@ -49,7 +49,7 @@ def search(
     enough: Enough | None = None,
     workers: int = 1,
     long: bool = False,
-) -> Search:
+) -> TlcOutput:
     """Without `liveness`, TLC need not keep the graph, and can use several `workers`."""
     config = spec.config(
         "SPECIFICATION Spec",
@@ -118,7 +118,7 @@ def check_by_tlc(
                 f"TLC found {name} violated, but the step machine cannot repeat that: "
                 "the Python rule and the TLA+ module differ"
             )
-    names = [*mechanism.names(model.protocol), *mechanism.claims]
+    names = [*mechanism.names(model.protocol), *mechanism.temporal]
     own = [n for n in mechanism.names(model.protocol) if n not in mechanism.properties]
     unstated = [name for name in own if f"Asserts{name}" not in result.reached]
     if unstated and result.exhausted and not problem:

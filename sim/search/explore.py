@@ -139,7 +139,7 @@ def _explore(
             traces[name] = trace
         else:
             raise InputError(f"{name} failed once but not again, so a rule keeps hidden state")
-    decided = () if stopped else [*mechanism.names(model.protocol), *mechanism.claims]
+    decided = () if stopped else [*mechanism.names(model.protocol), *mechanism.temporal]
     check = verdicts(model, traces, decided=decided, reached=reached, problem=problem)
     check |= {"method": "machine", "engine": "machine", "states": len(search.numbers)}
     if model.seen:

@@ -42,7 +42,7 @@ class Failure:
 
 
 @dataclass
-class Search:
+class TlcOutput:
     failures: list[Failure] = field(default_factory=list)
     reached: set[str] = field(default_factory=set)
     states: int = 0
@@ -69,7 +69,7 @@ def run_tlc(
     graph: bool = False,
     long: bool = False,
     workers: int = 1,
-) -> Search:
+) -> TlcOutput:
     """Check a module, given as text, that may extend those of specs/, models/tlc/ and `library`.
 
     One worker finds shortest traces and is the only safe number for liveness.
@@ -117,9 +117,9 @@ def _wait(command: list[str], folder: str, log: Path, time_limit: float | None) 
     return ""
 
 
-def read_output(output: str) -> Search:
+def read_output(output: str) -> TlcOutput:
     """Read the output of `tlc -tool`, which may have been cut off anywhere."""
-    search = Search()
+    search = TlcOutput()
     announced: frozenset[str] = frozenset()
     errors = []
     left: int | None = None

@@ -25,11 +25,11 @@ def verdicts(
 ) -> Check:
     """A property holds only if it is among those `decided`, and nothing went wrong.
 
-    `reached` is for an exhaustive search, which alone has a word to say on the claims.
+    `reached` is for an exhaustive search, which alone decides the temporal properties.
     """
     mechanism = model.mechanism
     statements = mechanism.names(model.protocol)
-    own = [name for name in traces if name not in mechanism.claims]
+    own = [name for name in traces if name not in mechanism.temporal]
     properties = list(dict.fromkeys([*statements, *own]))
 
     def judged(names: Collection[str]) -> dict[str, Verdict]:
@@ -53,13 +53,13 @@ def verdicts(
     }:
         check["statements"] = added
     if reached is not None:
-        claims = judged(mechanism.claims)
-        check["claims"] = claims
-        check["claim_counterexamples"] = {name: traces[name] for name in claims if name in traces}
+        temporal = judged(mechanism.temporal)
+        check["claims"] = temporal
+        check["claim_counterexamples"] = {name: traces[name] for name in temporal if name in traces}
         check["reached"] = sorted(reached)
         check["untested"] = [
             name
-            for name, verdict in (check["properties"] | claims).items()
+            for name, verdict in (check["properties"] | temporal).items()
             if verdict == "holds" and name in mechanism.tested_by
             if mechanism.tested_by[name] not in reached
         ]

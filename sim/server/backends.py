@@ -46,13 +46,13 @@ class Spinning(NoVerdict):
     """A backend loops for ever, and may heed nothing but SIGQUIT."""
 
 
-class Look(NamedTuple):
+class ProcessStatus(NamedTuple):
     asleep: bool
     sleeps: int  # voluntary context switches
     preemptions: int
 
 
-def look(pid: int) -> Look | None:
+def look(pid: int) -> ProcessStatus | None:
     """None without Linux's /proc, or where it hides other users' processes or their counts."""
     try:
         match = _STATUS.search((PROC / str(pid) / "status").read_bytes())
@@ -61,7 +61,7 @@ def look(pid: int) -> Look | None:
     # A sandbox's /proc may show zeros, which no backend that has answered us can have.
     if not match or match[2] == match[3] == b"0":
         return None
-    return Look(match[1] == b"S", int(match[2]), int(match[3]))
+    return ProcessStatus(match[1] == b"S", int(match[2]), int(match[3]))
 
 
 def cpu_times(pid: int) -> tuple[int, int]:
@@ -115,7 +115,9 @@ def settle(clients: Sequence[Connected]) -> None:
     raise NoVerdict(f"the server's backends were still busy after {PATIENCE} s")
 
 
-def _refuse_spinning(client: Connected, seen: Look, busy: dict[Connected, tuple[int, int]]) -> None:
+def _refuse_spinning(
+    client: Connected, seen: ProcessStatus, busy: dict[Connected, tuple[int, int]]
+) -> None:
     used, _ = cpu_times(client.pid)
     if client not in busy or busy[client][0] != seen.sleeps:
         busy[client] = seen.sleeps, used

@@ -13,7 +13,7 @@ from sim.search.hunt import RANDOM, Hunt, Item, Tally
 from sim.server import coverage
 from sim.server.stepping.points import Reached
 from sim.server.template import Server
-from sim.server.trials import EVERY_STEP, KNOWN, RACES, RESTART, Case, Outcome, Search, Trials
+from sim.server.trials import EVERY_STEP, KNOWN, RACES, RESTART, Case, HuntOptions, Outcome, Trials
 
 #: Random schedules in a batch. It is fixed, so that the number of workers changes no result.
 BATCH = 200
@@ -102,7 +102,7 @@ class BatchHunt(Hunt[Case]):
         return any(each.stands for each in self.tally.shortest.values())
 
 
-def search_batch(server: Server, search: Search, items: Sequence[Item]) -> BuildTally:
+def search_batch(server: Server, search: HuntOptions, items: Sequence[Item]) -> BuildTally:
     with Trials(server, search) as trials:
         hunt = BatchHunt(items, trials)
         hunt.run_batch()
@@ -121,7 +121,7 @@ def not_repeated(case: Case) -> str:
     )
 
 
-def shrunk(server: Server, search: Search, case: Case) -> Case:
+def shrunk(server: Server, search: HuntOptions, case: Case) -> Case:
     """A simpler case of the same kind, as a fresh server has run it, if one will."""
     with Trials(server, search) as trials:
         best = trials.repeated(trials.shrunk(case))

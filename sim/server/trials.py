@@ -20,13 +20,13 @@ from sim.server.properties import NO_HANG
 from sim.server.scripts import script as scripts
 from sim.server.scripts import traces as script_traces
 from sim.server.scripts.generate import generated
-from sim.server.scripts.run import Played, Runner
+from sim.server.scripts.run import PlayedScript, Runner
 from sim.server.scripts.script import Script
 from sim.server.stepping import follow, reach, shrink, traces
 from sim.server.stepping.points import Reached
 from sim.server.stepping.races import races
 from sim.server.stepping.reference import Lockstep
-from sim.server.stepping.run import Run
+from sim.server.stepping.run import SteppedRun
 from sim.server.stepping.schedule import Schedule, bare
 from sim.server.stepping.situations import EVERYTHING, Situation
 from sim.server.stepping.stepper import Stepper, stepping
@@ -71,11 +71,11 @@ class Outcome:
     cases: dict[Kind, Case]
     steps: list[Step] = field(default_factory=list)
     reached: Reached = field(default_factory=Counter)
-    played: Played | None = None  # of a script
+    played: PlayedScript | None = None  # of a script
 
 
 @dataclass(frozen=True)
-class Search:
+class HuntOptions:
     seed: int
     situation: Situation = field(default_factory=lambda: Situation(EVERYTHING))
     #: The model to run in lockstep.
@@ -89,7 +89,7 @@ class Search:
 class Trials:
     """Starts clusters as they are needed, and again after a failure that may have spoiled one."""
 
-    def __init__(self, server: Server, search: Search) -> None:
+    def __init__(self, server: Server, search: HuntOptions) -> None:
         self.server = server
         self.search = search
         self.spent = 0
@@ -122,10 +122,10 @@ class Trials:
         if part == RACES:
             return self.attempt(races()[number])
         if part == EVERY_STEP:
-            return self._step(Run(self.stepper, reach.EVERY_STEP), reach.take_every_step)
+            return self._step(SteppedRun(self.stepper, reach.EVERY_STEP), reach.take_every_step)
         situation = search.situation if part == RANDOM else Situation.of(part, {})
         work = workload(situation, Random(f"{search.seed} {number}"))
-        run = Run(self.stepper, work.schedule, extras=search.protocol is None)
+        run = SteppedRun(self.stepper, work.schedule, extras=search.protocol is None)
         return self._step(run, partial(explore, work=work), situation.name)
 
     def attempt(self, test: Test, situation: str = "") -> Outcome:
@@ -136,7 +136,7 @@ class Trials:
         cases = [self.case_of(played)] if played.finding else []
         return Outcome({each.kind: each for each in cases}, played=played)
 
-    def case_of(self, played: Played) -> Case:
+    def case_of(self, played: PlayedScript) -> Case:
         script = replace(played.script, lines=played.script.lines[: len(played.rows)])
         return Case(script, script_traces.trace_of(played, self.runner.cluster))
 
@@ -177,7 +177,9 @@ class Trials:
         self.restart()
         return coverage.merged(*(each.lines() for each in self._clusters))
 
-    def _step(self, run: Run, play: Callable[[Run], Run], situation: str = "") -> Outcome:
+    def _step(
+        self, run: SteppedRun, play: Callable[[SteppedRun], SteppedRun], situation: str = ""
+    ) -> Outcome:
         fresh, self._fresh = self._fresh, False
         if self.search.protocol:
             Lockstep(self.search.protocol, run)

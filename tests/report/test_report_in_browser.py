@@ -218,7 +218,7 @@ def test_an_unsafe_design_is_called_so_and_linked_to_its_counterexample(show):
     page.wait_for_selector(".case[open] .step.current")
     page.keyboard.press("End")
     assert "has been deleted" in page.inner_text(".case[open] .caption")
-    explained = [*NOTIFY.properties.values(), *NOTIFY.claims.values()]
+    explained = [*NOTIFY.properties.values(), *NOTIFY.temporal.values()]
     assert all(each in page.inner_text("#verdicts") for each in explained)
 
 
@@ -261,7 +261,7 @@ UNREADABLE = """() => {
 
 @pytest.fixture(scope="module")
 def pages():
-    failing = dict.fromkeys([*NOTIFY.properties, *NOTIFY.claims], "holds")
+    failing = dict.fromkeys([*NOTIFY.properties, *NOTIFY.temporal], "holds")
     many = [
         race_check(protocol=f"protocol-{p}", situation=f"long-situation-{s}", properties=failing)
         for p, s in product(range(31), range(15))

@@ -72,7 +72,7 @@ def write(folder: Path, rows: list[Check]) -> bool:
         "What stays bounded is in the last column: the sessions, the channels, the size of a "
         "transaction, of a page and of the queue, and the cleanup delay. So small a queue fills, "
         "which is why released PostgreSQL [fails QueueRecovers](../docs/findings/full-queue.md). "
-        "The verdicts are on the eight properties and refinement. The liveness claims are "
+        "The verdicts are on the eight properties and refinement. The liveness properties are "
         "searched for failures, but not proved.",
         markdown.table(
             ["Protocol", "Situation", "Fails", "Not tested", "States", "Bounds"], map(cells, rows)

@@ -138,7 +138,7 @@ def page(expected: manifest.Manifest) -> str:
     return markdown.page(
         "Verdicts of `check`",
         "python -m tools.studies verdicts",
-        'A cell names what fails: a **property**, or *refinement or a liveness claim*. "holds" '
+        'A cell names what fails: a **property**, or *refinement or liveness*. "holds" '
         "means that nothing does within the situation's bounds; each situation leaves some "
         'properties untested. "inconclusive" is a search cut off at the states shown below. '
         "A name in brackets is the known fault that the shortest counterexample shows. "

@@ -23,7 +23,7 @@ from sim.notify.machine.state import QUEUE_FULL, Backend, Entry, Transaction
 from sim.notify.protocols.plugins import own_hooks
 from sim.search.tla import Record
 
-#: By property or claim, an event without which it could not have failed.
+#: By property, an event without which it could not have failed.
 TESTED_BY = {
     "NoTruncatedRead": "DeletedUnderListener",
     "NoLost": "Owed",
@@ -38,7 +38,7 @@ TESTED_BY = {
     "TailCatchesUp": "SleeperCouldLag",
 }
 
-_OWN = ("entries", "commands", "errors", "archive", "written", "inbox", "calm")
+_OWN = ("entries", "commands", "errors", "archive", "written", "inbox", "no_reader")
 _NONE: frozenset[str] = frozenset()
 #: The fingerprint has `listening` and `probe` by backend. The rest follows from the history here.
 _MONITOR = ("listening", "audience", "creditors", "probe", "_newest", "_undecided")
@@ -92,7 +92,7 @@ class ExhaustiveModel(BoundedModel):
         self.archive: tuple[Entry, ...] = ()  # deleted ones too
         self.written: tuple[Hashable, ...] = ()
         self.inbox: dict[Backend, tuple[int, ...]] = dict.fromkeys(self.sessions, ())
-        self.calm = False
+        self.no_reader = False
         self._sent: list[Entry] = []
         self._taken: dict[Any, Snapshot] | None = None
         self.queue.on_deliver = self._delivered
@@ -111,7 +111,7 @@ class ExhaustiveModel(BoundedModel):
             self._after = txn.after
             self._resumes = [(b, m.positions.resume(m, b)) for b in m.listeners]
             if txn.after == head:
-                self.calm = not any(b.pc in steps.MID_READ for b in self.sessions)
+                self.no_reader = not any(b.pc in steps.MID_READ for b in self.sessions)
         super().apply(move)
         if m.head != head:
             new = [entry for at, entry in m.entries.items() if at >= head]
@@ -121,12 +121,12 @@ class ExhaustiveModel(BoundedModel):
                 for e in new
             )
         if m.head != head or move.step == steps.READ_ERROR:
-            self.calm = False
+            self.no_reader = False
 
     def state(self) -> Variables:
         left = Record(entries=self.entries, commands=self.commands, errors=self.errors)
         shared = project(self.queue, self.backends, self.archive, self.inbox)
-        return shared | {"calm": self.calm, "left": left}
+        return shared | {"noReader": self.no_reader, "left": left}
 
     # The reduction.
 
@@ -238,7 +238,7 @@ class ExhaustiveModel(BoundedModel):
                 key += (b.reason, *(each in b.laggards for each in b.targets))
             (symmetric if session.kind and b in self._reduced else own).append(number(key))
         history = self.written, *map(order.index, ranks), *self.inbox.values()
-        left = self.entries, self.commands, self.errors, self.calm
+        left = self.entries, self.commands, self.errors, self.no_reader
         if self.model.excused:
             own.append(taken[m.monitor.causes].number)
         if m.own_hooks:
@@ -279,11 +279,11 @@ class ExhaustiveModel(BoundedModel):
             yield "QueueFull"
 
     def broken(self, move: Move) -> Iterable[str]:
-        """The claims, which the monitor does not watch."""
+        """The temporal properties, which the monitor does not watch."""
         return [name for name, fault in self._failures(move) if fault not in self.model.excused]
 
     def fault(self, name: str) -> str:
-        if name not in self.model.mechanism.claims:
+        if name not in self.model.mechanism.temporal:
             return super().fault(name)
         found = (fault for each, fault in self._failures(self._last) if each == name)
         return min((each for each in found if each not in self.model.excused), default="")
@@ -304,7 +304,7 @@ class ExhaustiveModel(BoundedModel):
             for entry in () if b.in_transaction else b.owed.values():
                 ahead = entry.at >= m.positions.resume(m, b) or entry.at < 0
                 yield "EventuallyDelivered", (causes.of_wait if ahead else causes.of_loss)(b, entry)
-        if self.calm and not m.open_transactions:
+        if self.no_reader and not m.open_transactions:
             horizon, hold = m.horizon(m.head), m.positions.hold_of(m)
             if m.positions.tail_limit(m) < horizon:
                 yield "TailCatchesUp", ""

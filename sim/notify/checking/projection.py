@@ -15,7 +15,7 @@ def project(
     entries: Collection[Entry],
     inbox: Mapping[Backend, tuple[int, ...]],
 ) -> Record:
-    """All but `last`, which labels transitions, and `calm`, which only a liveness claim reads."""
+    """All but `last`, which labels transitions, and `noReader`, which only liveness needs."""
     unappended = [e for b in backends if b.txn and b.txn.logged for e in b.txn.entries]
     entries = [*entries, *(each for e in entries for each in e.carries), *unappended]
     committed = sorted((e.txn.rank, abs(e.at), e.at) for e in entries if e.txn.rank and e.channel)

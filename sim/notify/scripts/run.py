@@ -9,7 +9,7 @@ from random import Random
 from typing import TYPE_CHECKING, Any, Final
 
 from sim.base.errors import InputError
-from sim.core.run import Run, Sessions
+from sim.core.run import Run, SessionFigures
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.session import Session
 from sim.notify.machine.state import Geometry
@@ -245,7 +245,7 @@ class _Script:
     def _counters(self) -> Run:
         """A copy, as things stand at the end of the script."""
         machine = self.machine
-        sessions: dict[str, Sessions] = {}
+        sessions: dict[str, SessionFigures] = {}
         for name, client in self.clients.items():
             wakeups = sum(each.wakeups for each in client.backends)
             sessions[name] = {

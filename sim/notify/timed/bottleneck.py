@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from sim.base.text import time_span
-from sim.core.run import Bottleneck, Run, Sessions
+from sim.core.run import Bottleneck, Run, SessionFigures
 from sim.notify.machine.state import QUEUE_FULL
 from sim.notify.timed.traffic.keys import GROUPS
 
@@ -112,7 +112,7 @@ def _hog(run: Run) -> str:
     return f"{most} ({shares[most]:.0%})"
 
 
-def _sends(own: Sessions) -> bool:
+def _sends(own: SessionFigures) -> bool:
     return any(
         own[key] for key in ("transactions", "failed_transactions", "handler_runs", "batches")
     )

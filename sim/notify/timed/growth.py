@@ -5,7 +5,7 @@ from __future__ import annotations
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from sim.core.run import Queue
+from sim.core.run import QueueFigures
 from sim.notify.machine.state import QUEUE_FULL
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _SHARE, _FEW = 0.02, 10
 
 
-def growing(series: Series, queue: Queue, ran_out: bool) -> list[str]:
+def growing(series: Series, queue: QueueFigures, ran_out: bool) -> list[str]:
     """Of `backlog`, `handlers`, `deliveries` and `queue`, those that would grow without end.
 
     Traffic that ran out has worked its backlogs off, so it is judged up to their peak.
@@ -42,11 +42,11 @@ def growing(series: Series, queue: Queue, ran_out: bool) -> list[str]:
     return [name for name, does in found.items() if does]
 
 
-def queue_outlook(simulation: Simulation, series: Series) -> Queue:
+def queue_outlook(simulation: Simulation, series: Series) -> QueueFigures:
     """Who holds the tail, and when the queue would be full if the second half went on."""
     m, rows = simulation.machine, series.rows
     pages, limit = m.lag(m.tail), m.geometry.max_pages
-    outlook: Queue = {"pages": pages, "max_pages": limit}
+    outlook: QueueFigures = {"pages": pages, "max_pages": limit}
     outlook |= {"seconds_to_full": None, "holder": None}
     if simulation.first_warning:
         outlook["half_full_at_s"] = (simulation.first_warning - rows[0][0]) / 1e9

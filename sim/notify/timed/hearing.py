@@ -9,7 +9,7 @@ from sim.core.run import CutName, PoolFigures, Run
 from sim.notify.timed.schema import WAITS_FOR_EVER
 from sim.notify.timed.traffic.keys import GROUPS, NOWHERE, TRAFFIC
 from sim.notify.unheard import causes
-from sim.notify.unheard.causes import Tallies, Tally
+from sim.notify.unheard.causes import CauseCount, Tallies
 
 if TYPE_CHECKING:
     from sim.notify.timed.client import Client
@@ -49,8 +49,8 @@ class Summary:
         away = 0.0
         for key, (count, cause) in simulation.ledger.tallies().items():
             if key[1] != NOWHERE:
-                before = self._tallies.get(key, Tally(0, cause))
-                self._tallies[key] = Tally(before.total + count, before.first)
+                before = self._tallies.get(key, CauseCount(0, cause))
+                self._tallies[key] = CauseCount(before.total + count, before.first)
             if cause.reason == causes.DISCONNECTED and cause.said:
                 away += count * cause.said.session.startswith(f"{GROUPS[True]}[")
         self._cut |= {each["channel"]: each for each in simulation.ledger.cut_names()}
@@ -66,7 +66,7 @@ class Summary:
         mean = {}
         for key, (total, first) in self._tallies.items():
             whole, rest = divmod(total, self._runs)
-            mean[key] = Tally(round(total / self._runs, 6) if rest else whole, first)
+            mean[key] = CauseCount(round(total / self._runs, 6) if rest else whole, first)
         return {"unheard": list(causes.entries(mean)), "cut_names": list(self._cut.values())}
 
 

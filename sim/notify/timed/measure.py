@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, Any, cast
 
-from sim.core.run import Queue, Run, Sessions, Utilization
+from sim.core.run import QueueFigures, Run, SessionFigures, Utilization
 from sim.engine.stats import Histogram, Series
 from sim.notify.timed.client import Client, ClientGroup
 from sim.notify.timed.growth import growing, queue_outlook
@@ -31,7 +31,7 @@ class Measurement:
         self.start = simulation.clock.now
         self.series = Series(self.start, interval)
         self.load: Utilization = {}
-        self.queue: Queue = {}
+        self.queue: QueueFigures = {}
         self._loops_end: int | None = None
         self._end = self.start
         self._at_end: dict[str, Counter[str]] = {}
@@ -220,7 +220,7 @@ class Measurement:
         return {
             "duration_s": seconds,
             "totals": totals,
-            "sessions": cast("dict[str, Sessions]", sessions),
+            "sessions": cast("dict[str, SessionFigures]", sessions),
             "wakeups_by_cause": dict(simulation.machine.wakeups_by_cause - self._causes_before),
             "sqlstates": dict(simulation.errors),
             "utilization": _rounded(self.load),

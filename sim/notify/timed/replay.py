@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from sim.engine.kernel import Kernel
 from sim.notify.timed.client import ClientGroup, ClientServer
 from sim.notify.timed.pool import Pool
-from sim.notify.timed.replayed import Job, Replayed
+from sim.notify.timed.replayed import Job, ReplayedClient
 from sim.notify.timed.traffic import events
 from sim.notify.timed.traffic.events import UNKNOWN_CHANNEL, Details, Event
 from sim.notify.timed.traffic.keys import GROUPS, NOWHERE, TRAFFIC
@@ -36,7 +36,7 @@ _CLIENT_CORES = 64
 _END_OF_LAP, _LEAVES = "end of lap", "leaves"
 _LONGEST_PIPELINE = 100
 #: For each database and channel, the last unfinished job of each client.
-Unfinished = dict[tuple[str, str], dict[Replayed, Job]]
+Unfinished = dict[tuple[str, str], dict[ReplayedClient, Job]]
 
 
 @lru_cache(maxsize=4096)
@@ -45,7 +45,7 @@ def _statement(kind: str, channel: str) -> Statement:
     return Statement(kind, f"{kind} {quoted(channel)}" if channel else kind, channel)
 
 
-class Replay:
+class TrafficReplay:
     def __init__(self, simulation: ClientServer, keys: Traffic) -> None:
         self.simulation = simulation
         self.keys = keys
@@ -58,7 +58,7 @@ class Replay:
         self._scale = 1000 / simulation.workload.speed  # from the log's microseconds to our clock
         self._events = self._laps()
         self._next: Event | None = next(self._events)
-        self._clients: dict[int, Replayed] = {}
+        self._clients: dict[int, ReplayedClient] = {}
         self._numbers, self._payloads = count(), count()
         self._notifying: Unfinished = {}
         self._changing: Unfinished = {}
@@ -136,7 +136,7 @@ class Replay:
             work = details.before, details.tables
             self._give(Job(client, now, verb, (), *work, error=details.error))
 
-    def _open(self, event: Event) -> Replayed:
+    def _open(self, event: Event) -> ReplayedClient:
         simulation, details = self.simulation, event.details
         if len(simulation.clients) >= MAX_SESSIONS:
             cause = f"the traffic has more connections at once than the limit of {MAX_SESSIONS:,}"
@@ -146,7 +146,7 @@ class Replay:
             database = f"{NOWHERE} {GROUPS[details.listens]}"
         self._admit(database)
         group = self.groups[details.listens]
-        client = self._clients[event.connection] = Replayed(
+        client = self._clients[event.connection] = ReplayedClient(
             self, group, next(self._numbers), database
         )
         group.clients.append(client)
@@ -179,7 +179,7 @@ class Replay:
             self._in_database[client.database] -= 1
             self._give(Job(client, now, events.DISCONNECT, changes=list(client.channels)))
 
-    def _listens(self, client: Replayed, details: Details) -> Iterator[tuple[str, str]]:
+    def _listens(self, client: ReplayedClient, details: Details) -> Iterator[tuple[str, str]]:
         assume = self.keys.assume
         for channel in details.listening:
             if channel != UNKNOWN_CHANNEL:
@@ -189,7 +189,7 @@ class Replay:
                     yield kinds.LISTEN, each
 
     def _actions(
-        self, client: Replayed, actions: Iterable[tuple[str, str]]
+        self, client: ReplayedClient, actions: Iterable[tuple[str, str]]
     ) -> tuple[list[Statement], list[str]]:
         """Their statements, and the channels on which they make a difference."""
         statements, channels = [], client.channels
@@ -217,7 +217,7 @@ class Replay:
         if details.hidden and assume.hidden:  # perhaps to a channel that has listeners
             yield next(iter(assume.channels), self._listened), None, details.hidden * assume.hidden
 
-    def _commit(self, client: Replayed, parts: list[Details]) -> Job:
+    def _commit(self, client: ReplayedClient, parts: list[Details]) -> Job:
         """Several `parts` are the executes of one pipeline."""
         assume, details = self.keys.assume, parts[-1]
         actions = [each for part in parts for each in part.actions]
@@ -281,6 +281,6 @@ class Replay:
         if self._next is None and not self._unfinished:
             self.simulation.loop_ended()
 
-    def left(self, client: Replayed) -> None:
+    def left(self, client: ReplayedClient) -> None:
         client.group.clients.remove(client)
         self.simulation.clients.remove(client)

@@ -25,7 +25,7 @@ _ON_TABLES = Statement(kinds.QUERY, "", opaque=True)
 class Job:
     """An event that is due."""
 
-    client: Replayed
+    client: ReplayedClient
     due: int
     verb: str
     statements: Sequence[Statement] = ()  # what a commit or a connection brings about
@@ -46,10 +46,10 @@ class Dispatcher(Protocol):
     host: Kernel
 
     def finished(self, job: Job) -> None: ...
-    def left(self, client: Replayed) -> None: ...
+    def left(self, client: ReplayedClient) -> None: ...
 
 
-class Replayed(Client):
+class ReplayedClient(Client):
     comes_back = False
 
     def __init__(self, replay: Dispatcher, group: ClientGroup, number: int, database: str) -> None:

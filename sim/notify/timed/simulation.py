@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import cycle, repeat
 from typing import TYPE_CHECKING
 
-from sim.core.run import Queue
+from sim.core.run import QueueFigures
 from sim.engine.kernel import Kernel
 from sim.notify.machine.state import PAGE_MISSING, Backend, Entry, Transaction, message_size
 from sim.notify.machine.steps import GONE, IDLE
@@ -15,7 +15,7 @@ from sim.notify.timed.backend import TimedBackend
 from sim.notify.timed.batcher import Batcher
 from sim.notify.timed.batches import BATCHER
 from sim.notify.timed.client import Client, ClientGroup, tag_of
-from sim.notify.timed.replay import Replay
+from sim.notify.timed.replay import TrafficReplay
 from sim.notify.timed.schema import Group
 from sim.notify.timed.server import Server
 from sim.notify.timed.sockets import entries_of
@@ -40,7 +40,7 @@ class Simulation(Server[TimedBackend[Client], Client]):
         self.batchers: dict[str, Batcher] = {}  # by database
         self._armed: dict[Backend, object] = {}
         self.first_warning: int | None = None
-        self.blamed: Queue = {}  # by the last fill warning
+        self.blamed: QueueFigures = {}  # by the last fill warning
         self._warned_at = -_WARNING_INTERVAL
 
         self.groups = [ClientGroup(self, name, keys) for name, keys in workload.sessions.items()]
@@ -58,7 +58,7 @@ class Simulation(Server[TimedBackend[Client], Client]):
             self._batching = ClientGroup(self, BATCHER, Group(count=0))
             self.groups.append(self._batching)
         self.loops_left = sum(client.runs_left != 0 for client in self.clients)
-        self.replay = Replay(self, workload.traffic) if workload.traffic else None
+        self.replay = TrafficReplay(self, workload.traffic) if workload.traffic else None
         if self.replay:
             self.groups += self.replay.groups
             self.loops_left += 1
@@ -163,7 +163,7 @@ class Simulation(Server[TimedBackend[Client], Client]):
             self.first_warning = self.first_warning or self.clock.now
             self.blamed = self.tail_holder()
 
-    def tail_holder(self) -> Queue:
+    def tail_holder(self) -> QueueFigures:
         """The slowest listener, if it accounts for most of the queue, and why it is slow."""
         m = self.machine
         hold = m.positions.hold_of(m)

@@ -56,7 +56,7 @@ class Adapter(core.Machine):
 
     def adopt(self, queue: Machine) -> None:
         self.queue = queue
-        self._seen: list[causes.Seen] = []
+        self._seen: list[causes.NarratedStep] = []
         self.violations = queue.monitor.violations
         queue.monitor.excused = self.model.excused
 
@@ -121,7 +121,7 @@ class Adapter(core.Machine):
         queue.on_deliver = deliver
         new = narrate.frame(queue, shown)
         after = causes.look(queue, shown)
-        self._seen.append(causes.Seen(queue.moves, move, txn, sent, before, after))
+        self._seen.append(causes.NarratedStep(queue.moves, move, txn, sent, before, after))
         step = self.as_step(move)
         told: Narration = {
             "note": narrate.note(queue, b, step, old, cursor, sent),

@@ -15,7 +15,7 @@ from sim.notify.machine.state import Backend, Entry, Transaction
 Cause = tuple[int, str]
 
 
-class Look(NamedTuple):
+class QueueState(NamedTuple):
     tail: int
     stop_page: int
     #: By registered listener: where its next read would start.
@@ -23,24 +23,24 @@ class Look(NamedTuple):
     reading: frozenset[str]
 
 
-class Seen(NamedTuple):
+class NarratedStep(NamedTuple):
     """One narrated step."""
 
     number: int
     move: Move
     txn: Transaction | None
     sent: Sequence[Entry]
-    before: Look
-    after: Look
+    before: QueueState
+    after: QueueState
 
 
-def look(m: Machine, watched: Collection[Backend]) -> Look:
+def look(m: Machine, watched: Collection[Backend]) -> QueueState:
     resume = {b.name: m.positions.resume(m, b) for b in watched if b.registered}
     reading = frozenset(b.name for b in watched if b.pc in steps.MID_READ)
-    return Look(m.tail, m.stop_page, resume, reading)
+    return QueueState(m.tail, m.stop_page, resume, reading)
 
 
-def cause_of(m: Machine, seen: Sequence[Seen], violation: Violation) -> Cause | None:
+def cause_of(m: Machine, seen: Sequence[NarratedStep], violation: Violation) -> Cause | None:
     """None if that step is not among those that were narrated."""
     past = _Past(m, [each for each in seen if each.number <= violation.move], violation)
     if violation.fault in (faults.FAILED_READ, faults.STUCK_ADVANCING):
@@ -68,14 +68,14 @@ def cause_of(m: Machine, seen: Sequence[Seen], violation: Violation) -> Cause | 
 
 
 class _Past:
-    def __init__(self, m: Machine, seen: Sequence[Seen], violation: Violation) -> None:
+    def __init__(self, m: Machine, seen: Sequence[NarratedStep], violation: Violation) -> None:
         self.m, self.seen = m, seen
         self.violation, self.victim = violation, violation.backend
         #: The position that the violation is about, and the notification there.
         self.at, self.entry = m.monitor.subjects.get(violation.property, (-1, None))
         self.what = f"the notification at {m.monitor.place(self.at)}"
 
-    def last(self, said: str, test: Callable[[Seen], bool]) -> Cause | None:
+    def last(self, said: str, test: Callable[[NarratedStep], bool]) -> Cause | None:
         return next(((each.number, said) for each in reversed(self.seen) if test(each)), None)
 
     def own(self, said: str, *among: str) -> Cause | None:
@@ -90,10 +90,10 @@ class _Past:
             return None
         return self.last(said, lambda s: s.txn is entry.txn and s.move.step == step)
 
-    def beyond(self, look: Look) -> bool:
+    def beyond(self, look: QueueState) -> bool:
         return look.resume.get(self.victim, -1) > self.at
 
-    def passing(self, s: Seen) -> bool:
+    def passing(self, s: NarratedStep) -> bool:
         return self.beyond(s.after) and not self.beyond(s.before)
 
 
@@ -119,10 +119,10 @@ def _of_bad_read(past: _Past) -> Cause | None:
     victim, page = past.victim, past.at // past.m.page_size
     begun = past.own("", steps.BEGIN_READ, steps.REGISTER) or (0, "")
 
-    def moved(s: Seen) -> bool:
+    def moved(s: NarratedStep) -> bool:
         return s.before.resume.get(victim) != s.after.resume.get(victim)
 
-    def overtaken(s: Seen) -> bool:
+    def overtaken(s: NarratedStep) -> bool:
         during = s.number > begun[0] and victim in s.before.reading
         return during and s.move.backend != victim and past.passing(s)
 
@@ -148,7 +148,7 @@ def _of_duplicate(past: _Past) -> Cause | None:
     victim = past.victim
     got = [s.number for s in past.seen if s.move.backend == victim and past.entry in s.sent]
 
-    def leaves_before(s: Seen) -> bool:
+    def leaves_before(s: NarratedStep) -> bool:
         was_fine = past.beyond(s.before) or victim not in s.before.resume
         ended = victim in s.before.reading and victim not in s.after.reading
         before = victim in s.after.resume and not past.beyond(s.after)

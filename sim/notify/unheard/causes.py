@@ -42,16 +42,16 @@ class Cause(NamedTuple):
 NOBODY = Cause(NO_LISTENER)
 
 
-class Tally(NamedTuple):
+class CauseCount(NamedTuple):
     total: float
     first: Cause
 
 
 #: By reason and channel. The empty channel stands for all beyond MOST_CHANNELS.
-Tallies = dict[tuple[str, str], Tally]
+Tallies = dict[tuple[str, str], CauseCount]
 
 
-def entries(tallies: Mapping[tuple[str, str], Tally]) -> Iterator[Unheard]:
+def entries(tallies: Mapping[tuple[str, str], CauseCount]) -> Iterator[Unheard]:
     ordered = sorted(tallies.items(), key=lambda e: (REASONS.index(e[0][0]), -e[1].total, e[0][1]))
     for (reason, channel), (count, cause) in ordered:
         entry = Unheard(channel=channel, count=count, reason=reason)

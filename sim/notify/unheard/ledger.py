@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from sim.core.run import CutName
 from sim.notify.unheard import causes
-from sim.notify.unheard.causes import NOBODY, Cause, Said, Tallies, Tally
+from sim.notify.unheard.causes import NOBODY, Cause, CauseCount, Said, Tallies
 from sim.sql import names
 from sim.sql import statement as kinds
 from sim.sql.statement import Statement
@@ -212,10 +212,12 @@ class Ledger:
                     self._channels[cause.reason] += 1
                     if self._channels[cause.reason] > causes.MOST_CHANNELS:
                         key = cause.reason, ""
-                    self._tallies.setdefault(key, Tally(0, cause))
+                    self._tallies.setdefault(key, CauseCount(0, cause))
                 counts[key] += 1
         for key, count in counts.items():
-            self._tallies[key] = Tally(self._tallies[key].total + count, self._tallies[key].first)
+            self._tallies[key] = CauseCount(
+                self._tallies[key].total + count, self._tallies[key].first
+            )
         self._sweep_at = 2 * len(unread) + len(m.listeners) + _FIRST_SWEEP
 
 

@@ -25,7 +25,7 @@ _LEAVE = "/* in place of a disconnect */ {}UNLISTEN *;"
 
 
 @dataclass
-class _Session:
+class _SpecSession:
     name: str
     steps: dict[str, str] = field(default_factory=dict)  # SQL to the step's name
     listens: bool = False
@@ -42,13 +42,13 @@ def isolation_spec(scenario: Scenario, bug: str = "") -> str:
     if len({scenario.database(step.session) for step in scenario.script}) > 1:
         raise scenario.error("isolationtester connects every session to one database", "databases")
 
-    every: list[_Session] = []
-    current: dict[str | None, _Session] = {}
+    every: list[_SpecSession] = []
+    current: dict[str | None, _SpecSession] = {}
     order: list[str] = []
 
-    def session_of(name: str | None) -> _Session:
+    def session_of(name: str | None) -> _SpecSession:
         if name not in current:
-            every.append(_Session(_plain_name(name or "clock", every)))
+            every.append(_SpecSession(_plain_name(name or "clock", every)))
             current[name] = every[-1]
         return current[name]
 
@@ -78,7 +78,7 @@ def isolation_spec(scenario: Scenario, bug: str = "") -> str:
     return _text(scenario, every, order, bug)
 
 
-def _may_notify(session: _Session, statement: Statement) -> bool:
+def _may_notify(session: _SpecSession, statement: Statement) -> bool:
     """Follow the session through a statement, and say if it could commit a notification."""
     session.listens |= statement.kind == kinds.LISTEN
     if statement.kind in (kinds.COMMIT, kinds.ROLLBACK):
@@ -88,7 +88,7 @@ def _may_notify(session: _Session, statement: Statement) -> bool:
     return bool(statement.notify) and not session.in_block
 
 
-def _text(scenario: Scenario, sessions: list[_Session], order: list[str], bug: str) -> str:
+def _text(scenario: Scenario, sessions: list[_SpecSession], order: list[str], bug: str) -> str:
     lines = ["# Exported by notifysim. Run it on a freshly started server:"]
     lines.append("#   isolationtester dbname=postgres < THIS_FILE")
     for name, value in scenario.settings.for_server().items():
@@ -107,7 +107,7 @@ def _text(scenario: Scenario, sessions: list[_Session], order: list[str], bug: s
     return "\n".join([*lines, "", *wrapped, ""])
 
 
-def _plain_name(name: str, taken: list[_Session]) -> str:
+def _plain_name(name: str, taken: list[_SpecSession]) -> str:
     """Letters and digits only, so that no two sessions' step names can be the same."""
     base = candidate = re.sub(r"[^A-Za-z0-9]", "", name)[:24] or "s"
     number = 1

@@ -22,7 +22,7 @@ from sim.server.stepping import reach
 from sim.server.stepping.reference import positions
 from sim.server.stepping.schedule import Schedule
 from sim.server.template import Server
-from sim.server.trials import EVERY_STEP, KNOWN, SCRIPTS, Case, Outcome, Search, Test, Trials
+from sim.server.trials import EVERY_STEP, KNOWN, SCRIPTS, Case, HuntOptions, Outcome, Test, Trials
 
 Cases = dict[Kind, Case]
 
@@ -177,7 +177,7 @@ class _Pair(BatchHunt):
 
 @contextmanager
 def _pair(
-    servers: Mapping[Side, Server], search: Search, items: Sequence[Item] = ()
+    servers: Mapping[Side, Server], search: HuntOptions, items: Sequence[Item] = ()
 ) -> Iterator[_Pair]:
     with Trials(servers[BASE], search) as base, Trials(servers[PATCHED], search) as patched:
         yield _Pair({BASE: base, PATCHED: patched}, items)
@@ -189,7 +189,7 @@ def with_known_faults(batches: list[list[Item]]) -> list[list[Item]]:
 
 
 def compare_batch(
-    servers: Mapping[Side, Server], search: Search, items: Sequence[Item]
+    servers: Mapping[Side, Server], search: HuntOptions, items: Sequence[Item]
 ) -> Comparison:
     with _pair(servers, search, items) as pair:
         pair.run_batch()
@@ -199,7 +199,7 @@ def compare_batch(
 
 
 def explained(
-    servers: Mapping[Side, Server], search: Search, side: Side, case: Case
+    servers: Mapping[Side, Server], search: HuntOptions, side: Side, case: Case
 ) -> tuple[Case, str]:
     """A simpler case that only this build fails, and what the other does in it."""
     with _pair(servers, search) as pair:

@@ -20,7 +20,7 @@ from sim.server.review.result import BASE, PATCHED, SIDES, Cost, Side
 from sim.server.template import Copy, Server
 
 
-class Workload(NamedTuple):
+class Benchmark(NamedTuple):
     name: str
     description: str
     sql: str  # {0} is the client's number, {1} the transaction's, and {2} is UN every other time
@@ -41,16 +41,16 @@ class Measure(NamedTuple):
 IDLE = 50
 _NOTIFY = "SELECT pg_notify('nobody{0}', '{1}' || repeat('x', 1000))"
 WORKLOADS = (
-    Workload("idle-listeners", "one client notifies a channel that nobody wants", _NOTIFY),
-    Workload("other-database", "the same, from another database", _NOTIFY, database="db2"),
-    Workload("overlapping-notifiers", "four such clients at once", _NOTIFY, clients=4),
-    Workload("listen-churn", "four clients LISTEN and UNLISTEN", "{2}LISTEN c{0}", clients=4),
-    Workload(
+    Benchmark("idle-listeners", "one client notifies a channel that nobody wants", _NOTIFY),
+    Benchmark("other-database", "the same, from another database", _NOTIFY, database="db2"),
+    Benchmark("overlapping-notifiers", "four such clients at once", _NOTIFY, clients=4),
+    Benchmark("listen-churn", "four clients LISTEN and UNLISTEN", "{2}LISTEN c{0}", clients=4),
+    Benchmark(
         "large-transaction",
         "one client sends 3,000 notifications at a time",
         "SELECT count(pg_notify('nobody', i::text)) FROM generate_series(1, 3000) i",
     ),
-    Workload("fan-out", "each notification reaches 20 listeners", "NOTIFY fan, '{1}'", readers=20),
+    Benchmark("fan-out", "each notification reaches 20 listeners", "NOTIFY fan, '{1}'", readers=20),
 )
 WAKEUPS = Measure("wakeups", "per 1,000 transactions", 1.5, slack=100)
 THROUGHPUT = Measure("throughput", "in transactions a second", 1.25)
@@ -68,7 +68,7 @@ _PATIENCE = 10  # seconds
 Rounds = list[Mapping[Side, float]]
 
 
-class Costs(NamedTuple):
+class MeasuredCosts(NamedTuple):
     costs: list[Cost]
     options: dict[Side, str]
     #: What went wrong, if a build has failed under a workload.
@@ -78,13 +78,13 @@ class Costs(NamedTuple):
 def measure(
     servers: Mapping[Side, Server],
     seconds: float | None = None,
-    workloads: Sequence[Workload] = WORKLOADS,
+    workloads: Sequence[Benchmark] = WORKLOADS,
     idle: int = IDLE,
-) -> Costs:
+) -> MeasuredCosts:
     """Within about so many `seconds`, though a difference takes longer to confirm."""
     runs = _LEAST_ROUNDS * len(SIDES) * len(workloads)
     length = _SECONDS if seconds is None else min(_SECONDS, max(_SHORTEST, seconds / runs / 2))
-    rounds: dict[tuple[Workload, Measure], Rounds] = defaultdict(list)
+    rounds: dict[tuple[Benchmark, Measure], Rounds] = defaultdict(list)
     failure, deadline = None, time.monotonic() + (inf if seconds is None else seconds)
     with Copy(servers[BASE]) as base, Copy(servers[PATCHED]) as patched:
         clusters, wanted = {BASE: base, PATCHED: patched}, [*workloads]
@@ -103,7 +103,7 @@ def measure(
         except Broken as broken:
             failure = broken.message
     costs = [_cost(w, m, each, alike or m is WAKEUPS) for (w, m), each in rounds.items()]
-    return Costs(costs, options, failure)
+    return MeasuredCosts(costs, options, failure)
 
 
 def _direction(measure: Measure, rounds: Rounds) -> int | None:
@@ -119,7 +119,7 @@ def _direction(measure: Measure, rounds: Rounds) -> int | None:
     return None if min(misses) <= _EXCEPTIONS else 0
 
 
-def _cost(workload: Workload, measure: Measure, rounds: Rounds, judged: bool) -> Cost:
+def _cost(workload: Benchmark, measure: Measure, rounds: Rounds, judged: bool) -> Cost:
     figures = {side: sorted(round(each[side], 1) for each in rounds) for side in SIDES}
     direction = (judged and _direction(measure, rounds)) or 0
     return Cost(
@@ -150,8 +150,8 @@ def _options(cluster: Copy) -> str:
 
 
 def _round(
-    clusters: Mapping[Side, Copy], workloads: Sequence[Workload], seconds: float, idle: int
-) -> Iterator[tuple[tuple[Workload, Measure], dict[Side, float]]]:
+    clusters: Mapping[Side, Copy], workloads: Sequence[Benchmark], seconds: float, idle: int
+) -> Iterator[tuple[tuple[Benchmark, Measure], dict[Side, float]]]:
     """On fresh servers, since where their processes and memory happen to lie changes times."""
     listeners: dict[Side, list[Connection]] = {}
     for workload in workloads:
@@ -178,7 +178,7 @@ def _start(cluster: Copy, idle: int) -> list[Connection]:
 
 
 def _run(
-    cluster: Copy, workload: Workload, listeners: Sequence[Connection], seconds: float
+    cluster: Copy, workload: Benchmark, listeners: Sequence[Connection], seconds: float
 ) -> dict[Measure, float]:
     connections = (cluster.connect(workload.database) for _ in range(workload.clients))
     clients = [Connection(each, "a client") for each in connections]
@@ -204,7 +204,10 @@ def _run(
 
 
 def _drive(
-    workload: Workload, clients: Sequence[Connection], readers: Sequence[Connection], seconds: float
+    workload: Benchmark,
+    clients: Sequence[Connection],
+    readers: Sequence[Connection],
+    seconds: float,
 ) -> list[float]:
     """A closed loop. Returns each transaction's seconds, until its reply or its last delivery."""
     latencies: list[float] = []

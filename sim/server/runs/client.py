@@ -1,203 +1,324 @@
-"""A scenario's connection: it sends the reader's statements, and keeps their History."""
+"""One client of a workload on a real server, behaving as sim.notify.timed.client does in the model.
+
+Its life is a generator that yields when it has to wait: REPLY, or the time to go on at.
+"""
 
 from __future__ import annotations
 
-import re
-import time
-from collections.abc import Iterator, Sequence
+import selectors
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Executor
+from heapq import heappush
+from itertools import repeat
+from time import monotonic_ns
 from typing import TYPE_CHECKING, Any
 
-from sim.base.errors import NoVerdict
-from sim.server.cluster import Cluster
-from sim.server.connection import Connection
-from sim.server.history import LAST_TICK, Delivery, History
-from sim.server.runs.standins import WRITE as WRITE
-from sim.server.runs.standins import sql_for as sql_for
-from sim.sql import statement as kinds
-from sim.sql.binder import Binder
-from sim.sql.statement import Statement
+from sim.engine.clock import stream
+from sim.notify.timed.arrivals import Arrivals
+from sim.notify.timed.batches import Withheld, distinct, statement_for
+from sim.server.history import NEVER
+from sim.server.runs.connection import ROLLBACK, ScenarioConnection
+from sim.server.runs.sessions import Sessions
+from sim.sql import Disconnect, Sleep, Statement
 
 if TYPE_CHECKING:
     import psycopg
 
-PATIENCE = 120  # seconds for a statement, on top of its pg_sleep
+    from sim.notify.timed.schema import Group
+    from sim.scenario import Scenario
+    from sim.sql import Program
+    from sim.sql.statement import Notification
 
-ROLLBACK = Statement(kinds.ROLLBACK, "ROLLBACK")
-_PING = Statement(kinds.QUERY, "")
-_PREPARES = (kinds.PREPARE, kinds.DEALLOCATE, kinds.DISCARD_ALL)
-#: What the log says when the server ends a session in good order. A client may not be told.
-_FATAL_SQLSTATES = {
-    "administrator command": "57P01",
-    "idle-in-transaction timeout": "25P03",
-    "transaction timeout": "25P04",
-    "idle-session timeout": "57P05",
-}
+REPLY = -1
+_LOGIN_POLL = 500_000
 
 
-class Client(Connection):
+def _messages(statements: Iterable[Statement]) -> Iterator[list[Statement]]:
+    message = []
+    for each in statements:
+        message.append(each)
+        if not each.more:
+            yield message
+            message = []
+
+
+class LoopState:
+    """What the clients of one workload share: the clock, the alarms and the sockets."""
+
     def __init__(
         self,
-        cluster: Cluster,
-        connection: psycopg.Connection[Any],
-        name: str,
-        database: str,
-        ticks: Iterator[int],
-        *,
-        as_written: bool = False,
-        number: int = 0,
-        pooled: bool = False,
+        scenario: Scenario,
+        sessions: Sessions,
+        selector: selectors.DefaultSelector,
+        logins: Executor,
     ) -> None:
-        """`as_written` if the database has the user's schema. `number` is the model's.
+        """`logins` has one thread, in which clients reconnect while the others go on."""
+        self.logins = logins
+        self.scenario = scenario
+        self.sessions = sessions
+        workload = scenario.workload
+        self.arrivals = {
+            name: Arrivals(workload, name, scenario.seed) for name in workload.sessions
+        }
+        self.batchers: dict[str, BatcherClient] = {}  # by database
+        self.busy: set[WorkloadClient] = (
+            set()
+        )  # in a program, or with one of their own still to run
+        self.sqlstates: Counter[str] = Counter()
+        self.began = self.last_activity = self.loops_left = 0
+        self.stopped = False
+        self.loops_end: int | None = None
+        self._selector = selector
+        self._timers: list[tuple[int, int, WorkloadClient]] = []
 
-        If it is `pooled`, its `pid` is made up.
-        """
-        super().__init__(connection, name)
-        self.pooled = pooled
-        self.has_sent = False
-        self._cluster = cluster
-        self._ticks = ticks
-        self._as_written = as_written
-        self._binder = Binder(number, lenient=True)
-        self.history = History(name, self.pid, database)
-        self.deliveries = 0
-        #: Sent and not yet answered, each with the tick of its request.
-        self.under_way: list[tuple[Statement, int]] = []
-        self._unsent: list[Statement] = []  # a pipeline's further messages
-        #: The SQLSTATE of the last request's first error.
-        self.error: str | None = None
-        self.message = ""
-        #: The SQLSTATE with which the server has ended the session.
-        self.ended: str | None = None
+    def connect(
+        self, client: WorkloadClient, login: psycopg.Connection[Any] | None
+    ) -> ScenarioConnection:
+        connection = self.sessions.connect(client.name, client.database, client.pooler, login)
+        self._selector.register(connection.socket, selectors.EVENT_READ, client)
+        client.muted = False
+        return connection
 
-    def bind(self, statements: Sequence[Statement]) -> list[Statement]:
-        """With each EXECUTE resolved and each effect spelt out, as in the model."""
-        binder, bound = self._binder, []
-        prepared = binder.prepared
-        for each in statements:
-            if each.kind in _PREPARES and each.more:  # for the rest of the message, if it works
-                binder.prepared = dict(binder.prepared)
-                binder.apply(each)
-            bound.append(binder.bind(each))
-        binder.prepared = prepared
-        return bound
+    def disconnect(self, client: WorkloadClient) -> None:
+        assert client.connection
+        self._mute(client)
+        self.sessions.disconnect(client.connection, wait=False)
 
-    def send(self, statements: Sequence[Statement]) -> None:
-        """`listen` takes the reply. Each message is one round trip."""
-        self.error, self.has_sent = self.ended, True
-        self._unsent = [] if self.ended else list(statements)
-        self._send_next()
+    def mute_if_ended(self, client: WorkloadClient) -> None:
+        """libpq has closed the socket of a session that the server ended; its number is free."""
+        if client.connection and client.connection.ended:
+            self._mute(client)
 
-    def listen(self) -> int:
-        """Take what has arrived, without waiting. Returns the number of notifications."""
-        if self.ended:
-            return 0
-        heard = self.receive()
-        for each in heard:
-            if (tick := next(self._ticks)) <= LAST_TICK:
-                self.history.received.append(Delivery(tick, *each))
-        self.deliveries += len(heard)
-        fatal = bool(self.errors) and self.errors[-1].severity != "ERROR"
-        if fatal and self.busy:
-            self._lose(str(self.errors[-1]))
-        elif fatal:  # it came after the reply, and the closed socket will tell of it again
-            self.errors.pop()
-        if self.lost:
-            self._end()
-        elif self.under_way and not self.busy:
-            error = self.errors.pop() if self.errors else None
-            self.message = error.message if error else self.message
-            self._record(error.sqlstate if error else None)
-            self._send_next()
-        return len(heard)
+    def rouse(self, client: WorkloadClient, at: int) -> None:
+        self.busy.add(client)
+        self._set_alarm(client, at)
 
-    def execute(self, *statements: Statement) -> None:
-        self.send(statements)
-        self.finish()
+    def loop_ended(self) -> None:
+        self.loops_left -= 1
+        if not self.loops_left:
+            self.loops_end = None if self.stopped else monotonic_ns()
 
-    def ask(self, sql: str) -> str:
-        """Run SQL of our own, and give the first cell of its result."""
-        self.execute(Statement(kinds.QUERY, sql))
-        return (self.value or b"").decode()
+    def _set_alarm(self, client: WorkloadClient, at: int) -> None:
+        if at not in (NEVER, client.alarm):
+            client.alarm = at
+            heappush(self._timers, (at, id(client), client))
 
-    def finish(self) -> None:
-        """Wait for the reply to what is under way."""
-        while self.under_way:
-            if not self.wait(seconds := self.patience()):
-                raise NoVerdict(f"{self.name} got no reply from the server in {seconds:.0f} s")
-            self.listen()
+    def _mute(self, client: WorkloadClient) -> None:
+        if client.connection and not client.muted:
+            self._selector.unregister(client.connection.socket)
+            client.muted = True
 
-    def ping(self) -> None:
-        """An empty query, which is fine even in a failed transaction."""
-        self.execute(_PING)
 
-    def hurry(self) -> None:
-        """`finish`, but cancel a long pg_sleep."""
-        deadline = time.monotonic() + PATIENCE
-        # Again and again, as a backend that has yet to read the query ignores a cancel.
-        while time.monotonic() < deadline and self.cancel_sleep():
-            time.sleep(0.002)
-            self.listen()
-        self.finish()
+class WorkloadClient:
+    def __init__(self, state: LoopState, group: str, keys: Group, number: int) -> None:
+        self.state = state
+        self.group = group
+        self.keys = keys
+        self.number = number
+        self.name = keys.client_name(group, number)
+        self.database = state.scenario.database(group)
+        self.withheld = Withheld() if state.scenario.workload.batcher else None
+        self.pooler = state.sessions.poolers.get(group)
+        self.setup_due = False  # its pool had no backend for it before the clock started
+        self.told = False  # of the end of its session, by a statement that failed
+        self.seed = state.scenario.seed
+        self.variables = keys.variables_of(number, self.seed)
+        self.rng = stream(self.seed, self.name, "sql")  # so it draws what the model's client does
 
-    def cancel_sleep(self) -> bool:
-        """False unless a long pg_sleep is under way."""
-        if self.patience() <= PATIENCE + 0.1:
-            return False
-        try:
-            self.connection.cancel()
-        except self._failure as error:
-            self._lose(str(error))
-        return True
+        self.connection: ScenarioConnection | None = None
+        self.connections: list[ScenarioConnection] = []  # one per connection
+        self.life = self._live()
+        self.until = 0  # what the life last yielded
+        self.idle = False  # between programs, where a delivery may end the wait
+        self.muted = False  # its socket is out of the selector
+        self.alarm = 0  # the last timer set for it
+        self.taken = 0  # of the connection's deliveries; `read_time` makes it lag
+        self.reading_until = 0
+        self.heard = 0  # notifications not yet answered by a run of on_notify
+        self.runs_left = 0
+        if keys.loop:
+            self.runs_left = NEVER if keys.transactions is None else keys.transactions
+        self.counts: Counter[str] = Counter()
 
-    def patience(self) -> float:
-        """Seconds that what is under way may take."""
-        return PATIENCE + sum(statement.sleep for statement, _ in self.under_way) / 1e9
-
-    def close(self) -> None:
-        self.history.close(next(self._ticks))
-        self._cluster.disconnect(self.connection)
-
-    def _send_next(self) -> None:
-        if not self._unsent:
+    def set_up(self) -> None:
+        """Connect and run `setup`, before the clock starts."""
+        connection, setup = self._connect(), self.keys.setup
+        if setup and self.pooler and self.pooler.is_full():
+            self.setup_due = True
             return
-        unsent = self._unsent
-        count = next((i for i, each in enumerate(unsent, 1) if not each.more), len(unsent))
-        message, self._unsent = self.bind(unsent[:count]), unsent[count:]
-        if message[-1].more:
-            message[-1] = message[-1]._replace(more=False)
-        self.under_way = [(each, next(self._ticks)) for each in message]
-        self.request(";".join(sql_for(each, self._as_written) for each in message))
-        if self.lost:
-            self._end()
+        rng = stream(self.seed, self.name, "setup")
+        items = setup.run(self.variables, rng) if setup else ()
+        for message in _messages(item for item in items if isinstance(item, Statement)):
+            connection.execute(*message)
+            if connection.error:
+                text = message[min(len(connection.values), len(message) - 1)].text
+                cause = f"`setup` fails with SQLSTATE {connection.error} in: {text[:60]}"
+                raise self.state.scenario.error(cause, "sessions", self.group, "setup")
 
-    def _record(self, error: str | None) -> None:
-        sent, self.under_way = self.under_way, []
-        confirmed, answered = next(self._ticks), len(self.values)
-        self.history.unseen |= self._as_written and any(each.foreign for each, _ in sent)
-        # The last statement's result comes after its commit, so an error is never one too late.
-        for statement, requested in sent[:answered]:
-            self.history.record(statement, requested, confirmed)
-            if statement.kind in _PREPARES:
-                self._binder.apply(statement)
-        if error:
-            self.error = self.error or error
-            statement, requested = sent[min(answered, len(sent) - 1)]
-            self.history.record(statement, requested, confirmed, error)
+    def stalled_until(self, now: int) -> int:
+        """The end of the stall that it is in, or some time in the past."""
+        stall = self.keys.stall
+        if not stall or (since := now - self.state.began - stall.at) < 0:
+            return 0
+        if not stall.length:
+            return NEVER
+        return now - (since % stall.every if stall.every else since) + stall.length
 
-    def _end(self) -> None:
-        """The connection is lost: by a timeout or pg_terminate_backend, or else by a crash."""
-        pid = r"\d+" if self.pooled else self.pid
-        pattern = rf"(?m)^{pid} FATAL:  terminating connection due to (.*)"
-        causes = re.findall(pattern, self._cluster.log())
-        self.ended = _FATAL_SQLSTATES.get(causes[-1]) if causes else None
-        if not self.ended:
-            raise self._cluster.failure(f"{self.name} lost its connection: {self.lost}")
-        self._unsent = []
-        if self.under_way:
-            # A kill from outside may have come between a commit and its reply.
-            self.history.unseen |= any(
-                each.kind == kinds.COMMIT or (each.notify and not self.history.in_transaction)
-                for each, _ in self.under_way
-            )
-            self._record(self.ended)
-        self.history.close(next(self._ticks))
+    def _live(self) -> Iterator[int]:
+        keys, state = self.keys, self.state
+        every = keys.reconnect.every
+        leaves = state.began + every * (self.number + 1) // keys.count if every else NEVER
+        begins = state.began + keys.begin_at
+        start = keys.start
+        arrivals = (
+            state.arrivals[self.group].of(self.number) if keys.rate else repeat(keys.begin_at)
+        )
+        due = state.began + next(arrivals) if self.runs_left else NEVER
+        if self.setup_due and keys.setup and not state.stopped:
+            yield from self._run(keys.setup)
+        while not state.stopped:
+            now = monotonic_ns()
+            if now >= leaves or (self.connection and self.connection.ended):
+                yield from self._reconnect()
+                leaves = monotonic_ns() + every if every else NEVER
+            busy = False
+            if start and now >= begins:
+                yield from self._run(start)
+                start, busy = None, True
+            if keys.on_notify and self.heard >= keys.on_notify_every:
+                self.heard -= keys.on_notify_every
+                yield from self._run(keys.on_notify)
+                self.counts["handler_runs"] += 1
+                busy = True
+            if keys.loop and now >= due and not state.stopped:
+                fine = yield from self._run(keys.loop)
+                self.counts["transactions" if fine else "failed_transactions"] += 1
+                self.runs_left -= 1
+                if not self.runs_left:
+                    state.loop_ended()
+                due = state.began + next(arrivals) if self.runs_left else NEVER
+                busy = True
+            if not (busy or (self.connection and self.connection.ended)):
+                own = begins if start else due
+                if own == NEVER:
+                    state.busy.discard(self)
+                self.idle = True
+                yield min(own, leaves)
+                self.idle = False
+                state.busy.add(self)
+
+    def _connect(self, login: psycopg.Connection[Any] | None = None) -> ScenarioConnection:
+        self.connection = self.state.connect(self, login)
+        self.connections.append(self.connection)
+        self.taken, self.told = 0, False
+        return self.connection
+
+    def _reconnect(self) -> Iterator[int]:
+        if self.connection and self.connection.ended and not self.told:
+            self.state.sqlstates[self.connection.ended] += 1
+        self.state.disconnect(self)
+        self.connection = None
+        yield monotonic_ns() + self.keys.reconnect.gap
+        attempt = self.state.logins.submit(self.state.sessions.log_in, self.database, self.pooler)
+        while not attempt.done():
+            yield monotonic_ns() + _LOGIN_POLL
+        self._connect(attempt.result())
+        self.counts["reconnects"] += 1
+        if self.keys.setup:
+            yield from self._run(self.keys.setup)
+
+    def _run(self, program: Program) -> Generator[int, None, bool]:
+        """One run of a program. As in pgbench, an error ends it and its transaction."""
+        waited = False
+        batch: list[Statement] = []
+        for item in program.run(self.variables, self.rng):
+            waited = True
+            if isinstance(item, Statement):
+                batch.append(item)
+                if item.pipelined:
+                    continue
+            if batch and not (yield from self._send(batch)):
+                return False
+            batch = []
+            if isinstance(item, Sleep):
+                yield monotonic_ns() + item.ns
+            elif isinstance(item, Disconnect):
+                yield from self._reconnect()
+        if not waited:
+            yield monotonic_ns()  # or a loop of \set alone would keep the others from their turn
+        return not batch or (yield from self._send(batch))
+
+    def _send(self, batch: list[Statement]) -> Generator[int, None, bool]:
+        connection = self.connection
+        assert connection
+        if self.withheld is None:
+            error = yield from self._request(batch)
+        else:
+            error = None
+            for message in _messages(batch):
+                error = (yield from self._withhold(connection.bind(message))) or error
+        if not error:
+            return True
+        self.state.sqlstates[error] += 1
+        self.told = error == connection.ended
+        if connection.history.in_transaction:
+            yield from self._request([ROLLBACK])
+        return False
+
+    def _request(self, statements: list[Statement]) -> Generator[int, None, str | None]:
+        assert self.connection
+        self.connection.send(statements)
+        self.counts["requests"] += 1
+        if self.connection.under_way:
+            yield REPLY
+        self.state.mute_if_ended(self)
+        return self.connection.error
+
+    def _withhold(self, message: list[Statement]) -> Generator[int, None, str | None]:
+        """Send stand-ins that do all but notify, and hand the batcher what they commit."""
+        connection = self.connection
+        assert connection and self.withheld
+        silent = [s._replace(notify=(), foreign=True) if s.notify else s for s in message]
+        error = yield from self._request(silent)
+        for index, statement in enumerate(message):
+            failed = bool(error) and index >= len(connection.values)
+            still_open = statement.more or connection.history.in_transaction
+            if committed := self.withheld.record(statement, failed, still_open):
+                self.state.batchers[self.database].take(committed)
+        return error
+
+
+class BatcherClient(WorkloadClient):
+    """The session that the `batcher` switch adds to a database."""
+
+    def __init__(
+        self, state: LoopState, group: str, keys: Group, number: int, database: str
+    ) -> None:
+        super().__init__(state, group, keys, number)
+        self.database = database
+        self.withheld = None
+        self.idle = True
+        self.waiting: list[Notification] = []
+
+    def take(self, committed: list[Notification]) -> None:
+        self.waiting += committed
+        if self.idle:
+            self.idle, self.until = False, 0
+            self.state.rouse(self, monotonic_ns())
+
+    def _live(self) -> Iterator[int]:
+        state, keys = self.state, self.state.scenario.workload.batcher
+        while True:
+            if not self.waiting:
+                state.busy.discard(self)
+                self.idle = True
+                yield NEVER
+                continue
+            now = monotonic_ns()
+            yield now + (state.began - now) % keys.every
+            if self.connection and self.connection.ended:
+                yield from self._reconnect()
+            batch, self.waiting = self.waiting, []
+            fine = yield from self._send([statement_for(distinct(batch, keys.fold))])
+            self.counts["batches" if fine else "failed_transactions"] += 1

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO
 from sim.base.text import printable
 from sim.server.backends import TRACING, cpu_times
 from sim.server.cluster import Cluster
-from sim.server.runs.client import ROLLBACK, Client
+from sim.server.runs.connection import ROLLBACK, ScenarioConnection
 from sim.server.runs.script import QUICK, script_items
 from sim.server.runs.sessions import Sessions
 from sim.server.runs.standins import identifier
@@ -76,8 +76,8 @@ class _Call(NamedTuple):
 
 
 @dataclass
-class _Session:
-    client: Client
+class _ObservedSession:
+    client: ScenarioConnection
     calls: list[_Call] = field(default_factory=list)  # of the open transaction
     marks: Savepoints[int] = field(default_factory=Savepoints)
     writer: Sample | None = None  # its last write, on which we blame deferred triggers
@@ -133,8 +133,8 @@ class _Watch:
         self.missed = False
         self.step: int | None = None
         self.where: tuple[str | int, ...] = ()
-        self.connected: dict[tuple[str, int], _Session] = {}
-        self.ears: dict[str, Client] = {}
+        self.connected: dict[tuple[str, int], _ObservedSession] = {}
+        self.ears: dict[str, ScenarioConnection] = {}
         for database, channel in list(channels):
             self._listen(database, channel)
         ear = self._ear("postgres")
@@ -191,7 +191,7 @@ class _Watch:
                 continue
             if session is None:
                 client = self.sessions.connect(who[0], self.scenario.database(who[0]))
-                session = self.connected[who] = _Session(client)
+                session = self.connected[who] = _ObservedSession(client)
             (statement,) = session.client.bind([item._replace(more=False)])
             may_commit = statement.name in ("call", "do") or statement.in_block is not None
             if not session.client.in_block and (
@@ -208,7 +208,7 @@ class _Watch:
                     self._execute(session, ROLLBACK, ROLLBACK)
                 return
 
-    def _execute(self, session: _Session, statement: Statement, written: Statement) -> bool:
+    def _execute(self, session: _ObservedSession, statement: Statement, written: Statement) -> bool:
         client = session.client
         watched = bool(statement.assumed) and statement.kind == kinds.QUERY
         inside, failed = client.in_block, client.history.failed
@@ -248,7 +248,7 @@ class _Watch:
         return not error
 
     def _timed(
-        self, client: Client, statement: Statement
+        self, client: ScenarioConnection, statement: Statement
     ) -> tuple[int, int, list[tuple[str, str]]]:
         """Run it. Returns its ns on a core, its ns asleep, and async.c's calls with their names."""
         self.log.read()
@@ -268,7 +268,7 @@ class _Watch:
 
     def _note(
         self,
-        session: _Session,
+        session: _ObservedSession,
         statement: Statement,
         sample: Sample | None,
         trace: list[tuple[str, str]],
@@ -299,7 +299,7 @@ class _Watch:
             if statement.kind == kinds.ROLLBACK_TO:
                 session.calls[mark:] = [each._replace(undone=True) for each in session.calls[mark:]]
 
-    def _conclude(self, session: _Session, committed: bool) -> None:
+    def _conclude(self, session: _ObservedSession, committed: bool) -> None:
         """Share out what the transaction has delivered among its calls."""
         calls, client = session.calls, session.client
         session.calls, session.marks, session.writer = [], Savepoints(), None
@@ -331,12 +331,14 @@ class _Watch:
             elif channel in own:
                 sample.sent.append((channel, own[channel], True))
 
-    def _ear(self, database: str) -> Client:
+    def _ear(self, database: str) -> ScenarioConnection:
         if database not in self.ears:
             sessions = self.sessions
             cluster = sessions.cluster
             connection = cluster.connect(database)
-            self.ears[database] = Client(cluster, connection, "notifysim", database, sessions.ticks)
+            self.ears[database] = ScenarioConnection(
+                cluster, connection, "notifysim", database, sessions.ticks
+            )
         return self.ears[database]
 
     def _listen(self, database: str, channel: str) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from sim.core.run import PoolFigures
 from sim.server.cluster import CLIENT, Cluster
 from sim.server.pgbouncer import pgbouncer
-from sim.server.runs.client import Client
+from sim.server.runs.connection import ScenarioConnection
 
 if TYPE_CHECKING:
     from sim.notify.timed.schema import Pooling
@@ -31,13 +31,13 @@ class Pooler:
         self.cluster = cluster
         self.conninfo = conninfo
         self.keys = keys
-        self.clients: list[Client] = []  # one for each connection that there has been
+        self.clients: list[ScenarioConnection] = []  # one for each connection that there has been
         self.left_waiting = 0
         self._log = Path(str(conninfo_to_dict(conninfo)["host"]), "log")
         self._console = cluster.connect_to(make_conninfo(conninfo, dbname="pgbouncer"))
         self._before = 0, 0
 
-    def holders(self) -> list[Client]:
+    def holders(self) -> list[ScenarioConnection]:
         """The clients that surely have a backend, and no statement under way."""
         live = (each for each in self.clients if not (each.ended or each.connection.closed))
         resting = (each for each in live if each.has_sent and not each.under_way)

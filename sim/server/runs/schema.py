@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sim.base.errors import InputError
 from sim.base.text import plural, printable
 from sim.server.cluster import Cluster
-from sim.server.runs.client import Client
+from sim.server.runs.connection import ScenarioConnection
 from sim.sql import statement as kinds
 from sim.sql.lexer import SqlError, lookalike, pieces
 from sim.sql.statement import Statement
@@ -42,7 +42,7 @@ def load_schema(scenario: Scenario, cluster: Cluster, databases: list[str]) -> l
     cluster.renew(databases)
     skipped = set()
     for database in databases:
-        client = Client(
+        client = ScenarioConnection(
             cluster, cluster.connect(database), "the schema", database, count(), as_written=True
         )
         for index, (text, rows, piece, at) in enumerate(commands):
@@ -71,7 +71,7 @@ def load_schema(scenario: Scenario, cluster: Cluster, databases: list[str]) -> l
     ]
 
 
-def _run(client: Client, text: str, rows: str, optional: bool) -> bool:
+def _run(client: ScenarioConnection, text: str, rows: str, optional: bool) -> bool:
     guarded = optional and client.in_block
     if guarded:
         client.ask("SAVEPOINT notifysim")
@@ -83,7 +83,7 @@ def _run(client: Client, text: str, rows: str, optional: bool) -> bool:
     return done
 
 
-def _cause(client: Client, text: str) -> str:
+def _cause(client: ScenarioConnection, text: str) -> str:
     cause = f"the server refuses this with {client.error}: {printable(client.message)}"
     if hint := lookalike(text):
         return f"{cause}. {hint[0]}"

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from sim.base.errors import NoVerdict
 from sim.base.text import printable
-from sim.core.run import Run
-from sim.core.run import Sessions as Figures
+from sim.core.run import Run, SessionFigures
 from sim.scenario import steps
 from sim.server.backends import TRACING, Spinning, held, traced_wakeups
 from sim.server.cluster import Cluster
 from sim.server.history import LAST_TICK
-from sim.server.runs.client import Client
+from sim.server.runs.connection import ScenarioConnection
 from sim.server.runs.sessions import USAGE, Sessions
 from sim.sql import Disconnect, Sleep, Statement
 from sim.sql import statement as kinds
@@ -30,10 +29,10 @@ _MOST_NOTES = 3
 
 
 @dataclass
-class _Session:
+class _ScriptSession:
     """One name of the script. After \\q it connects again."""
 
-    client: Client | None = None
+    client: ScenarioConnection | None = None
     pids: set[int] = field(default_factory=set)
     received: list[list[Any]] = field(default_factory=list)
     noted: int = 0  # of the client's deliveries
@@ -55,7 +54,7 @@ def script_items(scenario: Scenario) -> Iterator[tuple[int, str, Statement | Sle
 
 def run_script(scenario: Scenario, cluster: Cluster) -> Run:
     script = scenario.script or ()
-    named = {step.session: _Session() for step in script}
+    named = {step.session: _ScriptSession() for step in script}
     # From 17 on ProcNumbers are reused in turn, and in the model never: leave room for all.
     returns = sum(item == Disconnect() for _, _, item in script_items(scenario))
     sessions = Sessions(cluster, scenario, len(named) + min(returns, 1000), TRACING | QUICK)
@@ -64,12 +63,12 @@ def run_script(scenario: Scenario, cluster: Cluster) -> Run:
     ended: list[list[Any]] = []
     notes: list[str] = []
 
-    def connect(name: str) -> Client:
+    def connect(name: str) -> ScenarioConnection:
         client = named[name].client = sessions.connect(name, scenario.database(name))
         named[name].pids.add(client.pid)
         return client
 
-    def leave(session: _Session, fatal: str | None = None) -> None:
+    def leave(session: _ScriptSession, fatal: str | None = None) -> None:
         if session.client:
             sessions.disconnect(session.client)
         session.client, session.noted, session.fatal = None, 0, fatal
@@ -117,7 +116,7 @@ def run_script(scenario: Scenario, cluster: Cluster) -> Run:
     if next(sessions.ticks) > LAST_TICK:
         raise NoVerdict(f"a script on a server is limited to {LAST_TICK:,} messages")
     by_pid = traced_wakeups(cluster)
-    results: dict[str, Figures] = {}
+    results: dict[str, SessionFigures] = {}
     for name, session in named.items():
         wakeups = sum(by_pid[pid] for pid in session.pids)
         results[name] = {
@@ -141,7 +140,9 @@ def run_script(scenario: Scenario, cluster: Cluster) -> Run:
     }  # fmt: skip
 
 
-def _rivals(sessions: Sessions, client: Client, message: list[Statement]) -> list[Client]:
+def _rivals(
+    sessions: Sessions, client: ScenarioConnection, message: list[Statement]
+) -> list[ScenarioConnection]:
     """The listeners that the message may signal.
 
     A notifier advances the tail after it has signalled. On a busy machine a listener can read
@@ -154,7 +155,9 @@ def _rivals(sessions: Sessions, client: Client, message: list[Statement]) -> lis
     return [each for each in others if each.history.channels or each.history.unseen]
 
 
-def _execute(sessions: Sessions, client: Client, message: list[Statement]) -> list[float]:
+def _execute(
+    sessions: Sessions, client: ScenarioConnection, message: list[Statement]
+) -> list[float]:
     """Send a message. Returns what pg_notification_queue_usage() gave the statements that ran."""
     asking = [index for index, each in enumerate(message) if each.usage]
     # The value may be buried in an expression. Asking first changes nothing: the statement is

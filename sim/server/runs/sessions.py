@@ -15,7 +15,7 @@ from sim.server.backends import Spinning, settle, wait_for_exit
 from sim.server.cluster import Cluster
 from sim.server.history import LAST_TICK, History
 from sim.server.oracle import OBSERVABLE, Oracle, first_of_each
-from sim.server.runs.client import ROLLBACK, Client
+from sim.server.runs.connection import ROLLBACK, ScenarioConnection
 from sim.server.runs.pools import Pooler
 from sim.server.runs.schema import load_schema
 from sim.server.runs.standins import is_replaced
@@ -41,8 +41,8 @@ class Sessions:
         self.cluster = cluster
         self.scenario = scenario
         self.ticks = count(1)
-        self.all: list[Client] = []
-        self.connected: dict[Client, None] = {}
+        self.all: list[ScenarioConnection] = []
+        self.connected: dict[ScenarioConnection, None] = {}
         self.poolers: dict[str, Pooler] = {}  # by group
         _allow_files(most + 100)
         asked = harmless(scenario.settings.for_server())
@@ -83,8 +83,8 @@ class Sessions:
         database: str,
         pooler: Pooler | None = None,
         connection: psycopg.Connection[Any] | None = None,
-    ) -> Client:
-        client = Client(
+    ) -> ScenarioConnection:
+        client = ScenarioConnection(
             self.cluster, connection or self.log_in(database, pooler), name, database, self.ticks,
             as_written=self.as_written, number=len(self.all), pooled=bool(pooler),
         )  # fmt: skip
@@ -94,13 +94,13 @@ class Sessions:
         self.connected[client] = None
         return client
 
-    def disconnect(self, client: Client, *, wait: bool = True) -> None:
+    def disconnect(self, client: ScenarioConnection, *, wait: bool = True) -> None:
         del self.connected[client]
         client.close()
         if wait:
             wait_for_exit(client.pid)
 
-    def settle(self, clients: list[Client] | None = None) -> None:
+    def settle(self, clients: list[ScenarioConnection] | None = None) -> None:
         clients = list(self.connected) if clients is None else clients
         try:
             settle([each for each in clients if not each.pooled])
@@ -121,7 +121,7 @@ class Sessions:
 
     def queue_usage(self) -> float:
         """From a session of our own. It advances the tail."""
-        client = Client(
+        client = ScenarioConnection(
             self.cluster, self.cluster.connect(), "notifysim", DEFAULT_DATABASE, self.ticks
         )
         client.execute(USAGE)

@@ -12,8 +12,7 @@ from time import monotonic_ns, process_time_ns
 from typing import TYPE_CHECKING, cast
 
 from sim.core.registry import resolve
-from sim.core.run import Run
-from sim.core.run import Sessions as Figures
+from sim.core.run import Run, SessionFigures
 from sim.notify.machine.machine import Machine
 from sim.notify.machine.state import Geometry
 from sim.notify.timed.run import drive
@@ -53,8 +52,8 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> Run:
     if workload.batcher and scenario.schema is not None:
         cause = "a server runs statements as written under a `schema`, so it cannot batch for them"
         raise scenario.error(cause, "batcher")
-    clients = sum(keys.count for keys in groups) + bool(workload.batcher) * len(groups)
-    sessions = Sessions(cluster, scenario, clients, TRACING if _traced(scenario) else {})
+    most = sum(keys.count for keys in groups) + bool(workload.batcher) * len(groups)
+    sessions = Sessions(cluster, scenario, most, TRACING if _traced(scenario) else {})
     finite = any(keys.loop and keys.count for keys in groups)
 
     with (
@@ -64,8 +63,8 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> Run:
         _no_collections(),
     ):
         loop = Loop(scenario, sessions, selector, logins)
-        for actor in loop.actors:
-            actor.set_up()
+        for client in loop.clients:
+            client.set_up()
         sessions.settle()
         before = _counts(loop)
         loop.begin()
@@ -111,7 +110,7 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> Run:
     return run | {
         "duration_s": seconds,
         "totals": totals,
-        "sessions": cast(dict[str, Figures], results),
+        "sessions": cast(dict[str, SessionFigures], results),
         "sqlstates": dict(loop.sqlstates),
         "client_busy": round(busy, 3),
     }
@@ -148,15 +147,15 @@ def _no_collections() -> Iterator[None]:
 def _counts(loop: Loop) -> Counts:
     counts: Counts = {name: Counter() for name in loop.groups}
     traced = traced_wakeups(loop.sessions.cluster) if _traced(loop.scenario) else Counter()
-    for actor in loop.actors:
-        own = counts[actor.group]
-        own.update(actor.counts)
-        for client in actor.clients:
-            own["deliveries"] += client.deliveries
-            own["notifications"] += client.history.notifications
-        if not actor.pooler:
-            _count_wakeups(own, traced, [each.pid for each in actor.clients])
-            own["unseen"] += not actor.client
+    for client in loop.clients:
+        own = counts[client.group]
+        own.update(client.counts)
+        for connection in client.connections:
+            own["deliveries"] += connection.deliveries
+            own["notifications"] += connection.history.notifications
+        if not client.pooler:
+            _count_wakeups(own, traced, [each.pid for each in client.connections])
+            own["unseen"] += not client.connection
     for name, pooler in loop.sessions.poolers.items():
         for pid in pooler.pids():
             _count_wakeups(counts[name], traced, [pid])

@@ -49,7 +49,7 @@ class Note(NamedTuple):
 
 
 @dataclass
-class Row:
+class PlayedLine:
     """What one line has done."""
 
     line: Line
@@ -59,7 +59,7 @@ class Row:
     heard: dict[str, list[Note]] = field(default_factory=dict)  # by session
 
 
-class Finding(NamedTuple):
+class ScriptViolation(NamedTuple):
     property: str
     message: str
     sign: Sign
@@ -67,10 +67,10 @@ class Finding(NamedTuple):
 
 
 @dataclass
-class Played:
+class PlayedScript:
     script: Script
-    rows: list[Row] = field(default_factory=list)
-    finding: Finding | None = None
+    rows: list[PlayedLine] = field(default_factory=list)
+    finding: ScriptViolation | None = None
     #: With its session, each notification that a sound server may or may not deliver.
     optional: set[tuple[str, Note]] = field(default_factory=set)
 
@@ -88,7 +88,7 @@ class Played:
         return Sign(victim=victim, kind=kind, text=self.rows[-1].value, count=errors)
 
 
-class _Session(Connection):
+class _ScriptConnection(Connection):
     def __init__(self, cluster: Copy, name: str, database: str) -> None:
         super().__init__(cluster.connect(_DATABASES[database]), name)
         self.history = History(name, self.pid, database)
@@ -128,7 +128,7 @@ class Runner:
         self.has_timers: bool | None = None
         self._prepared = False
 
-    def play(self, script: Script) -> Played:
+    def play(self, script: Script) -> PlayedScript:
         cluster = self.cluster
         if not self._prepared:
             cluster.start()
@@ -153,10 +153,10 @@ class Runner:
 class _Run:
     def __init__(self, runner: Runner, script: Script) -> None:
         self.runner, self.cluster, self.script = runner, runner.cluster, script
-        self.played = Played(script)
+        self.played = PlayedScript(script)
         self.broken = False
         self._ticks = count(1)
-        self._connected: dict[str, _Session] = {}
+        self._connected: dict[str, _ScriptConnection] = {}
         self._histories: list[History] = []
         self._pending: dict[str, list[int]] = defaultdict(list)  # sizes sent in the open block
         #: At most so many bytes have been written: in all, and since no transaction was open.
@@ -166,7 +166,7 @@ class _Run:
     def play(self) -> None:
         played = self.played
         for line in self.script.lines:
-            played.rows.append(row := Row(line))
+            played.rows.append(row := PlayedLine(line))
             try:
                 played.finding = self._take(row)
             except (Broken, NoVerdict) as error:
@@ -174,7 +174,7 @@ class _Run:
             if played.finding:
                 return
 
-    def _take(self, row: Row) -> Finding | None:
+    def _take(self, row: PlayedLine) -> ScriptViolation | None:
         name, sql = row.line
         waiting = [each for each in self._connected.values() if each.history.in_transaction]
         if sql in (QUIT, FREEZE):
@@ -209,13 +209,15 @@ class _Run:
         for each in waiting:
             if each.history.in_transaction and not statement.chain and each.name in row.heard:
                 said = f"{each.name} gets a notification inside its transaction"
-                return Finding(
+                return ScriptViolation(
                     AS_DOCUMENTED, said, self.played.count_of(each.name, row.heard[each.name][0])
                 )
         return self._audit(row) if row.heard or not history.in_transaction else None
 
-    def _connect(self, name: str) -> _Session:
-        session = self._connected[name] = _Session(self.cluster, name, self.script.database(name))
+    def _connect(self, name: str) -> _ScriptConnection:
+        session = self._connected[name] = _ScriptConnection(
+            self.cluster, name, self.script.database(name)
+        )
         self._histories.append(session.history)
         return session
 
@@ -237,7 +239,7 @@ class _Run:
             admin.query(FREEZE)
             self._disconnect(admin)
 
-    def _settle(self, row: Row) -> Finding | None:
+    def _settle(self, row: PlayedLine) -> ScriptViolation | None:
         sessions = [*self._connected.values()]
         backends.settle(sessions)
         names = {each.pid: each.name for each in self._histories}
@@ -251,10 +253,14 @@ class _Run:
             if not each.errors or each.errors[0].severity == "PANIC" or self.cluster.crash():
                 raise Broken(NO_CRASH, f"{each.name} loses its connection, as the server crashes")
             said = f"{each.name} gets {each.errors[0]}"
-            return Finding(property_of(each.errors[0]), said, self.played.sign("crash", each.name))
+            return ScriptViolation(
+                property_of(each.errors[0]), said, self.played.sign("crash", each.name)
+            )
         return None
 
-    def _judge(self, row: Row, statement: Statement, doomed: bool, busy: bool) -> Finding | None:
+    def _judge(
+        self, row: PlayedLine, statement: Statement, doomed: bool, busy: bool
+    ) -> ScriptViolation | None:
         """The statement's own reply. `busy` says that some transaction was open before it."""
         name, sql = row.line
         history, error, sign = self._connected[name].history, row.error, self.played.sign
@@ -268,30 +274,36 @@ class _Run:
         excused = doomed or statement.kind in _STEERING
         if error and error.sqlstate != statement.error:
             if not excused or error.sqlstate.startswith("XX"):
-                return Finding(property_of(error), f"{name} gets {error}", sign("errors"))
+                return ScriptViolation(property_of(error), f"{name} gets {error}", sign("errors"))
         elif statement.error and not error:
             said = f"{name}'s statement succeeds, where the manual has it refused"
-            return Finding(AS_DOCUMENTED, said, sign("errors"))
+            return ScriptViolation(AS_DOCUMENTED, said, sign("errors"))
         listed = "{" + ",".join(sorted(history.channels, key=str.encode)) + "}"
         if sql == CHANNELS and not error and row.value != listed:
             said = f"pg_listening_channels() gives {row.value[:80]}, and {name} is on {listed[:80]}"
-            return Finding(AS_DOCUMENTED, said, sign("value"))
+            return ScriptViolation(AS_DOCUMENTED, said, sign("value"))
         return self._usage(row, busy) if statement.usage and not error else None
 
-    def _refusal(self, name: str, *, alone: bool) -> Finding | None:
+    def _refusal(self, name: str, *, alone: bool) -> ScriptViolation | None:
         sign = self.played.sign("errors")
         if self._written < (self.script.max_pages - 1) * PAGE:
-            return Finding(AS_DOCUMENTED, f"{name} is refused, though the queue has room", sign)
+            return ScriptViolation(
+                AS_DOCUMENTED, f"{name} is refused, though the queue has room", sign
+            )
         if "NOTIFY queue is" not in self.cluster.log():
-            return Finding(AS_DOCUMENTED, "The queue has filled without a warning", sign)
+            return ScriptViolation(AS_DOCUMENTED, "The queue has filled without a warning", sign)
         if not alone:
             return None
         said = f"{name} is refused one notification as the queue is full, though all was quiet"
-        return Finding("QueueRecovers", said, sign, faults.FULL_QUEUE if self._has_filled else None)
+        return ScriptViolation(
+            "QueueRecovers", said, sign, faults.FULL_QUEUE if self._has_filled else None
+        )
 
-    def _usage(self, row: Row, busy: bool) -> Finding | None:
+    def _usage(self, row: PlayedLine, busy: bool) -> ScriptViolation | None:
         if not 0 <= float(row.value) <= 1:
-            return Finding(AS_DOCUMENTED, f"The usage is {row.value}", self.played.sign("value"))
+            return ScriptViolation(
+                AS_DOCUMENTED, f"The usage is {row.value}", self.played.sign("value")
+            )
         # In a queue that has filled, aborted entries may hold a listener back: the known fault.
         # With nobody listening, asking for the usage is the cure for that.
         self._has_filled &= busy or any(each.channels for each in self._histories)
@@ -305,10 +317,10 @@ class _Run:
                 self.runner.has_timers = self.runner.has_timers or row.value != before
             if row.value == before:
                 said = f"All listeners sleep, and the queue's usage stays at {pages} pages"
-                return Finding("NoTailPin", said, self.played.sign("value"))
+                return ScriptViolation("NoTailPin", said, self.played.sign("value"))
         return None
 
-    def _audit(self, row: Row) -> Finding | None:
+    def _audit(self, row: PlayedLine) -> ScriptViolation | None:
         oracle = self._oracle()
         if oracle.missing and self.runner.has_timers is not False:
             time.sleep(GRACE)
@@ -317,10 +329,10 @@ class _Run:
             before, oracle = len(oracle.missing), self._oracle()
             self.runner.has_timers = self.runner.has_timers or len(oracle.missing) < before
         for database, channel in {(h.database, key[1]): 0 for h, key, _ in oracle.missing}:
-            prober = _Session(self.cluster, "another session", database)
+            prober = _ScriptConnection(self.cluster, "another session", database)
             prober.execute(f"NOTIFY {identifier(channel)}")
             self._disconnect(prober)
-            self._settle(Row(row.line))
+            self._settle(PlayedLine(row.line))
         violations = oracle.violations()
         return self._finding(violations[0]) if violations else None
 
@@ -329,23 +341,25 @@ class _Run:
         oracle.missing = [each for each in oracle.missing if not each[0].in_transaction]
         return oracle
 
-    def _finding(self, violation: Violation) -> Finding:
+    def _finding(self, violation: Violation) -> ScriptViolation:
         name, victim, message, _, key = violation
         pid, channel, payload = key or (0, "", "")
         sender = next((each.name for each in self._histories if each.pid == pid), "?")
         sign = self.played.count_of(victim, note := Note(sender, channel, payload))
         if name == "CommitOrder" and note in (heard := self.played.heard_by(victim)):
             sign["kind"], sign["count"] = "order", len(heard) - heard[::-1].index(note)
-        return Finding(name, message, sign)
+        return ScriptViolation(name, message, sign)
 
-    def _breakdown(self, error: Broken | NoVerdict) -> Finding:
+    def _breakdown(self, error: Broken | NoVerdict) -> ScriptViolation:
         self.broken = True
         name, message = NO_HANG, str(error)
         if isinstance(error, Broken):
             name, message = error.property, error.message
         if words := self.cluster.crash(patience=2 * (name == NO_CRASH)):
             said = message if name == NO_CRASH else "The server crashes"
-            return Finding(NO_CRASH, f"{said}: {words}", self.played.sign("crash"))
+            return ScriptViolation(NO_CRASH, f"{said}: {words}", self.played.sign("crash"))
         if not isinstance(error, Broken | backends.Spinning):
             raise error
-        return Finding(name, message, self.played.sign("hang" if name == NO_HANG else "crash"))
+        return ScriptViolation(
+            name, message, self.played.sign("hang" if name == NO_HANG else "crash")
+        )

@@ -13,7 +13,7 @@ from sim.core.trace import Sign, Step, Trace
 from sim.server.oracle import brief, described
 from sim.server.properties import SAME_AS_BASE
 from sim.server.replayed import Replayed, seen_in
-from sim.server.scripts.run import Finding, Note, Played, Row, Runner
+from sim.server.scripts.run import Note, PlayedLine, PlayedScript, Runner, ScriptViolation
 from sim.server.scripts.script import CHANNELS, FREEZE, QUIT, USAGE, Line, Script, statement_of
 from sim.server.stepping.saved import check_types
 from sim.server.stepping.schedule import REAL, SMALLEST_QUEUE
@@ -32,7 +32,7 @@ def is_script(trace: Trace) -> bool:
     return "max_pages" in trace
 
 
-def trace_of(played: Played, cluster: Copy) -> Trace:
+def trace_of(played: PlayedScript, cluster: Copy) -> Trace:
     script = replace(played.script, lines=tuple(row.line for row in played.rows))
     finding, message = played.finding, played.finding.message if played.finding else ""
     elsewhere = [each for each in script.sessions if each in script.elsewhere]
@@ -64,10 +64,10 @@ def trace_of(played: Played, cluster: Copy) -> Trace:
     return trace
 
 
-def _leave_out_repeats(steps: list[Step], rows: list[Row], message: str) -> None:
+def _leave_out_repeats(steps: list[Step], rows: list[PlayedLine], message: str) -> None:
     """Of many statements in a row that differ only in their numbers, the first and last show."""
 
-    def shape(pair: tuple[Step, Row]) -> tuple[str, str]:
+    def shape(pair: tuple[Step, PlayedLine]) -> tuple[str, str]:
         return pair[1].line.session, re.sub(r"\d+", "", pair[1].line.sql)
 
     for _, group in groupby(zip(steps, rows, strict=True), shape):
@@ -78,7 +78,7 @@ def _leave_out_repeats(steps: list[Step], rows: list[Row], message: str) -> None
                 del step["note"]
 
 
-def _step(row: Row, message: str) -> Step:
+def _step(row: PlayedLine, message: str) -> Step:
     name, sql = row.line
     said: list[str] = []
     said += [f"gives {row.value[:80]}"] * (sql in (USAGE, CHANNELS) and not row.error)
@@ -131,7 +131,7 @@ def replay(server: Server, trace: Trace, file: str | None) -> Replayed:
         # Only the base could say that a run differs from it, but this one may be like that run.
         sign, complete = trace.get("sign"), played.rows and not played.finding
         if sign and complete and trace.get("property") == SAME_AS_BASE and _shows(played, sign):
-            played.finding = Finding(SAME_AS_BASE, trace.get("message", ""), sign)
+            played.finding = ScriptViolation(SAME_AS_BASE, trace.get("message", ""), sign)
         made = trace_of(played, cluster)
     return {
         "version": cluster.build.version,
@@ -147,14 +147,14 @@ def replay(server: Server, trace: Trace, file: str | None) -> Replayed:
     }
 
 
-def _shows(played: Played, sign: Sign) -> bool:
+def _shows(played: PlayedScript, sign: Sign) -> bool:
     if sign["kind"] == "errors":
         return played.sign("errors") == sign
     heard = [each.in_psql for each in played.heard_by(sign["victim"])]
     return heard.count(sign["text"]) == sign["count"]
 
 
-def difference(patched: Played, base: Played) -> Played | None:
+def difference(patched: PlayedScript, base: PlayedScript) -> PlayedScript | None:
     """The patched run up to where clients can tell it from the base's, though the oracle cannot.
 
     When a small queue fills is each design's own affair, and so is what is `optional`.
@@ -163,7 +163,7 @@ def difference(patched: Played, base: Played) -> Played | None:
         return None
     optional = patched.optional | base.optional
 
-    def heard(row: Row) -> Counter[tuple[str, Note]]:
+    def heard(row: PlayedLine) -> Counter[tuple[str, Note]]:
         pairs = ((session, note) for session, notes in row.heard.items() for note in notes)
         return Counter(each for each in pairs if each not in optional)
 
@@ -180,5 +180,5 @@ def difference(patched: Played, base: Played) -> Played | None:
             said, sign = f"{session} {how.format(described(*note))}", cut.count_of(session, note)
         else:
             continue
-        return replace(cut, finding=Finding(SAME_AS_BASE, said, sign))
+        return replace(cut, finding=ScriptViolation(SAME_AS_BASE, said, sign))
     return None

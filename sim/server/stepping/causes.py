@@ -12,8 +12,8 @@ from typing import NamedTuple
 from sim.core.trace import Step
 from sim.notify import faults
 from sim.notify.machine import steps
-from sim.server.stepping.clients import Violation
-from sim.server.stepping.run import Run
+from sim.server.stepping.clients import SteppedViolation
+from sim.server.stepping.run import SteppedRun
 from sim.server.stepping.schedule import PAGE
 
 
@@ -23,7 +23,7 @@ class Cause(NamedTuple):
     fault: str | None = None
 
 
-def cause_of(run: Run, violation: Violation) -> Cause | None:
+def cause_of(run: SteppedRun, violation: SteppedViolation) -> Cause | None:
     found = _Steps(run, violation)
     if not found.made:
         return None
@@ -46,7 +46,7 @@ def cause_of(run: Run, violation: Violation) -> Cause | None:
 
 
 class _Steps:
-    def __init__(self, run: Run, violation: Violation) -> None:
+    def __init__(self, run: SteppedRun, violation: SteppedViolation) -> None:
         self.run = run
         self.made = run.steps[: violation.step]
         self.victim = violation.backend
@@ -85,7 +85,7 @@ class _Steps:
 class _Missing(_Steps):
     """The life of a notification that the victim has not got."""
 
-    def __init__(self, run: Run, violation: Violation) -> None:
+    def __init__(self, run: SteppedRun, violation: SteppedViolation) -> None:
         super().__init__(run, violation)
         number = self.number = violation.number
         sent = next(i for i, each in enumerate(self.made) if number in each.get("numbers", ()))

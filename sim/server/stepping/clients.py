@@ -19,7 +19,7 @@ from sim.server.properties import NO_ERROR
 from sim.server.stepping.sql import Note, Statement
 
 
-class Violation(NamedTuple):
+class SteppedViolation(NamedTuple):
     property: str
     backend: str
     message: str
@@ -52,16 +52,16 @@ class Clients:
         self.received: dict[str, list[int]] = {name: [] for name in self.sessions}
         self.sent: dict[int, tuple[Transaction, Note]] = {}
         #: The first violation of each property that needs no oracle, such as an error.
-        self.reported: dict[str, Violation] = {}
+        self.reported: dict[str, SteppedViolation] = {}
         #: After `conclude`, those and the oracle's, the earliest first.
-        self.found: list[Violation] = []
+        self.found: list[SteppedViolation] = []
         self._latest: Transaction | None = None
         self._oracle: Oracle | None = None  # of the moment at which all was quiet
 
     @property
-    def violations(self) -> dict[str, Violation]:
+    def violations(self) -> dict[str, SteppedViolation]:
         """The first of each property."""
-        first: dict[str, Violation] = {}
+        first: dict[str, SteppedViolation] = {}
         for each in self.found:
             first.setdefault(each.property, each)
         return first
@@ -72,7 +72,9 @@ class Clients:
 
     def report(self, name: str, backend: str, message: str, number: int = 0) -> None:
         text, received = f"{backend} {message}".strip(), len(self.received.get(backend, ()))
-        self.reported.setdefault(name, Violation(name, backend, text, self.step, number, received))
+        self.reported.setdefault(
+            name, SteppedViolation(name, backend, text, self.step, number, received)
+        )
 
     def sends(self, move: Step, statement: Statement, quiet: bool) -> Transaction:
         if self._latest:
@@ -136,7 +138,7 @@ class Clients:
             received = sum(bool(self.number_of(each[1:])) for each in before)
             step = self.step if at == NEVER else self._steps[at]
             number = self.number_of(key) if key else 0
-            found.append(Violation(name, backend, message, step, number, received))
+            found.append(SteppedViolation(name, backend, message, step, number, received))
         self.found = sorted([*found, *self.reported.values()], key=lambda each: each.step)
 
     def describe(self, number: int) -> str:

@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from sim.core.trace import Step
 from sim.notify.machine import steps
 from sim.server.stepping import points
-from sim.server.stepping.run import GRACE, Run
+from sim.server.stepping.run import GRACE, SteppedRun
 from sim.server.stepping.schedule import Schedule, doomed, on_the_way
 from sim.server.stepping.sessions import TracedSession
 from sim.server.stepping.stepper import Stepper
 
 
-def run_for(stepper: Stepper, schedule: Schedule) -> Run:
-    return Run(stepper, schedule, extras=any(m["step"] == points.EXTRA for m in schedule.moves))
+def run_for(stepper: Stepper, schedule: Schedule) -> SteppedRun:
+    return SteppedRun(
+        stepper, schedule, extras=any(m["step"] == points.EXTRA for m in schedule.moves)
+    )
 
 
-def play(run: Run) -> Run:
+def play(run: SteppedRun) -> SteppedRun:
     """All of the run's own schedule, leaving out the moves that cannot be made."""
     with run.guarded():
         run.set_up()
@@ -27,7 +29,7 @@ def play(run: Run) -> Run:
     return run
 
 
-def follow(run: Run, moves: Sequence[Step], index: int) -> str | None:
+def follow(run: SteppedRun, moves: Sequence[Step], index: int) -> str | None:
     """Make one move, or say why not. Its backend first takes any steps that come before it."""
     move = moves[index]
     step = move["step"]
@@ -51,7 +53,7 @@ def follow(run: Run, moves: Sequence[Step], index: int) -> str | None:
     return None
 
 
-def _ready(run: Run, session: TracedSession, move: Step) -> bool:
+def _ready(run: SteppedRun, session: TracedSession, move: Step) -> bool:
     step = move["step"]
     if step in steps.STATEMENTS:
         return session.where == steps.IDLE
@@ -64,7 +66,7 @@ def _ready(run: Run, session: TracedSession, move: Step) -> bool:
     return same and run.can_step(session)
 
 
-def _why_not(run: Run, session: TracedSession, move: Step) -> str:
+def _why_not(run: SteppedRun, session: TracedSession, move: Step) -> str:
     name, where = session.name, session.where
     if where == steps.GONE:
         return f"{name} has lost its connection"

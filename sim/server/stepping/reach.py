@@ -5,7 +5,7 @@ from __future__ import annotations
 from sim.core.trace import Backend, Step
 from sim.notify.machine import steps
 from sim.server.stepping.points import Reached
-from sim.server.stepping.run import GRACE, Run
+from sim.server.stepping.run import GRACE, SteppedRun
 from sim.server.stepping.schedule import SEGMENT, Schedule
 from sim.server.stepping.sql import SMALL
 
@@ -20,7 +20,7 @@ _BACKENDS: list[Backend] = [{"name": each, "database": "db1", "channels": []} fo
 EVERY_STEP = Schedule(_BACKENDS, SEGMENT - SMALL)
 
 
-def take_every_step(run: Run) -> Run:
+def take_every_step(run: SteppedRun) -> SteppedRun:
     """Statements that need each pause point, so that chance decides nothing about the reach."""
     notify: Step = {"backend": "n", "step": steps.PRE_COMMIT, "notify": [["a", SMALL]]}
     with run.guarded():

@@ -19,7 +19,7 @@ from sim.notify.traces import moves
 from sim.notify.traces.adapter import Adapter, Setup
 from sim.server.properties import CONFORMANCE
 from sim.server.stepping import points, sql
-from sim.server.stepping.run import Run
+from sim.server.stepping.run import SteppedRun
 from sim.server.stepping.schedule import REAL, Schedule, bare, place, unseen
 from sim.sql.statement import Notification
 
@@ -152,7 +152,7 @@ def positions(state: Frame) -> dict[str, str]:
 class Lockstep:
     """Makes each of a run's steps on the model too, until the two differ or something fails."""
 
-    def __init__(self, protocol: Protocol, run: Run) -> None:
+    def __init__(self, protocol: Protocol, run: SteppedRun) -> None:
         self._name = protocol.name
         self._run = run
         self._model = Reference(protocol, run.schedule)

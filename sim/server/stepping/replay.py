@@ -15,7 +15,7 @@ from sim.server.replayed import Departure, Replayed, Row, is_visible, seen_in
 from sim.server.stepping import follow, traces
 from sim.server.stepping.reference import Lockstep, symptom_under
 from sim.server.stepping.rescale import rescale
-from sim.server.stepping.run import Run
+from sim.server.stepping.run import SteppedRun
 from sim.server.stepping.saved import check_fit, is_from_server, schedule_of
 from sim.server.stepping.schedule import PAGE, REAL, Schedule
 from sim.server.stepping.sessions import TracedSession
@@ -114,7 +114,7 @@ def drive(stepper: Stepper, wanted: Plan, lockstep: Protocol | None = None) -> R
     }
 
 
-def _look_for_pin(run: Run, victim: TracedSession) -> None:
+def _look_for_pin(run: SteppedRun, victim: TracedSession) -> None:
     """The trace ends as the last batch is announced. A notifier that it overtook may yet help."""
     appends = [each for each in run.steps if each["step"] == steps.APPEND_PAGE]
     last = run.steps[-1]
@@ -139,7 +139,7 @@ def _look_for_pin(run: Run, victim: TracedSession) -> None:
         run.check_usage(f"{victim.name} sleeps")
 
 
-def _look_for_stranded(run: Run, symptom: Symptom, expected: Frame) -> None:
+def _look_for_stranded(run: SteppedRun, symptom: Symptom, expected: Frame) -> None:
     """A sleeper may also pass over its notification once it is woken, which clients see as a loss.
 
     It was stranded first if it slept where the model has it, which is before the entry.

@@ -25,7 +25,7 @@ GRACE = 0.3
 _MOST_STEPS = 3000
 
 
-class Run:
+class SteppedRun:
     """Inside `with run.guarded():`, call `set_up`, then `send` and `step`, then `judge`."""
 
     def __init__(self, stepper: Stepper, schedule: Schedule, *, extras: bool = True) -> None:

@@ -16,14 +16,14 @@ from sim.notify.protocols.catalog import PG18
 from sim.notify.traces import narrate
 from sim.server.stepping import points
 from sim.server.stepping.causes import cause_of
-from sim.server.stepping.clients import Violation
-from sim.server.stepping.run import Run
+from sim.server.stepping.clients import SteppedViolation
+from sim.server.stepping.run import SteppedRun
 from sim.server.stepping.schedule import REAL, UNLISTEN_ALL, place
 
 _LONGEST_REPEAT = 3  # of one step, such as ReadPage, that is shown whole
 
 
-def trace_of(run: Run, violation: Violation | None, situation: str = "") -> Trace:
+def trace_of(run: SteppedRun, violation: SteppedViolation | None, situation: str = "") -> Trace:
     """The run up to the violation."""
     made = run.steps[: violation.step] if violation else run.steps
     message = violation.message if violation else ""
@@ -54,7 +54,7 @@ def trace_of(run: Run, violation: Violation | None, situation: str = "") -> Trac
     return trace
 
 
-def _symptom(run: Run, violation: Violation) -> Symptom:
+def _symptom(run: SteppedRun, violation: SteppedViolation) -> Symptom:
     last = run.steps[violation.step - 1]
     slots = last["state"]["slots"]
     victim = violation.backend or last["backend"]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sim.core.trace import Arguments, Backend, Step
 from sim.notify.checking.sessions import Permitted
 from sim.notify.machine import steps
-from sim.server.stepping.run import Run
+from sim.server.stepping.run import SteppedRun
 from sim.server.stepping.schedule import PAGE, REAL, SEGMENT, SMALLEST_QUEUE, UNLISTEN_ALL, Schedule
 from sim.server.stepping.sessions import TracedSession
 from sim.server.stepping.situations import MONITOR, Situation
@@ -27,7 +27,7 @@ class _Planned(NamedTuple):
 
 
 @dataclass
-class Workload:
+class RandomSchedule:
     schedule: Schedule
     programs: dict[str, list[_Planned]]
     random: Random
@@ -37,7 +37,7 @@ class Workload:
     floods: bool
 
 
-def workload(situation: Situation, random: Random) -> Workload:
+def workload(situation: Situation, random: Random) -> RandomSchedule:
     """Each one has weights of its own: a rare combination is then common in some of them."""
     sessions = situation.draw(random)
     writer = _Writer(random, situation.fills)
@@ -56,7 +56,7 @@ def workload(situation: Situation, random: Random) -> Workload:
         aborts and "listen" in move for planned in programs.values() for move, aborts in planned
     )
     floods = not situation.fills and random.random() < (0.3 if aborted_listen else 0.02)
-    return Workload(schedule, programs, random, reads_fail, monitored, floods)
+    return RandomSchedule(schedule, programs, random, reads_fail, monitored, floods)
 
 
 class _Writer:
@@ -208,7 +208,7 @@ def _uniform(random: Random) -> Picker:
     return random.choice
 
 
-def _ask_usage(run: Run, monitor: TracedSession) -> None:
+def _ask_usage(run: SteppedRun, monitor: TracedSession) -> None:
     if run.tail_can_move() and monitor.where == steps.IDLE:
         for step in [steps.BEGIN] * (not monitor.progress.in_block) + [steps.QUEUE_USAGE]:
             run.send({"backend": monitor.name, "step": step})
@@ -216,14 +216,14 @@ def _ask_usage(run: Run, monitor: TracedSession) -> None:
             run.step(monitor)
 
 
-def _flood(run: Run, random: Random) -> None:
+def _flood(run: SteppedRun, random: Random) -> None:
     run.finish()
     if senders := [each.name for each in run.sessions.values() if each.where == steps.IDLE]:
         batch = [["unheard", PAGE // 2 + 4] for _ in range(REAL.segment_pages + 2)]
         run.send({"backend": random.choice(senders), "step": steps.PRE_COMMIT, "notify": batch})
 
 
-def explore(run: Run, work: Workload) -> Run:
+def explore(run: SteppedRun, work: RandomSchedule) -> SteppedRun:
     random, programs = work.random, work.programs
     pick = random.choices((_stalling, _Holding, _uniform), (4, 5, 1))[0](random)
     aborts_at: dict[str, str | None] = {}

@@ -9,7 +9,7 @@ from sim.api.capacity import capacity
 from sim.api.importing import import_logs
 from sim.notify.timed.capacity.probe import Length, Probe
 from sim.notify.timed.capacity.remedies import blamed
-from sim.notify.timed.capacity.search import Search
+from sim.notify.timed.capacity.search import CapacitySearch
 from tests.paths import ROOT
 
 WRITE = "BEGIN; INSERT INTO t DEFAULT VALUES; NOTIFY c; COMMIT"
@@ -90,7 +90,7 @@ def test_the_search_brackets_any_wall_in_few_runs(wall, tells):
             done = (wall / speed,) * 2 if tells and not carried else None
             return Probe(point, min(1, speed / wall) if tells else 0.5, done)
 
-    found = Search(Prober()).run()
+    found = CapacitySearch(Prober()).run()
     assert min(wall / 1.06, 1e6) <= found["speed"] <= wall
     assert Prober.runs.count(Length.LONG) <= 6 and (len(Prober.runs) <= 8 or not tells)
     assert all(each["carried"] == (each["speed"] <= found["speed"]) for each in found["curve"])

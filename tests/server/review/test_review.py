@@ -16,7 +16,7 @@ from sim.server.review import compare, costs, known, steps
 from sim.server.review.result import BASE, PATCHED
 from sim.server.scripts.script import PREPARE, Line, Script
 from sim.server.stepping import binary, tracer
-from sim.server.trials import KNOWN, RACES, SCRIPTS, Search, Trials
+from sim.server.trials import KNOWN, RACES, SCRIPTS, HuntOptions, Trials
 from tests.server.stepping.helpers import schedule
 
 BRIEFLY = ("--examples", "24", "--time-limit", "2", "--jobs", "1")
@@ -24,7 +24,9 @@ BRIEFLY = ("--examples", "24", "--time-limit", "2", "--jobs", "1")
 
 @pytest.fixture
 def no_benchmark(monkeypatch):
-    monkeypatch.setattr(costs, "measure", lambda *_: costs.Costs([], {BASE: "", PATCHED: ""}, None))
+    monkeypatch.setattr(
+        costs, "measure", lambda *_: costs.MeasuredCosts([], {BASE: "", PATCHED: ""}, None)
+    )
 
 
 def test_a_build_is_no_worse_than_itself(cli, bin_dir, tmp_path):
@@ -72,7 +74,7 @@ def test_a_fault_that_needs_no_race(cli, bin_dir, broken, tmp_path, monkeypatch)
 
 
 def compared(base, patched, *items):
-    return compare.compare_batch({BASE: base, PATCHED: patched}, Search(1), items)
+    return compare.compare_batch({BASE: base, PATCHED: patched}, HuntOptions(1), items)
 
 
 def test_a_race_is_new_one_way_and_fixed_the_other(sound, broken, monkeypatch):
@@ -99,7 +101,7 @@ def test_a_fault_is_not_fixed_while_the_patched_build_shows_it_in_another_test(s
 def test_a_new_loss_does_not_hide_behind_a_known_one(sound, broken):
     """Without this check a reader passes an entry that has yet to commit, or delivers it."""
     text = "n NOTIFY a; n AppendPage; j LISTEN a; j Commit"
-    with Trials(broken("XidInMVCCSnapshot"), Search(1)) as trials:
+    with Trials(broken("XidInMVCCSnapshot"), HuntOptions(1)) as trials:
         assert [*trials.attempt(known.TESTS["first-listen"]).cases] == [("NoLost", "first-listen")]
         (case,) = trials.attempt(schedule(text, listening="")).cases.values()
     assert case.kind == ("NoLost", None)

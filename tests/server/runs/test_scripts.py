@@ -10,7 +10,7 @@ from sim.notify.scripts.run import run_script
 from sim.scenario import load
 from sim.server import backends, differences, run_on_server, side_by_side
 from sim.server.reproducers.scenario import as_yaml
-from sim.server.runs.client import Client
+from sim.server.runs.connection import ScenarioConnection
 from sim.sql.values import INTEGERS
 from tests.paths import ROOT
 from tests.server.runs.differential import compare_scripts
@@ -159,7 +159,7 @@ def test_tables_variables_and_odd_names(cluster):
 
 
 def test_a_crash_gives_no_verdict(cluster, monkeypatch):
-    send = Client.send
+    send = ScenarioConnection.send
 
     def crash(client, statements):
         if statements[0].notify:
@@ -168,6 +168,6 @@ def test_a_crash_gives_no_verdict(cluster, monkeypatch):
 
     scenario = script("l: LISTEN c", "n: NOTIFY c")
     with monkeypatch.context() as patch, pytest.raises(NoVerdict, match="terminated by signal 9"):
-        patch.setattr(Client, "send", crash)
+        patch.setattr(ScenarioConnection, "send", crash)
         run_on_server(scenario, cluster)
     assert_agrees(scenario, cluster)

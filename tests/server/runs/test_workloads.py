@@ -10,7 +10,7 @@ from sim.core.registry import resolve
 from sim.notify.timed.run import run_workload
 from sim.scenario import load
 from sim.server import backends, differences, run_on_server, side_by_side
-from sim.server.runs.client import Client
+from sim.server.runs.connection import ScenarioConnection
 from sim.server.runs.sessions import Sessions
 from sim.sql import Statement
 
@@ -104,9 +104,11 @@ def test_a_slow_login_holds_up_no_other_client(cluster, monkeypatch):
             meanwhile.append(sent.wait(20))
         return log_in(sessions, *arguments)
 
-    send = Client.send
+    send = ScenarioConnection.send
     monkeypatch.setattr(Sessions, "log_in", slow)
-    monkeypatch.setattr(Client, "send", lambda *arguments: (sent.set(), send(*arguments)))
+    monkeypatch.setattr(
+        ScenarioConnection, "send", lambda *arguments: (sent.set(), send(*arguments))
+    )
     groups = {"a": {"start": "\\q"}, "b": {"loop": "SELECT 1", "transactions": 2000}}
     run_on_server(workload(groups), cluster)
     assert meanwhile == [True]
@@ -114,7 +116,7 @@ def test_a_slow_login_holds_up_no_other_client(cluster, monkeypatch):
 
 def test_a_fatal_error_after_the_reply_is_not_the_statements(cluster):
     cluster.start({"fsync": "off"})
-    client = Client(cluster, cluster.connect(), "c", "postgres", itertools.count(1))
+    client = ScenarioConnection(cluster, cluster.connect(), "c", "postgres", itertools.count(1))
     client.send([Statement("QUERY", "BEGIN; SET idle_in_transaction_session_timeout = 1")])
     backends.wait_for_exit(client.pid)
     client.finish()
@@ -124,7 +126,7 @@ def test_a_fatal_error_after_the_reply_is_not_the_statements(cluster):
 
 
 def test_ping_pong_after_a_warm_up(cluster, monkeypatch):
-    for module in ("history", "runs.client", "runs.sessions"):
+    for module in ("history", "runs.connection", "runs.sessions"):
         monkeypatch.setattr(f"sim.server.{module}.LAST_TICK", 25)
     groups = {
         "ping": {"setup": "LISTEN ping", "start": "NOTIFY pong", "on_notify": "NOTIFY pong"},
@@ -160,7 +162,7 @@ def forge(received):
     [(drop, "NoLost"), (repeat, "NoDuplicate"), (swap, "CommitOrder"), (forge, "OnlyCommitted")],
 )
 def test_a_server_that_misbehaves_is_caught(cluster, monkeypatch, damage, violated):
-    listen, damaged = Client.listen, []
+    listen, damaged = ScenarioConnection.listen, []
 
     def faulty(client):
         heard = listen(client)
@@ -168,7 +170,7 @@ def test_a_server_that_misbehaves_is_caught(cluster, monkeypatch, damage, violat
             damaged.append(damage(client.history.received))
         return heard
 
-    monkeypatch.setattr(Client, "listen", faulty)
+    monkeypatch.setattr(ScenarioConnection, "listen", faulty)
     groups = {
         "l": {"setup": "LISTEN c"},
         "n": {"variables": {"i": 0}, "loop": "\\set i :i + 1\nNOTIFY c, ':i'", "transactions": 5},

@@ -20,7 +20,7 @@ from sim.server.hunt import search_batch
 from sim.server.stepping import binary, tracer
 from sim.server.stepping.races import races
 from sim.server.stepping.situations import Situation
-from sim.server.trials import RACES, Search
+from sim.server.trials import RACES, HuntOptions
 from tests.server.builds import ILLEGAL, RETURN_0
 from tests.server.stepping.helpers import play
 
@@ -32,7 +32,7 @@ def search(stepper, monkeypatch):
     monkeypatch.setattr("sim.server.trials.stepping", lambda _: nullcontext(stepper))
 
     def run(situation, numbers, **options):
-        wanted = Search(1, Situation.of(situation, {}), **options)
+        wanted = HuntOptions(1, Situation.of(situation, {}), **options)
         items = [Item(RANDOM if numbers else RACES, n) for n in numbers or range(len(races()))]
         return search_batch(server, wanted, items)
 

@@ -29,7 +29,7 @@ _LEAST, MAX_SPEED, _MAX_RATE = 1 / 256, 1e6, 1e9
 _CURVE = 0.6  # where else the curve of latency gets a point, as a share of the capacity
 
 
-class Search:
+class CapacitySearch:
     def __init__(self, prober: Prober) -> None:
         self.prober = prober
         self.own = prober.workload.speed
