@@ -90,7 +90,7 @@ MayFail(b) == left.errors > 0 /\ ReadError(b) /\ left' = [left EXCEPT !.errors =
 -----------------------------------------------------------------------------
 (***************************************************************************)
 (* Partial-order reduction.  An ample backend takes its next step before   *)
-(* anyone else moves.  docs/architecture.md argues each case.              *)
+(* anyone else moves.  Nothing is lost, for the reasons beside each case.  *)
 (***************************************************************************)
 
 (* So far it has enabled nobody and changed nothing that others read, so   *)
@@ -116,10 +116,15 @@ Ample(b) ==
     CASE pc = "Idle" -> FALSE
       [] pc \in {"Register", "TakeWriterLock", "AppendPage", "LogPayloads", "Commit"} ->
            Unnoticed(proc[b])
+      \* It disables nobody.
       [] pc = "ReleaseWriterLock" -> TRUE
+      \* The snapshot would be the same later.
       [] pc = "TakeSnapshot" -> /\ left.errors = 0 \/ b \notin Failing \/ ~CanFailRead(b)
                                 /\ \A xid \in Running : xid >= proc[b].limit
+      \* Nothing that it reads can change.
       [] pc = "ReadPage" -> Reader = "waits" /\ TailIsFinal
+      \* Only a rule that moves a position back could tell, and that fails
+      \* NoTruncatedRead.
       [] pc = "Truncate" -> ~PublishesTailLast /\ NobodyWants(FirstKeptPage(tail))
       [] OTHER -> FALSE
 

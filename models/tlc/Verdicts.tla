@@ -73,6 +73,7 @@ Watch ==
 WatchStates == \E found \in {StateFindings \cup StateWitnesses} : found = {} \/ NothingNew(found)
 WatchSteps == [][Watch]_vars
 
+(* TLC does not say which temporal property has failed, hence two parts.    *)
 (* With no endless behaviour, every fair one ends where the server is idle. *)
 (* So this and StateFindings decide both liveness properties, by FairSpec.  *)
 Terminates == <>[][FALSE]_state

@@ -1,4 +1,4 @@
-"""The keys of a scenario with `model: aio`. docs/reference/aio.md explains each."""
+"""The keys of a scenario with `model: aio`."""
 
 from __future__ import annotations
 
@@ -22,10 +22,11 @@ def _power_of_two(size: int) -> int:
 class Costs(Strict):
     """Nanoseconds. The first three are fitted, by the study aio-figures; the rest are assumed."""
 
+    #: CPU for one I/O, and for its checksums, paid by whoever performs it. Only the sum is fitted.
     read: Span = 19_200
     completion: Duration = 19_200
-    scan: Duration = 57_400
-    device: Duration = 0  # off the CPU
+    scan: Duration = 57_400  # the backend's use of one I/O's pages
+    device: Duration = 0  # a wait off the CPU, for each I/O
     lock: Span = 100
     latch: Duration = 50
     signal: Duration = 1_000
@@ -36,13 +37,16 @@ class Costs(Strict):
 class Workload(Strict):
     backends: Annotated[Positive, Field(le=machine.MAX_BACKENDS)] = 32
     workers: Annotated[Positive, Field(le=machine.MAX_WORKERS)] = 3
+    #: Slots, of which one stays empty. It is rounded up to a power of two.
     ring: Annotated[Count, Field(ge=2, le=machine.MAX_RING), AfterValidator(_power_of_two)] = 64
+    #: Peers that a worker may wake.
     fanout: Annotated[Count, Field(le=machine.MAX_WORKERS)] = 2
+    #: The most I/Os in one submit, and in flight for one backend.
     batch: Annotated[Positive, Field(le=machine.MAX_BATCH)] = machine.MAX_BATCH
     effective_io_concurrency: Annotated[Positive, Field(le=machine.MAX_CONCURRENCY)] = 16
     #: In pages. GetPinLimit() at PostgreSQL 18's default settings.
     pin_limit: Annotated[Positive, Field(le=2**30)] = 94
-    ios_per_scan: Annotated[Positive, Field(le=machine.MAX_IOS)] = 8192
+    ios_per_scan: Annotated[Positive, Field(le=machine.MAX_IOS)] = 8192  # a table of 1 GB
     cores: Cores = 24
     duration: Span = 50_000_000
     warmup: Duration = 10_000_000

@@ -33,7 +33,7 @@ class Narration(TypedDict, total=False):
     source: str
     note: str
     changes: list[str]
-    state: Frame
+    state: Frame  # after the step. A position is page * page_size + offset
     reading: list[int]
     sent: list[int]
     statement: int  # of a script
@@ -102,9 +102,9 @@ class Sign(TypedDict):
 
 class Trace(Setting, total=False):
     format: Required[int]
-    revision: int
-    protocol: Required[str]
-    model: str
+    revision: int  # of the mechanism's steps; 1 if missing
+    protocol: Required[str]  # what --protocol would take
+    model: str  # the mechanism. All but `notify` have `bounds` in place of `geometry`
     situation: str
     bounds: dict[str, int]
     property: str | None
@@ -112,7 +112,7 @@ class Trace(Setting, total=False):
     victim: str
     fault: str  # the name of its cause, if that is a known one
     excused: list[str]  # the known faults that were passed over on the way
-    complete: bool
+    complete: bool  # false if it has only the steps that are shown
     steps: Required[list[Step]]
     # Of a real server.
     source: str

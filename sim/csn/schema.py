@@ -1,4 +1,4 @@
-"""The keys of a scenario with `model: csn`. docs/reference/csn.md explains each."""
+"""The keys of a scenario with `model: csn`."""
 
 from __future__ import annotations
 
@@ -50,11 +50,13 @@ class Startup(Strict):
 
 
 class Workload(Strict):
-    transactions: Annotated[Positive, Field(le=_MOST_XIDS)] = 100
+    transactions: Annotated[Positive, Field(le=_MOST_XIDS)] = 100  # open at once
+    #: In each. If there are any, it is they that deleted the rows.
     subtransactions: Annotated[Count, Field(le=_MOST_SUBTRANSACTIONS)] = 0
-    spacing: Annotated[Positive, Field(le=MOST)] = 1
+    spacing: Annotated[Positive, Field(le=MOST)] = 1  # from one of those XIDs to the next
     rows: Annotated[Positive, Field(le=_MOST_ROWS)] = 100_000
-    scans: Annotated[Positive, Field(le=10_000)] = 1
+    scans: Annotated[Positive, Field(le=10_000)] = 1  # each with a new snapshot
+    #: Pages of 1,024 and of 2,048 XIDs. The least recently used leaves.
     csn_buffers: Buffers = BUFFERS
     subtransaction_buffers: Buffers = BUFFERS
     startup: Startup = Startup()

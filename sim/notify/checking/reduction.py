@@ -1,6 +1,8 @@
 """Partial-order reduction: Ample, of models/tlc/Situations.tla, and when it may be used.
 
-docs/architecture.md argues each case.
+A plugin's hook could break the arguments given there, so the search watches which fields it uses.
+If it uses a backend's local variable, the search starts again with no reduction for listeners, and
+for any other unexpected field with none at all. A check lists those fields as `hooks_use`.
 """
 
 from __future__ import annotations

@@ -2,6 +2,18 @@
 
 The names come from the order of the calls and from what the client has sent, never from a
 protocol. A hold of NotifyQueueLock that fits no step is a pause point all the same.
+
+    Register, AppendPage, ChooseTargets,
+    BeginRead, EndRead, QueueLock          NotifyQueueLock
+    StageListen                            dshash_find_or_insert
+    TakeWriterLock, ReleaseWriterLock      LockSharedObject, ProcReleaseLocks
+    Commit, MarkAborted                    ProcArrayEndTransaction
+    ApplyListens, Abort                    AtCommit_Notify, AtAbort_Notify
+    SendSignal, Wake                       SendProcSignal, ProcessNotifyInterrupt
+    AdvanceTail, Truncate                  NotifyQueueTailLock, SimpleLruTruncate
+    TakeSnapshot, ReadPage                 GetLatestSnapshot, SimpleLruReadPage_ReadOnly
+
+The pauses are stubs in the backend's memory, since a breakpoint would stop at every LWLock.
 """
 
 from __future__ import annotations

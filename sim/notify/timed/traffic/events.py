@@ -1,6 +1,7 @@
 """The traffic file: gzipped JSON lines, a header and then events in order of time.
 
-docs/reference/logs.md describes it. It holds names and sizes, and no payload or SQL text.
+The first line is a `Header`. Each other is `[microseconds, connection, verb, details]`, and may
+leave the `Details` out. It holds names and sizes, and no payload or SQL text.
 """
 
 from __future__ import annotations
@@ -63,7 +64,7 @@ class Details(_Part):
     lasts: int | None = None  # microseconds, if it is new and ends
     listens: bool = False  # at some time
     listening: tuple[str, ...] = ()
-    # Of a commit. None is what the log does not tell.
+    # Of a commit. None is what the log does not tell. A notification is [channel, bytes, times].
     notify: tuple[tuple[str, Bytes | None, Times], ...] = ()
     maybe: tuple[tuple[str, Bytes | None, Times], ...] = ()  # sent, unless merged or undone
     some: bool = False  # at least one of those was sent
