@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import signal
 import tempfile
 import textwrap
@@ -15,6 +16,8 @@ from tests.server import initdb
 
 TableMachine.checked = True
 collect_seldom()
+# Other tests keep the other cores busy, so a command starts workers only if it is given --jobs.
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 
 # Under nohup or in a shell's background these are ignored, and so would be by the commands that
 # the tests interrupt. A handler, unlike that, is not inherited.

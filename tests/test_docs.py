@@ -54,6 +54,7 @@ def run_commands(text, tmp_path):
     shutil.copy(ROOT / "scenario.yaml", tmp_path)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)}
+    del environment["LOKY_MAX_CPU_COUNT"]  # with workers, as users run them
     for line, status in commands(text):
         ran = subprocess.run(
             ["bash", "-c", line], cwd=tmp_path, env=environment, capture_output=True, text=True

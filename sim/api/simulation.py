@@ -144,10 +144,9 @@ def _check(plan: Plan, server: StrPath | None) -> None:
 
 
 def _tasks(point: Scenario, beside_server: bool) -> Iterator[Task]:
-    bare = replace(point, protocols=())
+    bare, *others = (replace(each, protocols=()) for each in (point, *other_readings(point)))
     if beside_server and point.workload:  # charge for the client that drives the real server
-        bare = replace(bare, workload=point.workload.as_on_server())
-    others = [replace(each, protocols=()) for each in other_readings(point)]
+        bare, *others = (replace(e, workload=e.workload.as_on_server()) for e in (bare, *others))
     for protocol in point.protocols:
         yield bare, registry.labelled(protocol), others
 

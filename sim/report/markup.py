@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from markupsafe import Markup as Markup
@@ -19,14 +20,17 @@ class Section(NamedTuple):
 
 
 def text(value: object) -> Markup:
+    return value if isinstance(value, Markup) else _escaped(str(value))
+
+
+@lru_cache(maxsize=4096)  # a page of counterexamples says the same few things many times over
+def _escaped(said: str) -> Markup:
     """XML has no way to hold most control characters, so they are spelt out."""
-    if isinstance(value, Markup):
-        return value
-    return escape("\n".join(map(printable, str(value).expandtabs(4).split("\n"))))
+    return escape("\n".join(map(printable, said.expandtabs(4).split("\n"))))
 
 
 def join(parts: Iterable[object], between: str = "") -> Markup:
-    return Markup(between).join(text(part) for part in parts if part is not None)
+    return Markup(between.join([text(part) for part in parts if part is not None]))
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Markup:
@@ -36,7 +40,8 @@ def tag(name: str, /, *children: object, **attributes: object) -> Markup:
         for key, value in attributes.items()
         if value is not None
     )
-    return Markup(f"<{name}{written}>{join(children)}</{name}>")
+    inside = "".join([text(each) for each in children if each is not None])
+    return Markup(f"<{name}{written}>{inside}</{name}>")
 
 
 def _short(value: object) -> object:

@@ -20,6 +20,7 @@ from sim.core import registry
 from sim.core.mechanism import Mechanism, mechanisms, named
 from sim.core.protocol import BaseProtocol
 from sim.core.run import Inputs, Values
+from sim.scenario import commit_delay
 from sim.scenario.document import MAX_FILE, Table, line_of, plain, read_yaml
 from sim.scenario.effects import Effects
 from sim.scenario.fields import Count, Name, Strict, describe, dotted, explain
@@ -104,13 +105,22 @@ def load(
     name = path.stem if path else "scenario"
     sweep = list(_sweep(source, pinned=["protocols"] if protocols else []))
     points = []
-    for point, parameters in sweep:
+
+    def read(point: Source, parameters: Values) -> Scenario:
         # First from a sample of each query's rows, so that too much is refused before any is made.
         for reader in (Reader(lenient=lenient, sampled=True), Reader(lenient=lenient)):
-            read = _point(point, name, parameters, protocols, programs, reader)
+            made = _point(point, name, parameters, protocols, programs, reader)
             if not programs.weight.estimated:
                 break
-        points.append(read)
+        return made
+
+    for point, parameters in sweep:
+        one = read(point, parameters)
+        if doubt := commit_delay.may_include_delay(one):
+            # Written into the source, so that it lasts when a remedy or a reading alters the flush.
+            one = read(_changed(point, commit_delay.KEY, True, (point.file, None)), parameters)
+            one = replace(one, unknowns=one.unknowns | doubt)
+        points.append(one)
         if len(sweep) * len(points[-1].protocols) > MAX_RUNS:
             raise source.error(f"the sweep is over the limit of {MAX_RUNS:,} runs", "sweep")
     inputs: Inputs = {

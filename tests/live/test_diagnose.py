@@ -65,7 +65,9 @@ def test_from_a_chat_application_to_its_capacity(cluster, monitor, cli, tmp_path
     assert data["sources"] == [{"function": "public.message_notify", "tables": ["public.messages"]}]
     for said in (ran.out, ran.err, *(each.read_text() for each in tmp_path.iterdir())):
         assert SECRET not in said and "INSERT INTO" not in said and "xxxx" not in said
-    ran = cli("capacity", tmp_path / "scenario.yaml", "--no-remedies", "--jobs", 1, "--json")
+    # What else fills the cores is other tests, which would only lengthen the search.
+    alone = ["--set", "sessions.other_work.count=0"] * ("other_work:" in data["scenario"])
+    ran = cli("capacity", tmp_path / "scenario.yaml", *alone, "--no-remedies", "--json")
     [found] = ran.json["capacities"]
     assert found["range"][0] < found["transactions_per_s"] < found["range"][1]
 

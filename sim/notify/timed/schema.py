@@ -228,6 +228,7 @@ class Workload(Strict):
     cores: Cores | None = None
     client_threads: Cores | None = None
     costs: CostTable = Field(default_factory=dict)
+    flush_includes_delay: bool = False  # commit_delay
     #: The costs were fitted to the server itself, so a capacity's range need not doubt them.
     measured: bool = False
     faults: Faults = Faults()

@@ -135,10 +135,9 @@ class Server(ABC, Generic[B, C]):
             yield SLEEP
 
     def _commit_delay(self) -> int:
-        """A `wal_flush` that the scenario gives is the whole wait, if it can be."""
         settings = self.scenario.settings
         delay = settings.commit_delay * 1000
-        if not delay or ("wal_flush" in self.workload.costs and self.costs.wal_flush >= delay):
+        if not delay or self.workload.flush_includes_delay:
             return 0
         others = sum(each.is_sibling() for each in self.backends.values()) - 1
         return delay if others >= settings.commit_siblings else 0

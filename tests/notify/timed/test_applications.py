@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import pytest
 
+import sim
 from sim.notify.timed.profile import Profile
 from sim.notify.timed.sockets import Buffer
 from tests.notify.timed.helpers import WRITE_AND_NOTIFY, simulate
@@ -169,6 +170,21 @@ def test_commit_delay_lengthens_a_flush_among_enough_siblings(loop, siblings, co
     run = simulate({"w": writers}, settings=settings, costs=costs)
     flush = run["duration_s"] / run["totals"]["wal_flushes"]
     assert 0.002 < flush < 0.007 if delayed else flush < 0.001
+
+
+def test_a_flush_that_may_include_the_delay_gives_a_range_until_that_is_settled():
+    def run(flush="5ms", **keys):
+        sessions = {"w": {"count": 2, "loop": WRITE_AND_NOTIFY, "transactions": 40}}
+        settings = {"commit_delay": 5000, "commit_siblings": 0}
+        scenario = {"sessions": sessions, "settings": settings, "costs": {"wal_flush": flush}}
+        return sim.run(scenario | keys, protocols="pg18").runs[0]
+
+    rates = []
+    for settled in (run(flush_includes_delay=False), run(flush_includes_delay=True), run("4ms")):
+        assert "ranges" not in settled
+        rates.append(settled["totals"]["transactions_per_s"])
+    assert rates == pytest.approx([100, 200, 111], rel=0.06)
+    assert run()["ranges"]["transactions_per_s"] == rates[:2]
 
 
 def test_transaction_timeout_ends_a_wait_for_the_writer_lock():

@@ -26,6 +26,17 @@ def search(scenario, **options):
     return found
 
 
+def test_the_longest_flush_that_is_tried_still_has_commit_delay_added():
+    loop = "BEGIN; INSERT INTO t DEFAULT VALUES; NOTIFY c; COMMIT"
+    scenario = {
+        "sessions": {"w": {"count": 8, "rate": "50/s", "loop": loop}},
+        "settings": {"commit_delay": 4000, "commit_siblings": 0},
+        "duration": "1s",
+    }
+    [found] = sim.capacity(scenario, protocols="pg18", remedies=False).data["capacities"]
+    assert found["range"][0] < 1000 / (4 + 4)
+
+
 def test_the_writer_lock_allows_one_flush_at_a_time(cli, write, tmp_path):
     file = write(json.dumps(workload(WRITE, costs={"wal_flush": "10ms"})))
     ran = cli("capacity", file, "--json", "--jobs", 1, "--p99", "1s", "--out", tmp_path / "out")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sim.core.run import Bottleneck
 from sim.notify.timed.bottleneck import WAKEUPS
 from sim.notify.timed.profile import spell
+from sim.scenario import commit_delay
 from sim.scenario.fields import MAX_CORES
 from sim.scenario.unknowns import Overrides
 
@@ -38,8 +39,10 @@ def remedies(scenario: Scenario, p99_ms: float) -> Iterator[Remedy]:
         every = max(0.01, round(min(_BATCH_MS, p99_ms / 4), 2))
         yield Remedy("batching", f"a batch every {every:g} ms", {"batcher.every": f"{every:g}ms"})
     if scenario.settings.fsync and machine.costs.wal_flush:
-        label = "a flush twice as fast"
-        yield Remedy("faster flush", label, {"costs.wal_flush": spell(machine.costs.wal_flush / 2)})
+        faster: Overrides = {"costs.wal_flush": spell(machine.costs.wal_flush / 2)}
+        if scenario.settings.commit_delay:  # or --set could read the new flush the other way
+            faster[commit_delay.KEY] = workload.flush_includes_delay
+        yield Remedy("faster flush", "a flush twice as fast", faster)
     if (cores := 2 * machine.cores) <= MAX_CORES:
         yield Remedy("more cores", f"{cores} cores", {"cores": cores})
 
