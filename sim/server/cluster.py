@@ -225,7 +225,7 @@ class Cluster:
         import psycopg
 
         try:
-            with _without_libpq_variables():
+            with without_libpq_variables():
                 connection = psycopg.connect(conninfo, autocommit=True, options=options)
         except psycopg.OperationalError as error:
             raise self.failure(f"cannot connect to the server: {error}") from None
@@ -378,7 +378,7 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
 
 
 @contextmanager
-def _without_libpq_variables() -> Iterator[None]:
+def without_libpq_variables() -> Iterator[None]:
     """libpq has no switch to ignore them, and PGHOSTADDR would override our socket."""
     hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("PG")}
     try:

@@ -53,7 +53,7 @@ class LoopState:
         selector: selectors.DefaultSelector,
         logins: Executor,
     ) -> None:
-        """`logins` has one thread, in which clients reconnect while the others go on."""
+        """In the threads of `logins`, clients reconnect without waiting for each other."""
         self.logins = logins
         self.scenario = scenario
         self.sessions = sessions

@@ -18,7 +18,7 @@ from sim.notify.machine.state import Geometry
 from sim.notify.timed.run import drive
 from sim.notify.timed.schema import PROGRAMS, Group, Workload
 from sim.server.backends import TRACING, look, traced_wakeups
-from sim.server.cluster import Cluster
+from sim.server.cluster import Cluster, without_libpq_variables
 from sim.server.history import NEVER
 from sim.server.runs.loop import Loop
 from sim.server.runs.pools import poolers
@@ -59,7 +59,8 @@ def run_workload(scenario: Scenario, cluster: Cluster) -> Run:
     with (
         selectors.DefaultSelector() as selector,
         poolers(scenario, cluster) as sessions.poolers,
-        ThreadPoolExecutor(1) as logins,
+        without_libpq_variables(),  # throughout, or one login would restore them under another
+        ThreadPoolExecutor(max(1, most)) as logins,
         _no_collections(),
     ):
         loop = Loop(scenario, sessions, selector, logins)

@@ -1,6 +1,7 @@
 """Counts and properties only: nothing here depends on how fast the machine is."""
 
 import itertools
+import os
 import threading
 
 import pytest
@@ -112,6 +113,21 @@ def test_a_slow_login_holds_up_no_other_client(cluster, monkeypatch):
     groups = {"a": {"start": "\\q"}, "b": {"loop": "SELECT 1", "transactions": 2000}}
     run_on_server(workload(groups), cluster)
     assert meanwhile == [True]
+
+
+def test_clients_log_in_at_the_same_time_and_none_sees_libpq_s_variables(cluster, monkeypatch):
+    log_in, together = Sessions.log_in, threading.Barrier(3, timeout=20)
+
+    def meeting(sessions, *arguments):
+        if len(sessions.all) >= 3:
+            together.wait()
+            assert "PGHOSTADDR" not in os.environ
+        return log_in(sessions, *arguments)
+
+    monkeypatch.setattr(Sessions, "log_in", meeting)
+    monkeypatch.setenv("PGHOSTADDR", "not an address")
+    run = run_on_server(workload({"a": {"count": 3, "start": "\\q"}}), cluster)
+    assert run["totals"]["reconnects"] == 3 and "PGHOSTADDR" in os.environ
 
 
 def test_a_fatal_error_after_the_reply_is_not_the_statements(cluster):
