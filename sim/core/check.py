@@ -77,7 +77,7 @@ class Check(TypedDict, total=False):
     server_version: str
     races: int
     scripts: int
-    digest: str
+    digest: str  # equal for two hunts that took the same steps
     failures: list[Failures]
     unreached: list[str]
     compared_with: str

@@ -38,16 +38,18 @@ class Row(Departure, total=False):
 
 
 class Replayed(TypedDict):
+    """`server`, in the JSON of `replay --server`."""
+
     version: str
     steps: int
-    followed: int
+    followed: int  # how many of them the server took
     departure: Departure | None
-    positions: list[Row]
+    positions: list[Row]  # in bytes from a segment's start
     model_shows_it: bool
     violations: list[Seen]
     received: dict[str, list[int]]
     errors: list[list[str]]
-    trace: Trace
+    trace: Trace  # the server's own run
 
 
 def seen_in(trace: Trace) -> Seen:
