@@ -7,11 +7,18 @@ A study has `run(folder)`, which returns whether the outcome is the one that doc
 from __future__ import annotations
 
 import json
+from argparse import ArgumentParser
 from collections.abc import Iterable
 from pathlib import Path
 
 from sim.base.files import write_atomically
 from tools.studies import markdown
+
+
+def parser_of(name: str, description: str | None) -> ArgumentParser:
+    parser = ArgumentParser(f"python -m tools.studies {name}", description=description)
+    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
+    return parser
 
 
 def publish(folder: Path, name: str, rows: Iterable[object], title: str, *parts: str) -> None:

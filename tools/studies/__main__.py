@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser
 from importlib import import_module
-from pathlib import Path
 from pkgutil import iter_modules
 
 from sim.cli import guarded
@@ -24,8 +23,7 @@ def main(argv: list[str]) -> int:
     study = import_module(modules[name])
     if hasattr(study, "main"):
         return int(study.main(argv[1:]) or 0)
-    parser = ArgumentParser(f"python -m tools.studies {name}", description=study.__doc__)
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
+    parser = studies.parser_of(name, study.__doc__)
     folder = parser.parse_args(argv[1:]).results
     as_claimed = study.run(folder)
     print(f"Wrote {name} in {folder}" + ("" if as_claimed else ", with failures"))

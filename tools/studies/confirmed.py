@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentTypeError
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from sim.notify.mechanism import NOTIFY
 from sim.server.stepping import replay
 from sim.server.stepping.stepper import Stepper, stepping
 from sim.server.template import Server
-from tools.studies import markdown
+from tools.studies import markdown, parser_of
 
 Row = dict[str, Any]
 
@@ -98,7 +98,7 @@ def page(rows: list[Row]) -> str:
 
 
 def main(argv: list[str]) -> int:
-    parser = ArgumentParser("python -m tools.studies confirmed", description=__doc__)
+    parser = parser_of("confirmed", __doc__)
     parser.add_argument(
         "builds",
         metavar="NAME=BIN_DIR",
@@ -106,7 +106,6 @@ def main(argv: list[str]) -> int:
         type=_pair,
         help="a protocol and its build, then any ,SETTING=VALUE; other protocols keep their rows",
     )
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
     parser.add_argument("--rows", type=Path, default=manifest.FOLDER / "confirmed.json")
     common.add_workers(parser)
     args = parser.parse_args(argv)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from argparse import ArgumentParser
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import NamedTuple
 
 from sim.api.export import export
@@ -16,7 +14,7 @@ from sim.core import manifest
 from sim.server import Cluster
 from sim.server.calibrate.timing import pgbench
 from sim.server.cluster import CLIENT
-from tools.studies import markdown, publish
+from tools.studies import markdown, parser_of, publish
 
 _WRITERS = 4
 _TABLE = f"""
@@ -90,10 +88,9 @@ def measure(cluster: Cluster, load: Load, seconds: int) -> dict[str, int]:
 
 
 def main(argv: list[str]) -> int:
-    parser = ArgumentParser("python -m tools.studies first-listen", description=__doc__)
+    parser = parser_of("first-listen", __doc__)
     parser.add_argument("bin_dir", help="the programs of a released PostgreSQL")
     parser.add_argument("--seconds", type=int, default=15, help="for each load")
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
     args = parser.parse_args(argv)
     with Cluster(args.bin_dir) as cluster:
         rows = [measure(cluster, load, args.seconds) for load in LOADS]

@@ -7,13 +7,11 @@ from __future__ import annotations
 
 import subprocess
 import time
-from argparse import ArgumentParser
-from pathlib import Path
 from typing import NamedTuple
 
 from sim.api.searching import check
 from sim.server import Cluster
-from tools.studies import markdown, publish
+from tools.studies import markdown, parser_of, publish
 
 #: A worker's life, from its start until we stop watching, must fit into one poll.
 _POLL, _WATCHED = 30, 5
@@ -92,10 +90,9 @@ def stranded(bin_dir: str, python: str, library: Library, *, cut: bool) -> bool:
 
 
 def main(argv: list[str]) -> int:
-    parser = ArgumentParser("python -m tools.studies libraries", description=__doc__)
+    parser = parser_of("libraries", __doc__)
     parser.add_argument("bin_dir", metavar="BIN_DIR")
     parser.add_argument("python", metavar="PYTHON")
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
     args = parser.parse_args(argv)
     rows, as_modelled = [], True
     for each in LIBRARIES:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-from argparse import ArgumentParser
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -19,7 +18,7 @@ from sim.scenario import load
 from sim.server import Cluster
 from sim.server.backends import look
 from sim.server.calibrate.timing import pgbench
-from tools.studies import markdown
+from tools.studies import markdown, parser_of
 
 IDLE = 100
 CLIENTS = (1, 2, 4, 8, 16)
@@ -171,8 +170,7 @@ def page(rows: Rows) -> str:
 
 
 def main(argv: list[str]) -> int:
-    parser = ArgumentParser("python -m tools.studies overlap", description=__doc__)
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
+    parser = parser_of("overlap", __doc__)
     parser.add_argument(
         "--measure",
         nargs=2,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from sim.notify.mechanism import NOTIFY
 from sim.notify.protocols.catalog import BUNDLED
 from sim.report.summary import bounds_text
 from sim.search import graphs
-from tools.studies import markdown, publish
+from tools.studies import markdown, parser_of, publish
 
 #: Every position scheme and every other choice, each in a situation that uses it, and every
 #: situation.
@@ -44,8 +43,7 @@ def run(folder: Path, *, every: bool = False) -> bool:
 
 
 def main(argv: list[str]) -> int:
-    parser = ArgumentParser("python -m tools.studies state-graphs", description=__doc__)
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
+    parser = parser_of("state-graphs", __doc__)
     parser.add_argument("--all", action="store_true", help="every protocol in every situation")
     given = parser.parse_args(argv)
     return 0 if run(given.results, every=given.all) else 1

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-from argparse import ArgumentParser
-from pathlib import Path
 
 from sim.base.errors import NoVerdict
 from sim.base.files import write_atomically
@@ -12,17 +10,16 @@ from sim.report import review as words
 from sim.server.review import costs
 from sim.server.review.result import BASE, PATCHED, SIDES
 from sim.server.template import Server
-from tools.studies import markdown
+from tools.studies import markdown, parser_of
 
 IDLE = 1000
 _WORKLOADS = ("idle-listeners", "overlapping-notifiers", "listen-churn")
 
 
 def main(argv: list[str]) -> int:
-    parser = ArgumentParser("python -m tools.studies watermark-built", description=__doc__)
+    parser = parser_of("watermark-built", __doc__)
     parser.add_argument("base", metavar="BASE_BIN_DIR")
     parser.add_argument("patched", metavar="WATERMARK_BIN_DIR")
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
     args = parser.parse_args(argv)
     workloads = [each for each in costs.WORKLOADS if each.name in _WORKLOADS]
     servers = {BASE: Server(args.base), PATCHED: Server(args.patched)}

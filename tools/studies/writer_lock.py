@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-from argparse import ArgumentParser
 from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
@@ -16,7 +15,7 @@ from sim.base.files import read_text, write_atomically
 from sim.base.text import number, plural
 from sim.scenario import load
 from sim.server import Cluster, run_on_server
-from tools.studies import markdown
+from tools.studies import markdown, parser_of
 
 Row = dict[str, str]
 SCENARIO = "weak-writer-lock"
@@ -111,8 +110,7 @@ def _measured_section(rows: list[Row]) -> list[str]:
 
 
 def main(argv: list[str]) -> int:
-    parser = ArgumentParser("python -m tools.studies writer-lock", description=__doc__)
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
+    parser = parser_of("writer-lock", __doc__)
     parser.add_argument(
         "--servers",
         type=Path,

@@ -1,12 +1,12 @@
 """Schedules with few preemptions and long stalls.
 
 Picking each step at random almost never holds one backend still while another takes ten steps,
-which is what these races need. So every backend runs on as far as it can, unless a turn has set
-it a trap: it then stalls just before that step until a later turn lets it go. Each schedule also
+which is what these races need. So every backend runs on as far as it can, unless a turn has set it
+a breakpoint: it then stalls just before that step until a later turn lets it go. Each schedule also
 draws its own odds, since a fault may need much of one kind of move and none of another.
 
-A race that needs several stalls is still rare. So most schedules start as an earlier one did, up to
-a turn that led somewhere seldom seen, and only then go their own way.
+A race that needs several stalls is still rare. So, as in coverage-guided fuzzing, most schedules
+start as one of the corpus did, up to a turn that reached a rare feature, and only then differ.
 """
 
 from __future__ import annotations
@@ -28,21 +28,21 @@ from sim.notify.traces.moves import Lists
 from sim.search.walk import Played, Walk
 
 # The windows that matter most appear twice.
-_COMMIT_TRAPS = (
+_COMMIT_BREAKPOINTS = (
     steps.CHOOSE_TARGETS, steps.CHOOSE_TARGETS, steps.COMMIT, steps.COMMIT, steps.APPEND_PAGE,
     steps.SEND_SIGNAL, steps.ADVANCE_TAIL, steps.TRUNCATE,
 )  # fmt: skip
-_LISTEN_TRAPS = (
+_LISTEN_BREAKPOINTS = (
     steps.APPLY_LISTENS, steps.APPLY_LISTENS, steps.COMMIT, steps.STAGE_LISTEN, steps.BEGIN_READ,
     steps.TAKE_SNAPSHOT, steps.READ_PAGE, steps.END_READ,
 )  # fmt: skip
-_READ_TRAPS = (
+_READ_BREAKPOINTS = (
     steps.TAKE_SNAPSHOT, steps.TAKE_SNAPSHOT, steps.READ_PAGE, steps.WAKE, steps.WAKE,
     steps.END_READ, steps.END_READ, steps.BEGIN_READ,
 )  # fmt: skip
-_USUAL = frozenset({*_COMMIT_TRAPS, *_LISTEN_TRAPS, *_READ_TRAPS})
+_USUAL = frozenset({*_COMMIT_BREAKPOINTS, *_LISTEN_BREAKPOINTS, *_READ_BREAKPOINTS})
 #: Any other step, such as those that only some protocols take.
-_RARE_TRAPS = tuple(each for each in steps.SOURCE if each not in _USUAL | moves.CHOSEN)
+_RARE_BREAKPOINTS = tuple(each for each in steps.SOURCE if each not in _USUAL | moves.CHOSEN)
 #: For each kind of turn, the weights that a schedule may give it.
 _WEIGHTS = {
     "notify": (4, 4, 8),
@@ -74,17 +74,17 @@ class Stalls(Walk):
     def __init__(self, model: Model, *, short: bool = False) -> None:
         super().__init__(model)
         self._short = short
-        #: For each sight, the shortest way to it, and how many runs have come by.
-        self._ways: dict[Hashable, _Seeds] = {}
-        self._sights: list[Hashable] = []
+        #: For each feature, the shortest schedule that reaches it, and how many runs have.
+        self._corpus: dict[Hashable, _Seeds] = {}
+        self._features: list[Hashable] = []
         self._racing: list[Hashable] = []
         self._visits: Counter[Hashable] = Counter()
 
     def play(self, random: Random) -> Played:
-        if self._sights and random.random() < _FOLLOWING:
-            some = self._racing if self._racing and random.random() < _RACING else self._sights
-            way = self._ways[min(random.choices(some, k=8), key=self._staleness)]
-            return self._played(way._replace(turns=way.turns + _turns(random, 1, 4)))
+        if self._features and random.random() < _FOLLOWING:
+            some = self._racing if self._racing and random.random() < _RACING else self._features
+            known = self._corpus[min(random.choices(some, k=8), key=self._staleness)]
+            return self._played(known._replace(turns=known.turns + _turns(random, 1, 4)))
         if self._short:
             return self._played(_Seeds(random.getrandbits(64), _turns(random, 3, 9), small=True))
         bounds = self.model.bounds
@@ -92,9 +92,9 @@ class Stalls(Walk):
         small = self.model.situation.exhaustive and random.random() < _SMALL
         return self._played(_Seeds(random.getrandbits(64), turns, small))
 
-    def _staleness(self, sight: Hashable) -> int:
-        """A short way leaves more of the bounds to spend."""
-        return self._visits[sight] + 4 * len(self._ways[sight].turns)
+    def _staleness(self, feature: Hashable) -> int:
+        """A short schedule leaves more of the bounds to spend."""
+        return self._visits[feature] + 4 * len(self._corpus[feature].turns)
 
     def short_runs(self, random: Random) -> Iterator[Played]:
         """Deleting from a long run seldom gives the shortest, as page numbers then shift."""
@@ -118,13 +118,13 @@ class Stalls(Walk):
             if anew:
                 run.draw_odds()
             run.turn()
-            for sight, racing in _sights(run.bounded):
-                seen[sight] = None
-                if (way := self._ways.get(sight)) is None:
-                    self._sights.append(sight)
-                    self._racing += [sight] * racing
-                if way is None or count <= len(way.turns):
-                    self._ways[sight] = schedule._replace(turns=schedule.turns[:count])
+            for feature, racing in _features(run.bounded):
+                seen[feature] = None
+                if (known := self._corpus.get(feature)) is None:
+                    self._features.append(feature)
+                    self._racing += [feature] * racing
+                if known is None or count <= len(known.turns):
+                    self._corpus[feature] = schedule._replace(turns=schedule.turns[:count])
         self._visits.update(seen.keys())
         run.drain()
         while move := run.bounded.next_move():
@@ -136,7 +136,7 @@ def _turns(random: Random, least: int, most: int) -> tuple[tuple[int, bool], ...
     return tuple((random.getrandbits(32), turn == 0) for turn in range(random.randint(least, most)))
 
 
-def _sights(bounded: BoundedModel) -> Iterator[tuple[Hashable, bool]]:
+def _features(bounded: BoundedModel) -> Iterator[tuple[Hashable, bool]]:
     """How each session stands, with no names or numbers, and whether a race is open there.
 
     One is open while shared memory says something of a listener that is not quite so, and a
@@ -187,7 +187,7 @@ class _Player:
         self.bounded, self.random = BoundedModel(model), random
         self.queue = self.bounded.queue
         self.made: list[Move] = []
-        self.traps: dict[Backend, str | None] = {}
+        self.breakpoints: dict[Backend, str | None] = {}
 
     def draw_odds(self) -> None:
         random = self.random
@@ -205,7 +205,7 @@ class _Player:
         if self.queue.listeners:
             reader = random.choice(self.queue.listeners)
             if reader.pc is steps.IDLE and not reader.interrupt:
-                self._trap(reader, _READ_TRAPS, self.stalls[1])
+                self._set_breakpoint(reader, _READ_BREAKPOINTS, self.stalls[1])
         for kind in random.choices(list(_WEIGHTS), self.weights, k=6):
             if kind == "drain":
                 self.drain()
@@ -214,17 +214,18 @@ class _Player:
                 if move := self._move(kind, b):
                     self.make(move)
                     if b.txn is None:
-                        self._trap(b, _READ_TRAPS, self.stalls[1])
+                        self._set_breakpoint(b, _READ_BREAKPOINTS, self.stalls[1])
                     else:
                         listens = b.txn.listen and not (b.txn.notify and random.random() < 0.5)
-                        self._trap(b, _LISTEN_TRAPS if listens else _COMMIT_TRAPS, self.stalls[0])
+                        usual = _LISTEN_BREAKPOINTS if listens else _COMMIT_BREAKPOINTS
+                        self._set_breakpoint(b, usual, self.stalls[0])
                     self._run(b)
                     return
 
-    def _trap(self, b: Backend, usual: tuple[str, ...], odds: float) -> None:
+    def _set_breakpoint(self, b: Backend, usual: tuple[str, ...], odds: float) -> None:
         random = self.random
-        traps = _RARE_TRAPS if random.random() < 0.1 else usual
-        self.traps[b] = random.choice(traps) if random.random() < odds else None
+        breakpoints = _RARE_BREAKPOINTS if random.random() < 0.1 else usual
+        self.breakpoints[b] = random.choice(breakpoints) if random.random() < odds else None
 
     def _move(self, kind: str, b: Backend) -> Move | None:
         bounded, choice = self.bounded, self.random.choice
@@ -278,15 +279,19 @@ class _Player:
         return move if move and (move.step is not steps.WAKE or self.bounded.has_room()) else None
 
     def _run(self, first: Backend) -> None:
-        next_step, traps, count = self.queue.next_step, self.traps, -1
+        next_step, breakpoints, count = self.queue.next_step, self.breakpoints, -1
         while count < len(self.made):
             count = len(self.made)
             for b in (first, *self.bounded.backends):
-                while (step := next_step(b)) and step != traps.get(b) and (move := self._next(b)):
+                while (
+                    (step := next_step(b))
+                    and step != breakpoints.get(b)
+                    and (move := self._next(b))
+                ):
                     self.make(move)
 
     def drain(self) -> None:
-        """Lift the traps one by one."""
-        for b in self.random.sample(list(self.traps), len(self.traps)):
-            del self.traps[b]
+        """Lift the breakpoints one by one."""
+        for b in self.random.sample(list(self.breakpoints), len(self.breakpoints)):
+            del self.breakpoints[b]
             self._run(b)

@@ -134,12 +134,12 @@ class _Watch:
         self.step: int | None = None
         self.where: tuple[str | int, ...] = ()
         self.connected: dict[tuple[str, int], _ObservedSession] = {}
-        self.ears: dict[str, ScenarioConnection] = {}
+        self.listeners: dict[str, ScenarioConnection] = {}
         for database, channel in list(channels):
             self._listen(database, channel)
-        ear = self._ear("postgres")
+        listener = self._listener("postgres")
         self.overhead = int(
-            median(self._timed(ear, Statement(kinds.QUERY, "SELECT 1"))[0] for _ in range(9))
+            median(self._timed(listener, Statement(kinds.QUERY, "SELECT 1"))[0] for _ in range(9))
         )
 
     def script(self) -> None:
@@ -212,11 +212,11 @@ class _Watch:
         client = session.client
         watched = bool(statement.assumed) and statement.kind == kinds.QUERY
         inside, failed = client.in_block, client.history.failed
-        ear, writer = self._ear(client.history.database), session.writer
+        listener, writer = self._listener(client.history.database), session.writer
         in_doubt = watched or (statement.kind == kinds.COMMIT and writer and not writer.writes)
-        before = int(ear.ask(_WAL_POSITION)) if in_doubt else 0
+        before = int(listener.ask(_WAL_POSITION)) if in_doubt else 0
         used, idle, trace = self._timed(client, statement)
-        logged = int(ear.ask(_WAL_POSITION)) - before if in_doubt else 0
+        logged = int(listener.ask(_WAL_POSITION)) - before if in_doubt else 0
         error, message = client.error, client.message
         if error and statement.assumed and error.startswith(_MISSING):
             text = " ".join(statement.text.split())[:60]
@@ -305,9 +305,9 @@ class _Watch:
         session.calls, session.marks, session.writer = [], Savepoints(), None
         if not calls:
             return
-        ear = self._ear(client.history.database)
-        ear.ping()
-        heard, ear.history.received = ear.history.received, []
+        listener = self._listener(client.history.database)
+        listener.ping()
+        heard, listener.history.received = listener.history.received, []
         delivered: dict[str, list[str]] = {}
         known = {(each.channel, each.payload) for each in calls if not each.undone}
         for _, pid, channel, payload in heard:
@@ -331,16 +331,16 @@ class _Watch:
             elif channel in own:
                 sample.sent.append((channel, own[channel], True))
 
-    def _ear(self, database: str) -> ScenarioConnection:
-        if database not in self.ears:
+    def _listener(self, database: str) -> ScenarioConnection:
+        if database not in self.listeners:
             sessions = self.sessions
             cluster = sessions.cluster
             connection = cluster.connect(database)
-            self.ears[database] = ScenarioConnection(
+            self.listeners[database] = ScenarioConnection(
                 cluster, connection, "notifysim", database, sessions.ticks
             )
-        return self.ears[database]
+        return self.listeners[database]
 
     def _listen(self, database: str, channel: str) -> None:
         self.channels[database, channel] = None
-        self._ear(database).ask(f"LISTEN {identifier(channel)}")
+        self._listener(database).ask(f"LISTEN {identifier(channel)}")

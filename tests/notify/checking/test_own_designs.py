@@ -12,6 +12,7 @@ from sim.base.files import bundled
 from sim.notify.checking import binding
 from sim.notify.mechanism import NOTIFY
 from sim.search import graphs, sany
+from sim.search.by_tlc import check_by_tlc
 from tests.paths import ROOT
 
 EXAMPLES = ROOT / "examples"
@@ -62,10 +63,12 @@ def with_module(write, module):
     return write((EXAMPLES / "eager.py").read_text(), "e.py")
 
 
-def test_indented_definitions_are_bound(cli, write):
+def test_indented_definitions_are_bound(write):
     module = (EXAMPLES / "Eager.tla").read_text().replace("\nEager_", "\n  Eager_")
-    ran = cli("check", "eager", "--plugin", with_module(write, module), *SMALL, "--json")
-    assert ran.json["checks"][0]["properties"]["NoLost"] == "violated"
+    (eager,) = sim.load_plugin(with_module(write, module))
+    found = check_by_tlc(NOTIFY.model(eager, "steady", {"entries": 2, "batch": 1}))
+    assert found["overrides"] == ["PassOver", "NeedsWaking"]
+    assert found["properties"]["NoLost"] == "violated"
 
 
 @pytest.mark.parametrize(
