@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import gzip
 import tempfile
 import time
@@ -16,7 +15,7 @@ from sim.api.importing import import_logs
 from sim.base.files import write_atomically
 from sim.core.findings import Ranges, spelled
 from sim.server import Cluster
-from tools.studies import markdown
+from tools.studies import markdown, parser_of
 from tools.studies.log_fixture import EVERYTHING, TEXT, TRACE, TRIGGERS, VXID, Shop
 
 Settings = dict[str, object]
@@ -135,10 +134,9 @@ def example(cluster: Cluster, file: Path) -> None:
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser("python -m tools.studies logs", description=__doc__)
+    parser = parser_of("logs", __doc__)
     parser.add_argument("servers", nargs="+", metavar="BIN_DIR", help="of version 15 or later")
     parser.add_argument("--turns", type=int, default=140, metavar="N")
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
     parser.add_argument("--example", type=Path, metavar="FILE", help="only make the guide's log")
     args = parser.parse_args(argv)
     rows, sound = [], True

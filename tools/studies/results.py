@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import argparse
 import subprocess
 import sys
 import time
 
 from sim.base.errors import unknown
+from tools.studies import parser_of
 
 # Verdicts come first, because the charts mark protocols by them.
 DEFAULT = (
@@ -18,14 +18,13 @@ ON_REQUEST = ("wrong-rules", "races", "deep-bounds")
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="python -m tools.studies results", description=__doc__)
+    parser = parser_of("results", __doc__)
     parser.add_argument(
         "parts",
         nargs="*",
         metavar="PART",
         help=f"any of {', '.join(DEFAULT)} (the default), and {', '.join(ON_REQUEST)}",
     )
-    parser.add_argument("--results", default="results", metavar="DIR")
     args = parser.parse_args(argv)
     for part in args.parts:
         if part not in (*DEFAULT, *ON_REQUEST):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -24,7 +23,7 @@ from sim.core.trace import Trace
 from sim.search.by_tlc import check_by_tlc
 from sim.search.explore import MOST_STATES, explore
 from sim.search.plain import model_files
-from tools.studies import markdown
+from tools.studies import markdown, parser_of
 
 _GIVEN = ("protocol", "situation", "changes", "why")
 _FOUND = ("model", "engine", "bounds", "states", "properties", "claims", "untested", "reached")
@@ -185,14 +184,13 @@ def update(found: Iterable[tuple[Check, dict[str, Trace]]]) -> None:
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="python -m tools.studies verdicts", description=__doc__)
+    parser = parser_of("verdicts", __doc__)
     parser.add_argument("--update", action="store_true", help="accept what is found today")
     parser.add_argument("--engine", choices=ENGINES, help="(default: each row's own, or TLC)")
     parser.add_argument("--whole", action="store_true", help="finish searches that were cut off")
     parser.add_argument("--subset", help="check only the models of this subset, such as ci")
     for name in ("model", "protocol", "situation"):
         parser.add_argument(f"--{name}", action="append", help="only these (repeatable)")
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
     args = parser.parse_args(argv)
 
     saved = manifest.load()

@@ -5,11 +5,9 @@ Run it as root or as the server's user, on an otherwise idle machine.
 
 from __future__ import annotations
 
-import argparse
 import json
 import time
 from math import sqrt
-from pathlib import Path
 from typing import NotRequired, TypedDict
 
 import yaml
@@ -21,7 +19,7 @@ from sim.base.files import write_atomically
 from sim.base.text import roughly
 from sim.server import Cluster
 from tools.applications.running import APPLICATIONS, P99, running
-from tools.studies import markdown
+from tools.studies import markdown, parser_of
 
 #: The study fails beyond these: of the estimate, of the listeners, and the range as a factor.
 ERROR, MISCOUNT, WIDTH = 0.3, 0.25, 2
@@ -88,12 +86,11 @@ def misses(name: str, row: Row) -> list[str]:
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser("python -m tools.studies walls", description=__doc__)
+    parser = parser_of("walls", __doc__)
     parser.add_argument("server", metavar="BIN_DIR", help="of PostgreSQL 18")
     parser.add_argument("python", help="one that has procrastinate, pgqueuer, asyncpg and psycopg")
     parser.add_argument("--only", action="append", choices=APPLICATIONS, help="keep the others")
     parser.add_argument("--step", choices=("measure", "predict"), help="only this one")
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR")
     args = parser.parse_args(argv)
     file, names = args.results / "walls.json", args.only or APPLICATIONS
     rows: dict[str, Row] = json.loads(file.read_text()) if file.exists() else {}

@@ -62,9 +62,8 @@ class LoopState:
             name: Arrivals(workload, name, scenario.seed) for name in workload.sessions
         }
         self.batchers: dict[str, BatcherClient] = {}  # by database
-        self.busy: set[WorkloadClient] = (
-            set()
-        )  # in a program, or with one of their own still to run
+        #: In a program, or with one of their own still to run.
+        self.busy: set[WorkloadClient] = set()
         self.sqlstates: Counter[str] = Counter()
         self.began = self.last_activity = self.loops_left = 0
         self.stopped = False
@@ -127,9 +126,9 @@ class WorkloadClient:
         self.rng = stream(self.seed, self.name, "sql")  # so it draws what the model's client does
 
         self.connection: ScenarioConnection | None = None
-        self.connections: list[ScenarioConnection] = []  # one per connection
+        self.connections: list[ScenarioConnection] = []  # all that it has had
         self.life = self._live()
-        self.until = 0  # what the life last yielded
+        self.until = 0  # what `life` last yielded
         self.idle = False  # between programs, where a delivery may end the wait
         self.muted = False  # its socket is out of the selector
         self.alarm = 0  # the last timer set for it
