@@ -98,6 +98,7 @@ def capacity(
         overrides=plan.overrides,
         plugins=[str(path) for path in plugins.loaded],
     )
+    open_facts = unknowns.merged(each.unknowns for each in tasks)
     data = Capacities(
         format=1,
         kind="capacity",
@@ -107,8 +108,8 @@ def capacity(
         p99_ms=p99_ms,
         capacities=found[:count],
         remedies=found[count:],
-        ranges=unknowns.ranges(tasks[0].unknowns),
-        unknowns=unknowns.stated(tasks[0].unknowns),
+        ranges=unknowns.ranges(open_facts),
+        unknowns=unknowns.stated(open_facts),
         model_error=MODEL_ERROR,
         assumed=remarks.assumed(first),
         notes=[*remarks.notes(first), *_few_connections(first, found[:count])],

@@ -125,7 +125,7 @@ def simulate(
         "inputs": plan.inputs | _profile(plan) | invocation.portable().as_json(),
         "runs": runs,
     }
-    if open_facts := plan.points[0].unknowns:
+    if open_facts := unknowns.merged(each.unknowns for each in plan.points):
         data |= {"ranges": unknowns.ranges(open_facts), "unknowns": unknowns.stated(open_facts)}
     result = Result(dict(data))
     result._invocation = invocation

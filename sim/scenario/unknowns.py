@@ -89,6 +89,17 @@ def overrides(unknowns: Iterable[Unknown], end: End) -> Overrides:
     return {key: value for each in unknowns for key, value in getattr(each, end).items()}
 
 
+def merged(of_points: Iterable[Mapping[str, Unknown]]) -> dict[str, Unknown]:
+    """Of a whole sweep, with ranges that span those of its points."""
+    found: dict[str, Unknown] = {}
+    for name, each in (pair for unknowns in of_points for pair in unknowns.items()):
+        first = found.setdefault(name, each)
+        (low, high), (other_low, other_high) = first.range, each.range
+        most = None if high is None or other_high is None else max(high, other_high)
+        found[name] = first.model_copy(update={"range": (min(low, other_low), most)})
+    return found
+
+
 def stated(unknowns: Mapping[str, Unknown]) -> list[Stated]:
     return [
         Stated(name=name, fact=e.fact, range=[*e.range], unit=e.unit, settle=e.settle)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import yaml
 
@@ -53,3 +55,16 @@ def test_a_bad_reading_is_blamed_on_its_file(tmp_path):
     file.write_text(yaml.safe_dump(scenario(bad)))
     with pytest.raises(sim.InputError, match=r"s.yaml:\d+: unknown group 'idel'"):
         sim.run(file, jobs=1)
+
+
+@pytest.mark.parametrize("command", [sim.run, partial(sim.capacity, remedies=False)])
+def test_a_fact_that_only_a_later_point_of_a_sweep_leaves_open_is_named(command):
+    scenario = {
+        "sessions": {"w": {"rate": "100/s", "loop": "INSERT INTO t DEFAULT VALUES \\; NOTIFY c"}},
+        "settings": {"commit_delay": 1000, "commit_siblings": 0},
+        "duration": "50ms",
+        "measured": True,
+        "sweep": {"costs.wal_flush": ["500us", "2ms"]},
+    }
+    data = command(scenario, protocols="pg18").data
+    assert [each["name"] for each in data["unknowns"]] == ["flush_includes_delay"]
