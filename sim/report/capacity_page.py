@@ -20,7 +20,7 @@ Latency = Literal["delivery_p99_ms", "transaction_p99_ms"]
 #: From results/walls.md.
 ACCURACY = (
     "From `diagnose` at a quarter of their real limit, six workloads on PostgreSQL 18 and two "
-    "cores were estimated with errors from -27% to +36%, and for 5 of them the range held the real "
+    "cores were estimated with errors from -28% to +36%, and for 5 of them the range held the real "
     "limit. The method was developed on those six, and not tried on more cores."
 )
 _REMEDY_LOOKS = {
