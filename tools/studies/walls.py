@@ -63,7 +63,7 @@ def measure(cluster: Cluster, name: str, python: str) -> Row:
 
 
 def predict(row: Row) -> Row:
-    [found] = capacity(yaml.safe_load(row["scenario"]), remedies=False, jobs=1).data["capacities"]
+    [found] = capacity(yaml.safe_load(row["scenario"]), jobs=1).data["capacities"]
     limit = found["bottleneck"]
     predicted: Row = {
         **row,
